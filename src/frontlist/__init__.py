@@ -1,0 +1,53 @@
+"""A recommender system for sites whose items are new every day."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from frontlist import explore, metrics
+    from frontlist.data.dataset import Dataset, read
+    from frontlist.errors import ConvergenceWarning, InputError
+    from frontlist.models.popular import Popular
+    from frontlist.models.registry import load
+    from frontlist.models.rlfm import RLFM
+    from frontlist.recommender.decision import Decision
+    from frontlist.recommender.loop import Recommender
+
+__all__ = [
+    "RLFM",
+    "ConvergenceWarning",
+    "Dataset",
+    "Decision",
+    "InputError",
+    "Popular",
+    "Recommender",
+    "explore",
+    "load",
+    "metrics",
+    "read",
+]
+
+# Names load on first use, which keeps numba and Polars out of `frontlist --help`.
+_HOMES = {
+    "ConvergenceWarning": "errors",
+    "Dataset": "data.dataset",
+    "Decision": "recommender.decision",
+    "InputError": "errors",
+    "Popular": "models.popular",
+    "RLFM": "models.rlfm",
+    "Recommender": "recommender.loop",
+    "load": "models.registry",
+    "read": "data.dataset",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"frontlist.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"frontlist.{name}")
+    raise AttributeError(f"module 'frontlist' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Tables in and out, the roles of their columns, and ids."""

@@ -1,0 +1,88 @@
+"""A table of users, items or contexts."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from frontlist.data.cells import as_seconds, as_text
+from frontlist.data.ids import NOBODY, IdColumn
+from frontlist.data.roles import SPELLINGS, assign_roles, missing_role
+from frontlist.data.table import Table, plain
+from frontlist.numerics.arrays import Floats, Ints
+
+_TIMES = ("starts", "ends", "valid_from")
+# Totals of clicks or views would leak the response into the features.
+_NOT_FEATURES = {*map(plain, _TIMES), *SPELLINGS["response"], *SPELLINGS["views"]}
+
+
+@dataclass(frozen=True)
+class EntityTable:
+    """One row for each entity, or for each of its versions if there is a `valid_from` column."""
+
+    ids: IdColumn
+    features: Table
+    starts: Floats
+    ends: Floats
+    valid_from: Floats
+    ignored: list[str]
+
+    @classmethod
+    def from_table(
+        cls, table: Table, role: str, id_column: str | None = None, ignore: Collection[str] = ()
+    ) -> "EntityTable":
+        """`id_column` is what the log calls the role, which is the first guess here too."""
+        column = table.find(id_column or role) or table.find(role)
+        column = column or assign_roles(table, {}, roles=[role]).get(role) or table.find("id")
+        if column is None:
+            raise missing_role(table, role)
+        ids = IdColumn.of(as_text(table, column))
+        table.refuse(ids.codes == NOBODY, column, "is not an id")
+
+        def times(name: str, default: float) -> Floats:
+            found = table.find(name)
+            seconds = as_seconds(table, found) if found else np.full(len(table), np.nan)
+            return np.where(np.isnan(seconds), default, seconds)
+
+        valid_from = times("valid_from", -np.inf)
+        repeated = (
+            ~pl.DataFrame({"id": ids.codes, "from": valid_from}).to_struct().is_first_distinct()
+        )
+        if repeated.any():
+            # A row that is simply there twice says nothing new.
+            conflicts = repeated & table.frame.to_struct().is_first_distinct()
+            table.refuse(conflicts, column, "has an earlier row. Remove one, or add valid_from")
+        skipped = _NOT_FEATURES | set(map(plain, ignore))
+        others = [name for name in table.frame.columns if name != column]
+        features = table.select(name for name in others if plain(name) not in skipped)
+        used = {*features.frame.columns, *(table.find(name) for name in _TIMES)}
+        ignored = [name for name in others if name not in used]
+        return cls(
+            ids, features, times("starts", -np.inf), times("ends", np.inf), valid_from, ignored
+        )
+
+    def rows_as_of(self, codes: Ints, times: Floats) -> Ints:
+        """The row in force for each entity at a time, or `NOBODY` if there was none yet."""
+        versions = pl.DataFrame({"id": self.ids.codes, "at": self.valid_from}).with_row_index("row")
+        wanted = pl.DataFrame({"id": codes, "at": times}).with_row_index("place")
+        found = wanted.sort("at").join_asof(
+            versions.sort("at"), on="at", by="id", check_sortedness=False
+        )
+        return found.sort("place")["row"].cast(pl.Int32).fill_null(NOBODY).to_numpy()
+
+    def latest(self) -> "EntityTable":
+        """The newest row of each entity, in the order of `ids.names`."""
+        count = len(self.ids.names)
+        if count == len(self.ids.codes):
+            return self
+        codes = np.arange(count, dtype=np.int32)
+        rows = self.rows_as_of(codes, np.full(count, np.inf))
+        return replace(
+            self,
+            ids=IdColumn(self.ids.names, codes),
+            features=self.features.take(rows),
+            starts=self.starts[rows],
+            ends=self.ends[rows],
+            valid_from=self.valid_from[rows],
+        )

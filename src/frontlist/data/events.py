@@ -1,0 +1,157 @@
+"""A log as checked arrays."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from frontlist.data.cells import as_numbers, as_seconds, as_text, id_text, seconds_of
+from frontlist.data.files import load_table
+from frontlist.data.ids import NOBODY, IdColumn
+from frontlist.data.roles import missing_role
+from frontlist.data.table import Table
+from frontlist.errors import InputError
+from frontlist.numerics.arrays import Bools, Floats, Ints
+
+LARGEST = 1e15
+
+# Each test is written so that NaN, an empty cell, fails it.
+_RULES: dict[str, tuple[Callable[[Any], Any], str]] = {
+    "response": (lambda x: abs(x) < LARGEST, "is not a response. Fill it in or remove the row"),
+    "views": (lambda x: (x >= 0) & (x < LARGEST), "is not a count of views"),
+    "weight": (lambda x: (x >= 0) & (x < LARGEST), "is not a weight of 0 or more"),
+    "position": (lambda x: (x >= 1) & (x % 1 == 0), "is not a position. The first slot is 1"),
+    "probability": (lambda x: (x > 0) & (x <= 1), "is not a probability above 0 and at most 1"),
+    "time": (lambda x: abs(x) < LARGEST, "is not a time. Fill it in or remove the row"),
+}
+NUMERIC_ROLES = tuple(_RULES)
+NO_COLUMNS = Table(pl.DataFrame(), "the event")
+
+
+class Descriptions(NamedTuple):
+    """Feature columns that come with events or visits, by what they describe."""
+
+    event: Table = NO_COLUMNS
+    user: Table = NO_COLUMNS
+    item: Table = NO_COLUMNS
+
+    def take(self, rows: Ints) -> "Descriptions":
+        return Descriptions(*(each.take(rows) if each.frame.width else each for each in self))
+
+
+Rows = Sequence[Mapping[str, Any] | None]
+
+
+def describe_rows(
+    of_event: Rows, of_user: Rows, contexts: Sequence[Any], of_item: Rows = ()
+) -> Descriptions:
+    """Descriptions from a mapping of features, or `None`, for each row."""
+
+    def table(rows: Rows, what: str) -> Table:
+        return load_table([row or {} for row in rows], what) if any(rows) else NO_COLUMNS
+
+    of_event = [
+        row if context is None else {**(row or {}), "context": id_text(context)}
+        for row, context in zip(of_event, contexts, strict=True)
+    ]
+    return Descriptions(
+        table(of_event, "features"),
+        table(of_user, "user_features"),
+        table(of_item, "item_features"),
+    )
+
+
+@dataclass(frozen=True)
+class Events:
+    users: IdColumn
+    items: IdColumn
+    numbers: dict[str, Floats]
+    """A column for each numeric role that the log has. Times are seconds since 1970."""
+    features: Descriptions
+    source: Table = NO_COLUMNS
+    """No cells, only the name and the row numbers, for messages."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The source's name for each role."""
+
+    def __len__(self) -> int:
+        return len(self.items.codes)
+
+    @classmethod
+    def from_table(cls, table: Table, roles: Mapping[str, str], features: Descriptions) -> "Events":
+        if "item" not in roles:
+            raise missing_role(table, "item")
+        items = IdColumn.of(as_text(table, roles["item"]))
+        table.refuse(items.codes == NOBODY, roles["item"], "is not an item id")
+        if "user" in roles:
+            users = IdColumn.of(as_text(table, roles["user"]))
+        else:
+            users = IdColumn.anonymous(len(table))
+        numbers = {}
+        for role, (holds, problem) in _RULES.items():
+            if role in roles:
+                numbers[role] = (as_seconds if role == "time" else as_numbers)(table, roles[role])
+                table.refuse(~holds(numbers[role]), roles[role], problem)
+        events = cls(users, items, numbers, features, table.select([]), roles)
+        if "views" in numbers and "response" in numbers:
+            events.require_clicks()
+        return events
+
+    @classmethod
+    def single(cls, values: Mapping[str, Any], features: Descriptions) -> "Events":
+        """One event from its roles, without the cost of building a table."""
+        if values.get("item") is None:
+            raise InputError("the event has no item")
+        user = values.get("user")
+        users = IdColumn.single(None if user in (None, "") else id_text(user))
+        numbers = {}
+        for role, (holds, problem) in _RULES.items():
+            if (value := values.get(role)) is not None:
+                try:
+                    number = seconds_of(value) if role == "time" else float(value)
+                except (TypeError, ValueError):
+                    number = float("nan")
+                if not holds(number):
+                    raise InputError(f"the event's {role}: {value!r} {problem}")
+                numbers[role] = np.array([number])
+        return cls(users, IdColumn.single(id_text(values["item"])), numbers, features)
+
+    def take(self, rows: Ints) -> "Events":
+        numbers = {role: column[rows] for role, column in self.numbers.items()}
+        users, items = self.users.take(rows), self.items.take(rows)
+        features, source = self.features.take(rows), self.source.take(rows)
+        return Events(users, items, numbers, features, source, self.columns)
+
+    def column(self, role: str, default: float) -> Floats:
+        """A role's numbers, or `default` for every row, as a fresh array fit for a kernel."""
+        given = self.numbers.get(role)
+        return np.full(len(self), float(default)) if given is None else given.copy()
+
+    def in_time_order(self) -> Ints:
+        times = self.numbers.get("time")
+        return np.arange(len(self)) if times is None else np.argsort(times, kind="stable")
+
+    @property
+    def responses(self) -> Floats:
+        if "response" not in self.numbers:
+            raise InputError(
+                f"{self.source.name} has no response column, such as a click or a rating. "
+                "Name it with --column response=NAME"
+            )
+        return self.numbers["response"]
+
+    def not_clicks(self) -> Bools:
+        responses, views = self.responses, self.numbers.get("views")
+        if views is None:
+            return (responses != 0) & (responses != 1)
+        return (responses < 0) | (responses > views)
+
+    def require_clicks(self) -> None:
+        bad = self.not_clicks()
+        if bad.any():
+            counted = "views" in self.numbers
+            allowed = "between 0 and the row's views" if counted else "0 or 1, as a click must be"
+            row, column = int(bad.argmax()), self.columns.get("response", "response")
+            place = self.source.place(row, column)
+            raise InputError(f"{place}: {self.responses[row]:g} is not {allowed}")

@@ -1,0 +1,98 @@
+"""Opaque ids, and the row numbers that stand for them in arrays."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+
+import numpy as np
+import polars as pl
+
+from frontlist.numerics.arrays import Ints
+
+NOBODY = -1
+_ONLY_NOBODY = np.array([NOBODY], np.int32)
+
+
+@dataclass(frozen=True)
+class IdColumn:
+    """A column of ids as its distinct `names` and each row's place among them, or `NOBODY`."""
+
+    names: list[str]
+    codes: Ints
+
+    @classmethod
+    def of(cls, text: pl.Series) -> "IdColumn":
+        names = text.unique(maintain_order=True).drop_nulls()
+        if names.is_empty():
+            return cls.anonymous(len(text))
+        codes = text.cast(pl.Enum(names)).to_physical().cast(pl.Int32).fill_null(NOBODY)
+        return cls(names.to_list(), codes.to_numpy(writable=True))
+
+    @classmethod
+    def of_names(cls, names: Sequence[str | None]) -> "IdColumn":
+        """The same as `of`, and quicker for a short list."""
+        index = Index(dict.fromkeys(name for name in names if name))
+        return cls(index.names, index.find([name or "" for name in names]))
+
+    @classmethod
+    def anonymous(cls, rows: int) -> "IdColumn":
+        return cls([], np.full(rows, NOBODY, np.int32))
+
+    @classmethod
+    def single(cls, name: str | None) -> "IdColumn":
+        return cls.anonymous(1) if name is None else cls([name], np.zeros(1, np.int32))
+
+    def texts(self) -> pl.Series:
+        """The inverse of `of`."""
+        used = self.take(np.arange(len(self.codes)))
+        return pl.Series(used.names, dtype=pl.String).gather(
+            pl.Series(used.codes).replace(NOBODY, None)
+        )
+
+    def take(self, rows: Ints) -> "IdColumn":
+        """Some rows, with only the names that they use."""
+        codes = self.codes[rows]
+        used = np.zeros(len(self.names) + 1, bool)
+        used[codes] = True
+        renumbered = np.cumsum(used, dtype=np.int32) - 1
+        renumbered[NOBODY] = NOBODY
+        return IdColumn([self.names[code] for code in np.flatnonzero(used[:-1])], renumbered[codes])
+
+    def first_rows(self) -> Ints:
+        """The first row of each name."""
+        firsts = np.zeros(len(self.names) + 1, np.int64)
+        np.maximum.at(firsts, self.codes, np.arange(len(self.codes), 0, -1))
+        return len(self.codes) - firsts[:-1]
+
+    def spread(self, per_name: Ints) -> Ints:
+        """A value for each row from a value for each name. Rows without an id get `NOBODY`."""
+        return np.concatenate([per_name, _ONLY_NOBODY])[self.codes]
+
+
+class Index:
+    """Numbers ids in order of arrival."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.names = list(names)
+        self._rows = dict(zip(self.names, range(len(self.names)), strict=True))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def copy(self) -> "Index":
+        twin = Index()
+        twin.names, twin._rows = self.names.copy(), self._rows.copy()
+        return twin
+
+    def find(self, names: Sequence[str]) -> Ints:
+        """Each name's row, or `NOBODY`."""
+        return np.fromiter(map(self._rows.get, names, repeat(NOBODY)), np.int32, len(names))
+
+    def add(self, names: Sequence[str]) -> Ints:
+        """Each name's row, with new rows for new names."""
+        rows = self.find(names)
+        for place in (rows == NOBODY).nonzero()[0].tolist():
+            rows[place] = self._rows.setdefault(names[place], len(self.names))
+            if len(self._rows) > len(self.names):
+                self.names.append(names[place])
+        return rows

@@ -1,0 +1,72 @@
+"""A table that can say where a bad cell came from."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import polars as pl
+
+from frontlist.errors import InputError
+from frontlist.numerics.arrays import Bools, Ints
+
+
+def plain(name: str) -> str:
+    """A column's name without letter case, spaces or separators.
+
+    >>> plain(" Movie_Id") == plain("movieId")
+    True
+    """
+    return re.sub(r"[\s_\-.]+", "", name).casefold() or name
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pl.DataFrame
+    name: str
+    row_numbers: Ints | None = None
+    """Each row's number in the source, if that is not simply 1, 2, 3..."""
+    decimal_comma: bool = False
+    """Whether `3,5` is a number, as it can be in a file that is not separated by commas."""
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def find(self, name: str) -> str | None:
+        """The column that `name` means, however it is spelled."""
+        if name in self.frame.columns:
+            return name
+        return next((each for each in self.frame.columns if plain(each) == plain(name)), None)
+
+    def require(self, name: str) -> str:
+        found = self.find(name)
+        if found is None:
+            raise InputError(f"{self.name} has no column {name!r}. It has: {self.listing()}")
+        return found
+
+    def listing(self) -> str:
+        return ", ".join(repr(name) for name in self.frame.columns[:30])
+
+    def select(self, columns: Iterable[str]) -> "Table":
+        return replace(self, frame=pl.DataFrame([self.frame[name] for name in columns]))
+
+    def take(self, rows: Ints) -> "Table":
+        numbers = rows + 1 if self.row_numbers is None else self.row_numbers[rows]
+        frame = self.frame[rows] if self.frame.width else self.frame
+        return replace(self, frame=frame, row_numbers=numbers)
+
+    def place(self, row: int, column: str) -> str:
+        number = row + 1 if self.row_numbers is None else self.row_numbers[row]
+        return f"{self.name}, row {number}, column {column!r}"
+
+    def refuse(self, bad: Bools | pl.Series, column: str, problem: str) -> None:
+        """Raise an error for the first bad row, if there is one."""
+        if bad.any():
+            rows = bad.arg_true().to_numpy() if isinstance(bad, pl.Series) else bad.nonzero()[0]
+            self.fail(int(rows[0]), column, problem, others=len(rows) - 1)
+
+    def fail(self, row: int, column: str, problem: str, others: int = 0) -> NoReturn:
+        value = self.frame[column].slice(row, 1).to_list()[0]
+        shown = "an empty cell" if value is None else repr(value)[:80]
+        more = f" ({others + 1:,} rows have this fault)" if others else ""
+        raise InputError(f"{self.place(row, column)}: {shown} {problem}{more}")

@@ -1,0 +1,1 @@
+"""Turning feature columns into sparse matrices."""

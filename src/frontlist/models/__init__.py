@@ -1,0 +1,1 @@
+"""Models, what they share, and their file format."""

@@ -1,0 +1,167 @@
+"""The contract that every model and its online learner keep."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+
+import numpy as np
+import polars as pl
+
+from frontlist.data.dataset import EVENT_ROLES, PAIR_ROLES, Dataset, Names, read, split_names
+from frontlist.data.entities import EntityTable
+from frontlist.data.events import Descriptions, Events
+from frontlist.data.files import Source, load_table
+from frontlist.data.ids import IdColumn
+from frontlist.data.roles import Columns
+from frontlist.errors import InputError
+from frontlist.models.file import write_model
+from frontlist.models.roster import Roster
+from frontlist.numerics.arrays import Floats, Ints
+
+Progress = Callable[[int, int], None]
+"""Called with the steps done and the steps in all."""
+
+
+class Learner(ABC):
+    """A model's online state. It starts from the fit and never changes the model it came from."""
+
+    def __init__(self, roster: Roster, clicks: bool) -> None:
+        self.roster, self.clicks = roster, clicks
+        self.users, self.items = roster.user_index.copy(), roster.item_index.copy()
+
+    def add_items(self, names: Sequence[str]) -> Ints:
+        """Each item's row. An item never met gets one, with the prior of an item without features."""
+        return self.items.add(names)
+
+    def put_items(self, table: EntityTable) -> Ints:
+        """Set items' features, keeping what was learned about them. Returns their rows."""
+        return self.add_items(table.ids.names)
+
+    def put_users(self, table: EntityTable) -> None:
+        """Set users' features, keeping what was learned about them."""
+        self.users.add(table.ids.names)
+
+    def reset_user(self, name: str) -> None:  # noqa: B027
+        """Drop a user's features and all that was learned about them."""
+
+    def check(self, features: Descriptions, rows: int) -> None:  # noqa: B027
+        """Raise now if learning with these features later would."""
+
+    @abstractmethod
+    def score(
+        self, users: IdColumn, features: Descriptions, starts: Ints, candidates: Ints
+    ) -> Floats:
+        """Score the item rows `candidates[starts[v]:starts[v + 1]]` for each visit `v`.
+
+        Returns four rows: the response's mean and sd in the first slot, and the centre and sd
+        that a policy ranks by.
+        """
+
+    @abstractmethod
+    def follow(self, events: Events, now: float, *, predict: bool, learn: bool) -> Floats:
+        """Take the events in order; return rows of the mean and sd before each was learned.
+
+        `now` is the time of events that have none. If this raises, nothing was learned.
+        """
+
+
+class HasRoster(Protocol):
+    @property
+    def roster(self) -> Roster: ...
+
+
+Fitted = TypeVar("Fitted", bound=HasRoster)
+
+
+@dataclass
+class Model(ABC, Generic[Fitted]):
+    """Fields are the settings. What `fit` learns is kept apart, in `fitted`."""
+
+    name: ClassVar[str]
+    fitted_type: ClassVar[type[Any]]
+
+    def __post_init__(self) -> None:
+        self._fitted: Fitted | None = None
+
+    @property
+    def fitted(self) -> Fitted:
+        if self._fitted is None:
+            raise InputError(f"this {self.name} model has not been fitted. Call fit first")
+        return self._fitted
+
+    @fitted.setter
+    def fitted(self, fitted: Fitted) -> None:
+        self._fitted = fitted
+
+    def fit(self, data: Dataset | Source, progress: Progress | None = None) -> Self:
+        """Fit afresh on what `frontlist.read` returned, or on a log that needs no options."""
+        data = data if isinstance(data, Dataset) else read(data)
+        if not len(data):
+            raise InputError("there are no events to fit on")
+        self.fitted = self._fit(data, progress or (lambda done, total: None))
+        return self
+
+    def predict(
+        self,
+        pairs: Source,
+        *,
+        users: Source = None,
+        items: Source = None,
+        online: bool = False,
+        columns: Columns | None = None,
+        names: Names | None = None,
+    ) -> pl.DataFrame:
+        """`pairs` in order, plus the posterior `mean` of the response and that mean's `sd`.
+
+        `users` and `items` add or replace features. With `online`, each row is learned after it
+        is predicted. The model itself never changes.
+        """
+        layout, learner = self.fitted.roster.layout, self.learner()
+        table = load_table(pairs, "the pairs", split_names(names) if names else None)
+        if users is not None:
+            learner.put_users(layout.entities(users, "user"))
+        if items is not None:
+            learner.put_items(layout.entities(items, "item"))
+        events = layout.events(table, EVENT_ROLES if online else PAIR_ROLES, columns)
+        mean, sd = learner.follow(events, -np.inf, predict=True, learn=online)
+        return table.frame.with_columns(mean=mean, sd=sd)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_model(path, self.name, asdict(self), self.fitted)  # type: ignore[arg-type]
+
+    def summary(self) -> dict[str, Any]:
+        """What was fitted and how the columns were read, ready for JSON."""
+        roster = self.fitted.roster
+        return {
+            "model": self.name,
+            "events": roster.events,
+            "users": len(roster.users),
+            "items": len(roster.items),
+            "roles": {role: name for role, name in roster.layout.columns.items() if name},
+        }
+
+    @abstractmethod
+    def learner(self) -> Learner:
+        """A fresh online state."""
+
+    @abstractmethod
+    def _fit(self, data: Dataset, progress: Progress) -> Fitted: ...
+
+
+def require_responses(events: Events) -> None:
+    if "views" not in events.numbers and (events.responses == 1).all():
+        raise InputError(
+            f"every response in {events.source.name} is 1. These models need non-clicks as well: "
+            "log what was shown, with 0 where it was not clicked"
+        )
+
+
+def weighted_counts(events: Events) -> tuple[Floats, Floats]:
+    """Each row's response and views, both multiplied by its weight."""
+    responses, views = events.column("response", 0), events.column("views", 1)
+    if (weights := events.numbers.get("weight")) is not None:
+        responses *= weights
+        views *= weights
+    return responses, views

@@ -1,0 +1,172 @@
+"""Assembling RLFM's terms, and collecting what the chain found."""
+
+import msgspec
+import numpy as np
+
+from frontlist.data.dataset import Dataset
+from frontlist.data.entities import EntityTable
+from frontlist.data.events import Events
+from frontlist.data.ids import Index
+from frontlist.features.incidence import incidence_features
+from frontlist.models.base import weighted_counts
+from frontlist.models.regression import Regression
+from frontlist.models.rlfm.design import SideDesign, design_events, design_side
+from frontlist.models.rlfm.learner import LivePopulation
+from frontlist.models.rlfm.parameters import FittedRLFM, NewcomerPrior, Offsets, Population
+from frontlist.models.roster import Roster
+from frontlist.numerics.arrays import Floats, Ints, group_by
+from frontlist.online.beliefs import Forgetting
+from frontlist.online.gaussian import DAY
+from frontlist.online.slots import SLOTS
+from frontlist.sampler.blocks import Block
+from frontlist.sampler.chain import Chain
+from frontlist.sampler.factors import FactorTerm, Side
+from frontlist.sampler.families import Family, Gaussian, Logistic
+from frontlist.sampler.linear import LinearTerm
+from frontlist.sampler.priors import RegressionPrior
+from frontlist.sampler.terms import Term
+from frontlist.sampler.workers import Workers
+
+USER_FORGETTING, ITEM_FORGETTING = Forgetting(365 * DAY), Forgetting(90 * DAY)
+# The variance that online learning starts from, for a slot that the fit saw and one it did not.
+SEEN_SLOT_VARIANCE, UNSEEN_SLOT_VARIANCE = 0.02, 0.5
+
+
+class Fit:
+    """One run of the sampler on one data set."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        family: str,
+        rank: int,
+        who_rated_what: bool,
+        seed: int,
+        workers: Workers,
+    ) -> None:
+        self._data, self._family, events = data, family, data.events
+        self._roster = roster = Roster.of(data, clicks=family == "logistic")
+        self._users = design_side(
+            data, events.users, events.features.user, data.users, roster.users
+        )
+        self._items = design_side(
+            data, events.items, events.features.item, data.items, roster.items
+        )
+        if self._users.is_absent:
+            rank, who_rated_what = 0, False
+
+        # Events sit in the order of the larger side, whose rows are then read in sequence.
+        larger = max(self._users, self._items, key=lambda side: side.features.matrix.shape[0])
+        order, _ = group_by(larger.entities, larger.features.matrix.shape[0])
+        users, items = self._users.entities[order], self._items.entities[order]
+        response, self._centre, self._scale = _response_family(events, family, order)
+        rng = np.random.Generator(np.random.SFC64(seed))
+
+        def side(design: SideDesign, own: Ints, other: Ints) -> Side:
+            streams = rng.spawn(3)
+            prior = newcomers = RegressionPrior(design.features, rank + 1, streams[0])
+            if who_rated_what:
+                derived = incidence_features(own, other, int(rng.integers(2**31)))
+                prior = RegressionPrior(design.features, rank + 1, streams[1], derived)
+            return Side(Block(own, other, prior, response.information(), streams[2]), newcomers)
+
+        self._factors = FactorTerm(side(self._users, users, items), side(self._items, items, users))
+        self._events = design = design_events(data, order)
+        self._linear: LinearTerm | None = None
+        terms: list[Term] = [self._factors]
+        if design.joined is not None:
+            self._linear = LinearTerm(design.joined, 1 + bool(len(design.slots)), rng.spawn(1)[0])
+            terms.insert(0, self._linear)
+        self.chain = Chain(response, terms, workers, rng)
+
+    def collect(self, r_hat: float) -> FittedRLFM:
+        """Call once, after the chain has run."""
+        factors, data, roster = self._factors, self._data, self._roster
+        user_covariances, item_covariances = factors.covariances(self.chain.working)
+        users = _population(self._users, factors.users, user_covariances, USER_FORGETTING)
+        items = _population(self._items, factors.items, item_covariances, ITEM_FORGETTING)
+        return FittedRLFM(
+            roster,
+            _with_latest_features(users, roster.users, data.users),
+            _with_latest_features(items, roster.items, data.items),
+            self._offsets(),
+            self._family,
+            self._centre,
+            self._scale,
+            self.chain.family.noise_variance,
+            r_hat if np.isfinite(r_hat) else None,
+        )
+
+    def _offsets(self) -> Offsets:
+        design, family = self._events, self.chain.family
+        coefficients = np.zeros(1) if self._linear is None else self._linear.coefficients
+        own, of_slots, of_contexts = design.split(coefficients)
+        # A slot that the log never used starts from the nearest one above it.
+        effects = np.append(0, of_slots)[design.slots.searchsorted(np.arange(SLOTS), "right")]
+        variances = np.full(SLOTS, UNSEEN_SLOT_VARIANCE)
+        variances[[design.baseline_slot, *design.slots]] = SEEN_SLOT_VARIANCE
+        contexts = (design.context_matrix @ of_contexts).tolist()
+        return Offsets(
+            family.level,
+            Regression.of(design.encoder, design.own, own[:, None]),
+            dict(zip(design.context_ids, contexts, strict=True)),
+            effects,
+            variances,
+        )
+
+
+def _response_family(events: Events, family: str, order: Ints) -> tuple[Family, float, float]:
+    """The family, and the centre and scale that its responses were standardised by."""
+
+    def arranged(column: Floats) -> Floats:
+        return column.astype(np.float32)[order]
+
+    weights = events.numbers.get("weight")
+    if family == "logistic":
+        if weights is None and "views" not in events.numbers:
+            return Logistic(arranged(events.responses)), 0.0, 1.0
+        return Logistic(*map(arranged, weighted_counts(events))), 0.0, 1.0
+    centre = float(np.average(events.responses, weights=weights))
+    scale = float(np.sqrt(np.average((events.responses - centre) ** 2, weights=weights))) or 1.0
+    standardised = arranged((events.responses - centre) / scale)
+    return Gaussian(standardised, None if weights is None else arranged(weights)), centre, scale
+
+
+def _population(
+    design: SideDesign, side: Side, covariances: Floats, forgetting: Forgetting
+) -> Population:
+    averages, named = side.averages, design.named
+    coefficients, covariance = averages["newcomer_coefficients"], averages["newcomer_covariance"]
+    if design.is_absent:
+        coefficients, covariance = averages["blocks"], 1e-9 * np.eye(1)
+    variances = averages["group_variances"]
+    prior = NewcomerPrior(
+        Regression.of(design.encoder, design.features, coefficients),
+        covariance,
+        1 / (side.newcomers.feature_squares() + 1 / variances[design.features.groups]),
+        variances,
+    )
+    prior_means, spreads = prior.predict(design.known, len(design.described))
+    means = prior_means.copy()
+    means[:named] = averages["blocks"][:named]
+    spreads = spreads.astype(np.float32)
+    return Population(
+        prior, means, covariances[:named], prior_means, spreads, design.described, forgetting
+    )
+
+
+def _with_latest_features(
+    population: Population, names: list[str], table: EntityTable | None
+) -> Population:
+    """Move entities whose features changed during the log to their newest ones."""
+    if table is None or not np.isfinite(table.valid_from).any():
+        return population
+    live = LivePopulation(population, Index(names), 0)
+    live.put(table.latest())
+    return msgspec.structs.replace(
+        population,
+        means=live.beliefs.start_means,
+        prior_means=live.prior_means,
+        spreads=live.beliefs.spreads,
+        described=live.described,
+    )

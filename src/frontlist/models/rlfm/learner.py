@@ -1,0 +1,200 @@
+"""RLFM online: ids and features in, the Gaussian kernels underneath."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from frontlist.data.cells import as_text
+from frontlist.data.entities import EntityTable
+from frontlist.data.events import NO_COLUMNS, Descriptions, Events
+from frontlist.data.ids import NOBODY, IdColumn, Index
+from frontlist.data.table import Table
+from frontlist.errors import InputError
+from frontlist.models.base import Learner, weighted_counts
+from frontlist.models.rlfm.parameters import FittedRLFM, Population
+from frontlist.numerics.arrays import Floats, Ints, grown, pack, unpack
+from frontlist.online.beliefs import GUEST, UNLEARNED, start_beliefs, with_room, with_starts
+from frontlist.online.gaussian import follow_events, score_lists, start_site
+from frontlist.online.slots import SLOTS, slots_of
+
+# How far the site's overall level wanders, in log-odds or as a share of the noise.
+CLICK_LEVEL_VARIANCE, RATING_LEVEL_SHARE = 0.05, 0.002
+
+
+class LivePopulation:
+    """The users or the items. Rows past the index are guests, rewritten by each call."""
+
+    def __init__(self, fitted: Population, index: Index, coupled_slots: int) -> None:
+        self.index, self.prior = index, fitted.prior
+        self.beliefs = start_beliefs(
+            fitted.means,
+            fitted.spreads,
+            fitted.covariances,
+            pack(self.prior.covariance),
+            fitted.forgetting,
+            coupled_slots,
+        )
+        self.prior_means, self.described = fitted.prior_means.copy(), fitted.described.copy()
+        self._blank = self.prior.predict(NO_COLUMNS, 1)
+
+    def add(self, names: Sequence[str]) -> Ints:
+        first = len(self.index)
+        rows = self.index.add(names)
+        if (end := len(self.index)) > first:
+            self.beliefs = with_starts(self.beliefs, first, end, *self._blank, UNLEARNED)
+            self.prior_means = grown(self.prior_means, end)
+            self.described = grown(self.described, end)
+            self.prior_means[first:end] = self._blank[0]
+        return rows
+
+    def put(self, table: EntityTable) -> Ints:
+        priors = self.prior.predict(table.features, len(table.ids.names))
+        rows = self.add(table.ids.names)
+        self._replace_priors(rows, *priors)
+        return rows
+
+    def reset(self, row: int) -> None:
+        beliefs = self.beliefs
+        beliefs.start_means[row] = self.prior_means[row] = self._blank[0][0]
+        beliefs.spreads[row], self.described[row] = self._blank[1][0], False
+        if row < len(beliefs.fitted_covariances):
+            if not beliefs.fitted_covariances.flags.owndata:  # still the model's own array
+                beliefs = beliefs._replace(fitted_covariances=beliefs.fitted_covariances.copy())
+            beliefs.fitted_covariances[row] = beliefs.spreads[row] * beliefs.newcomer_covariance
+        if beliefs.places[row] >= 0:
+            beliefs.means[beliefs.places[row]] = 0
+            beliefs.places[row] = UNLEARNED
+        self.beliefs = beliefs
+
+    def priors_from(self, features: Table) -> tuple[Floats, Floats] | None:
+        """The prior of each row of features that came with events or visits, if any did."""
+        return self.prior.predict(features, len(features)) if features.frame.width else None
+
+    def rows(self, ids: IdColumn, priors: tuple[Floats, Floats] | None, keep: bool) -> Ints:
+        """Each event's row. New ids join the index if `keep`, and are otherwise guests."""
+        found = self.add(ids.names) if keep else self.index.find(ids.names)
+        rows, first = ids.spread(found), len(self.index)
+        guests = np.flatnonzero(rows == NOBODY)
+        if priors is None:
+            if len(guests):
+                self.beliefs = with_starts(self.beliefs, first, first + 1, *self._blank, GUEST)
+                rows[guests] = first
+            return rows
+        means, spreads = priors
+        bare = np.flatnonzero(found != NOBODY)
+        bare = bare[~self.described[found[bare]]]
+        if len(bare):
+            # A row that gives no values is no description, and must not block a later one.
+            given = np.flatnonzero((means != self._blank[0]).any(axis=1))
+            firsts = IdColumn(ids.names, ids.codes[given]).first_rows()[bare]
+            bare, firsts = bare[firsts < len(given)], given[firsts[firsts < len(given)]]
+            self._replace_priors(found[bare], means[firsts], spreads[firsts])
+        end = first + len(guests)
+        self.beliefs = with_starts(self.beliefs, first, end, means[guests], spreads[guests], GUEST)
+        rows[guests] = np.arange(first, end)
+        return rows
+
+    def _replace_priors(self, rows: Ints, means: Floats, spreads: Floats) -> None:
+        """Swap the prior and keep the evidence: each mean moves by `S·Σ⁻¹·(new − old)`."""
+        beliefs, change = self.beliefs, means - self.prior_means[rows]
+        pull = np.linalg.solve(self.prior.covariance, change.T).T / beliefs.spreads[rows, None]
+
+        def moved(covariances: Floats, which: np.ndarray) -> Floats:
+            return np.einsum("nab,nb->na", unpack(covariances), pull[which])
+
+        changed = change.any(axis=1)
+        fitted, places = rows < len(beliefs.fitted_covariances), beliefs.places[rows]
+        learned = changed & (places >= 0)
+        beliefs.means[places[learned]] += moved(beliefs.covariances[places[learned]], learned)
+        known = changed & fitted
+        beliefs.start_means[rows[known]] += moved(beliefs.fitted_covariances[rows[known]], known)
+        beliefs.start_means[rows[~fitted]] = means[~fitted]
+        beliefs.spreads[rows], self.prior_means[rows], self.described[rows] = spreads, means, True
+
+
+class FactorLearner(Learner):
+    def __init__(self, fitted: FittedRLFM) -> None:
+        super().__init__(fitted.roster, clicks=fitted.family == "logistic")
+        self._fitted, offsets, noise = fitted, fitted.offsets, fitted.noise_variance
+        self.live_users = LivePopulation(fitted.users, self.users, 0)
+        self.live_items = LivePopulation(fitted.items, self.items, SLOTS - 1)
+        level_variance = CLICK_LEVEL_VARIANCE if self.clicks else RATING_LEVEL_SHARE * noise
+        self.site = start_site(offsets.slot_variances[1:], level_variance, noise)
+        self._plain_offset = offsets.level + float(offsets.regression.predict(NO_COLUMNS, 1)[0, 0])
+
+    def add_items(self, names: Sequence[str]) -> Ints:
+        return self.live_items.add(names)
+
+    def put_items(self, table: EntityTable) -> Ints:
+        return self.live_items.put(table)
+
+    def put_users(self, table: EntityTable) -> None:
+        self.live_users.put(table)
+
+    def reset_user(self, name: str) -> None:
+        if (row := int(self.users.find([name])[0])) != NOBODY:
+            self.live_users.reset(row)
+
+    def check(self, features: Descriptions, rows: int) -> None:
+        self._offsets(features.event, rows)
+        self.live_users.priors_from(features.user)
+        self.live_items.priors_from(features.item)
+
+    def score(
+        self, users: IdColumn, features: Descriptions, starts: Ints, candidates: Ints
+    ) -> Floats:
+        live = self.live_users
+        offsets = self._offsets(features.event, len(users.codes))
+        visitors = live.rows(users, live.priors_from(features.user), keep=False)
+        scores = score_lists(
+            live.beliefs, self.live_items.beliefs, self.site, visitors, offsets, starts, candidates
+        )
+        return self._on_response_scale(scores)
+
+    def follow(self, events: Events, now: float, *, predict: bool, learn: bool) -> Floats:
+        fitted, users, items = self._fitted, self.live_users, self.live_items
+        if learn:
+            self._check_responses(events)
+        slots = slots_of(events.column("position", 1))
+        offsets = self._offsets(events.features.event, len(events))
+        offsets += fitted.offsets.slot_effects[slots]
+        responses, views = weighted_counts(events)
+        if not self.clicks:
+            responses = (responses - fitted.centre * views) / fitted.scale
+        columns = np.array([offsets, events.column("time", now), responses, views])
+        priors = users.priors_from(events.features.user), items.priors_from(events.features.item)
+
+        user_rows = users.rows(events.users, priors[0], keep=learn)
+        item_rows = items.rows(events.items, priors[1], keep=learn)
+        if learn:
+            users.beliefs = with_room(users.beliefs, len(events.users.names))
+            items.beliefs = with_room(items.beliefs, len(events.items.names))
+        predictions = follow_events(
+            users.beliefs, items.beliefs, self.site,
+            user_rows, item_rows, slots, columns, predict, learn,
+        )  # fmt: skip
+        return self._on_response_scale(predictions) if predict else predictions
+
+    def _check_responses(self, events: Events) -> None:
+        if self.clicks:
+            events.require_clicks()
+        elif len(events.responses) and "views" in events.numbers:
+            raise InputError(f"{events.source.name} counts views, but this model is of ratings")
+
+    def _offsets(self, features: Table, rows: int) -> Floats:
+        if not features.frame.width:
+            return np.full(rows, self._plain_offset)
+        offsets = self._fitted.offsets
+        values = offsets.level + offsets.regression.predict(features, rows)[:, 0].astype(np.float64)
+        if offsets.contexts and (column := features.find("context")):
+            contexts = as_text(features, column)
+            effects = contexts.replace_strict(offsets.contexts, default=0, return_dtype=pl.Float64)
+            values += effects.to_numpy()
+        return values
+
+    def _on_response_scale(self, scores: Floats) -> Floats:
+        if not self.clicks:
+            scores[:2] *= self._fitted.scale
+            scores[0] += self._fitted.centre
+        return scores

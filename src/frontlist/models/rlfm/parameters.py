@@ -1,0 +1,78 @@
+"""What a fit of RLFM keeps. Scores are log-odds, or standardised responses."""
+
+import msgspec
+import numpy as np
+
+from frontlist.data.table import Table
+from frontlist.models.regression import Regression, sum_over_gaps
+from frontlist.models.roster import Array, Roster
+from frontlist.numerics.arrays import Floats
+from frontlist.online.beliefs import Forgetting
+
+
+class NewcomerPrior(msgspec.Struct, frozen=True):
+    """An entity without events is `N(G'x, spread·Σ)`, where the spread adds the doubt about `G`."""
+
+    regression: Regression
+    covariance: Array
+    feature_doubts: Array
+    group_variances: Array
+
+    def predict(self, table: Table, rows: int) -> tuple[Floats, Floats]:
+        """The means and spreads of the table's rows."""
+        features = self.regression.encoder.encode(table, rows)
+        doubts = features.matrix.power(2) @ self.feature_doubts
+        spreads = 1 + doubts + np.maximum(sum_over_gaps(features, self.group_variances), 0)
+        return self.regression.apply(features), spreads
+
+
+class Population(msgspec.Struct, frozen=True):
+    """The users or the items, in the roster's order."""
+
+    prior: NewcomerPrior
+    means: Array
+    covariances: Array
+    """Packed, for the entities that had events."""
+    prior_means: Array
+    spreads: Array
+    described: Array
+    """Whether the entity has features of its own."""
+    forgetting: Forgetting
+
+    def __post_init__(self) -> None:
+        # Kernels do not check bounds, so a file must not get to disagree with itself.
+        count, size = self.means.shape
+        shapes = self.prior_means.shape, self.spreads.shape, self.described.shape
+        if shapes != ((count, size), (count,), (count,)) or self.covariances.shape[1:] != (
+            size * (size + 1) // 2,
+        ):
+            raise ValueError("the arrays of a population do not match")
+
+
+class Offsets(msgspec.Struct, frozen=True):
+    """The parts of the score that belong to the event."""
+
+    level: float
+    regression: Regression
+    contexts: dict[str, float]
+    """The effect of each context's row in the contexts table."""
+    slot_effects: Array
+    slot_variances: Array
+
+
+class FittedRLFM(msgspec.Struct, frozen=True):
+    roster: Roster
+    users: Population
+    items: Population
+    offsets: Offsets
+    family: str
+    centre: float
+    scale: float
+    noise_variance: float
+    r_hat: float | None
+
+    def __post_init__(self) -> None:
+        size = self.users.means.shape[1]
+        expected = (len(self.roster.users), size), (len(self.roster.items), size)
+        if (self.users.means.shape, self.items.means.shape) != expected:
+            raise ValueError("the populations do not match the roster")

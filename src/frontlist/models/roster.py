@@ -1,0 +1,83 @@
+"""What every fitted model knows about its log: the ids, the items' lifetimes, and who saw what."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+
+from frontlist.data.dataset import Dataset, Layout
+from frontlist.data.entities import EntityTable
+from frontlist.data.events import Events
+from frontlist.data.ids import NOBODY, IdColumn, Index
+from frontlist.numerics.arrays import Bools, group_by
+
+if TYPE_CHECKING:
+    from typing import Any
+
+    Array = np.ndarray[Any, Any]
+else:
+    Array = np.ndarray  # msgspec needs the bare class
+
+
+class Roster(msgspec.Struct, frozen=True, dict=True):
+    """Ids with events come first, in the log's order; then those that only a table names."""
+
+    layout: Layout
+    events: int
+    users: list[str]
+    items: list[str]
+    starts: Array
+    ends: Array
+    seen_starts: Array
+    seen_items: Array
+    """`seen_items[seen_starts[u]:seen_starts[u + 1]]` is what user `u` rated or clicked."""
+
+    @classmethod
+    def of(cls, data: Dataset, clicks: bool) -> "Roster":
+        events = data.events
+        users, items = _all_ids(events.users, data.users), _all_ids(events.items, data.items)
+        starts, ends = np.full(len(items), -np.inf), np.full(len(items), np.inf)
+        if data.items is not None:
+            table = data.items.latest()
+            rows = items.find(table.ids.names)
+            starts[rows], ends[rows] = table.starts, table.ends
+        seen = counts_as_seen(events, clicks)
+        order, seen_starts = group_by(events.users.codes[seen], len(users))
+        seen_items = events.items.codes[seen][order]
+        return cls(
+            data.layout,
+            len(events),
+            users.names,
+            items.names,
+            starts,
+            ends,
+            seen_starts,
+            seen_items,
+        )
+
+    @classmethod
+    def empty(cls) -> "Roster":
+        times, seen = np.zeros(0), np.zeros(0, np.int32)
+        return cls(Layout(), 0, [], [], times, times, np.zeros(1, np.int64), seen)
+
+    @cached_property
+    def user_index(self) -> Index:
+        return Index(self.users)
+
+    @cached_property
+    def item_index(self) -> Index:
+        return Index(self.items)
+
+
+def counts_as_seen(events: Events, clicks: bool) -> Bools:
+    """Which events keep their item out of their user's later lists."""
+    named = events.users.codes != NOBODY
+    return named & (events.responses > 0) if clicks else named
+
+
+def _all_ids(logged: IdColumn, table: EntityTable | None) -> Index:
+    index = Index(logged.names)
+    if table is not None:
+        index.add(table.ids.names)
+    return index

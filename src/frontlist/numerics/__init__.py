@@ -1,0 +1,1 @@
+"""What compiled code shares: the decorator, vector registers and small array tools."""

@@ -1,0 +1,83 @@
+"""From a Gaussian belief about a score to the response, and back."""
+
+import math
+
+import numpy as np
+
+from frontlist.numerics.jit import kernel
+
+# Gauss-Hermite nodes come in pairs ±x, which share one exponential.
+_ALL_NODES, _ALL_WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
+NODES = _ALL_NODES[8:].copy()
+WEIGHTS = _ALL_WEIGHTS[8:] / _ALL_WEIGHTS.sum()
+
+
+@kernel
+def click_moments(mean: float, variance: float) -> tuple[float, float, float]:
+    """`E[p]`, `E[p²]` and `E[p³]` for `p = σ(s)` and `s ~ N(mean, variance)`.
+
+    With rare clicks `σ(mean)` can be half of `E[p]`, and the probit shortcut is little better.
+    """
+    against, sd = math.exp(-min(max(mean, -30.0), 30.0)), math.sqrt(min(variance, 400.0))
+    first = second = third = 0.0
+    for node in range(len(NODES)):
+        step = math.exp(sd * NODES[node])
+        high, low = step / (step + against), 1 / (1 + against * step)
+        first += WEIGHTS[node] * (high + low)
+        second += WEIGHTS[node] * (high * high + low * low)
+        third += WEIGHTS[node] * (high * high * high + low * low * low)
+    return first, second, third
+
+
+@kernel
+def single_view_update(
+    clicked: bool, first: float, second: float, third: float
+) -> tuple[float, float]:
+    """The slope and negated curvature, in the mean, of one view's log evidence.
+
+    They give the posterior's exact moments, `μ + v·slope` and `v − v²·curvature`. As `σ' = σ(1−σ)`,
+    both follow from `click_moments`.
+    """
+    evidence = first if clicked else first - 1
+    slope = (first - second) / evidence
+    return slope, max(slope * slope - (first - 3 * second + 2 * third) / evidence, 0.0)
+
+
+@kernel
+def counts_update(mean: float, variance: float, clicks: float, views: float) -> tuple[float, float]:
+    """The same for any counts, by quadrature around the posterior's mode."""
+    # Newton's method, inside a bracket because it overshoots where clicks are rare.
+    low, high = mean - variance * (views - clicks), mean + variance * clicks
+    mode, precision = mean, 1 / variance
+    for _ in range(100):
+        chance = 1 / (1 + math.exp(-mode))
+        slope = clicks - views * chance - (mode - mean) / variance
+        precision = views * chance * (1 - chance) + 1 / variance
+        if slope * slope < 1e-8 * precision:
+            break
+        low, high = (mode, high) if slope > 0 else (low, mode)
+        mode += min(max(slope / precision, -2.0), 2.0)
+        if not low < mode < high:
+            mode = (low + high) / 2
+
+    peak = _log_posterior(mode, mean, variance, clicks, views)
+    mass = first = second = 0.0
+    for node in range(len(NODES)):
+        for sign in (-1.0, 1.0):
+            step = sign * NODES[node] / math.sqrt(precision)
+            height = _log_posterior(mode + step, mean, variance, clicks, views) - peak
+            weight = WEIGHTS[node] * math.exp(height + NODES[node] ** 2 / 2)
+            mass += weight
+            first += weight * step
+            second += weight * step * step
+    first /= mass
+    narrowed = min(second / mass - first * first, variance)
+    return (mode + first - mean) / variance, (variance - narrowed) / variance**2
+
+
+@kernel
+def _log_posterior(
+    score: float, mean: float, variance: float, clicks: float, views: float
+) -> float:
+    softplus = max(score, 0.0) + math.log1p(math.exp(-abs(score)))
+    return clicks * score - views * softplus - (score - mean) ** 2 / (2 * variance)

@@ -1,0 +1,1 @@
+"""The loop: filter, score, explore, learn. It does no I/O."""

@@ -1,0 +1,137 @@
+"""Which items may be shown, and to whom."""
+
+import numpy as np
+
+from frontlist.data.ids import NOBODY
+from frontlist.models.roster import Roster
+from frontlist.numerics.arrays import Bools, Floats, Ints, grown
+from frontlist.numerics.jit import kernel
+
+# An unlisted item has only been named as a candidate: it is shown to callers who name it.
+UNLISTED, LISTED, REMOVED = range(3)
+NO_ROWS = np.zeros(0, np.int32)
+
+
+class Catalogue:
+    """Items' lifetimes and users' histories, by the learner's row numbers."""
+
+    def __init__(self, roster: Roster) -> None:
+        self._status = np.full(len(roster.items), LISTED, np.int8)
+        self._starts, self._ends = roster.starts.copy(), roster.ends.copy()
+        self._pool, self._pool_span = NO_ROWS, (np.inf, -np.inf)
+        self._marks, self._stamp = np.zeros(len(roster.items), np.int64), 0
+
+        self._fitted_seen = roster.seen_starts, roster.seen_items
+        # Online history is a linked list for each user. Link 0 ends a list.
+        self._heads, self._links, self._used = np.zeros(0, np.int64), np.zeros((1, 2), np.int64), 1
+
+    def reach(self, items: int) -> None:
+        """Cover this many item rows."""
+        if items > (known := len(self._status)):
+            self._status, self._marks = grown(self._status, items), grown(self._marks, items)
+            self._starts, self._ends = grown(self._starts, items), grown(self._ends, items)
+            self._starts[known:], self._ends[known:] = -np.inf, np.inf
+
+    def put(self, rows: Ints, starts: Floats | float, ends: Floats | float) -> None:
+        self._starts[rows], self._ends[rows] = starts, ends
+        self._set_status(rows, LISTED)
+
+    def remove(self, rows: Ints) -> None:
+        self._set_status(rows, REMOVED)
+
+    def pool(self, now: float) -> Ints:
+        """The listed items that are live. It is kept until the next one starts or ends."""
+        if not self._pool_span[0] <= now < self._pool_span[1]:
+            listed = np.flatnonzero(self._status == LISTED).astype(np.int32)
+            starts, ends = self._starts[listed], self._ends[listed]
+            self._pool = listed[(starts <= now) & (now < ends)]
+            changes = np.concatenate([starts, ends, [-np.inf, np.inf]])
+            self._pool_span = changes[changes <= now].max(), changes[changes > now].min()
+        return self._pool
+
+    def note_seen(self, users: Ints, items: Ints, seen: Bools, user_count: int) -> None:
+        self._heads = grown(self._heads, user_count)
+        self._links = grown(self._links, self._used + int(np.count_nonzero(seen)))
+        self._used = _link(users, items, seen, self._heads, self._links, self._used)
+
+    def forget_seen(self, user: int) -> None:
+        if user < len(self._heads):
+            self._heads[user] = 0
+        starts, items = self._fitted_seen
+        if user < len(starts) - 1:
+            starts = starts.copy()
+            items = np.delete(items, slice(starts[user], starts[user + 1]))
+            starts[user + 1 :] -= starts[user + 1] - starts[user]
+            self._fitted_seen = starts, items
+
+    def eligible(
+        self, users: Ints, bounds: Ints, offered: Ints, excluded: Ints, now: float
+    ) -> tuple[Ints, Ints]:
+        """Visit `v` is offered `offered[bounds[v, 0]:bounds[v, 1]]`; return starts and what remains.
+
+        That is each live item once, less `excluded` and the history of `users[v]`.
+        """
+        stamp, self._stamp = self._stamp, self._stamp + len(users)
+        return _eligible(
+            users, bounds, offered, excluded, now, self._status, self._starts, self._ends,
+            *self._fitted_seen, self._heads, self._links, self._marks, stamp,
+        )  # fmt: skip
+
+    def _set_status(self, rows: Ints, status: int) -> None:
+        self._status[rows] = status
+        self._pool_span = np.inf, -np.inf
+
+
+@kernel
+def _link(users: Ints, items: Ints, seen: Bools, heads: Ints, links: Ints, used: int) -> int:
+    for n, user in enumerate(users):
+        if seen[n]:
+            links[used, 0], links[used, 1] = items[n], heads[user]
+            heads[user] = used
+            used += 1
+    return used
+
+
+@kernel
+def _eligible(
+    users: Ints,
+    bounds: Ints,
+    offered: Ints,
+    excluded: Ints,
+    now: float,
+    status: Ints,
+    item_starts: Floats,
+    item_ends: Floats,
+    seen_starts: Ints,
+    seen_items: Ints,
+    heads: Ints,
+    links: Ints,
+    marks: Ints,
+    stamp: int,
+) -> tuple[Ints, Ints]:
+    """`marks[item] == stamp` rules an item out. A new stamp for each visit saves clearing them."""
+    most = 0
+    for visit in range(len(users)):
+        most += bounds[visit, 1] - bounds[visit, 0]
+    starts, kept, count = np.zeros(len(users) + 1, np.int64), np.empty(most, np.int32), 0
+    for visit, user in enumerate(users):
+        stamp += 1
+        for item in excluded:
+            if item != NOBODY:
+                marks[item] = stamp
+        if 0 <= user < len(seen_starts) - 1:
+            for n in range(seen_starts[user], seen_starts[user + 1]):
+                marks[seen_items[n]] = stamp
+        link = heads[user] if 0 <= user < len(heads) else 0
+        while link:
+            marks[links[link, 0]] = stamp
+            link = links[link, 1]
+        for n in range(bounds[visit, 0], bounds[visit, 1]):
+            item = offered[n]
+            is_live = status[item] != REMOVED and item_starts[item] <= now < item_ends[item]
+            if is_live and marks[item] != stamp:
+                marks[item] = stamp
+                kept[count] = item
+                count += 1
+        starts[visit + 1] = count
+    return starts, kept[:count]

@@ -1,0 +1,106 @@
+"""A block: one latent vector for each entity of a kind, such as each user."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from frontlist.numerics.arrays import Floats, Ints, group_by, pack, unpack
+from frontlist.sampler.draws import JITTER, draw_blocks
+from frontlist.sampler.grams import gram_size, sum_grams
+from frontlist.sampler.priors import RegressionPrior
+from frontlist.sampler.workers import Part, Task, count_parts, divide
+from frontlist.sampler.working import Working
+
+ENTITY_COST = 20  # drawing an entity takes about as long as summing this many events
+THIN = 10  # the information, in units of the response's variance, below which an entity is thin
+
+
+class Block:
+    """Given everything else, the score is linear in a block, so its draw is Gaussian.
+
+    `entities[n]` is the entity of event `n`, and `partners[n]` is the row of the term's design
+    table that multiplies it there. `information` is the family's.
+    """
+
+    def __init__(
+        self,
+        entities: Ints,
+        partners: Ints,
+        prior: RegressionPrior,
+        information: Floats | float,
+        rng: np.random.Generator,
+    ) -> None:
+        self.entities, self.prior, self.size = entities, prior, prior.size
+        count = len(prior.means)
+        order, self._starts = group_by(entities, count)
+        is_sorted = bool((entities[:-1] <= entities[1:]).all())
+        self._order = np.empty(0, np.int32) if is_sorted else order
+        self._partners = partners if is_sorted else partners[order]
+
+        cost = self._starts + ENTITY_COST * np.arange(count + 1)
+        cuts = np.linspace(0, cost[-1], count_parts(cost[-1]) + 1)
+        self._parts = divide(np.searchsorted(cost, cuts), rng)
+
+        if isinstance(information, np.ndarray):
+            known = np.bincount(entities, information, count)
+        else:
+            known = information * np.diff(self._starts)
+        self.is_thin = bool(np.median(known) < THIN)
+        self._grams = np.empty((count, gram_size(self.size)), np.float32) if self.is_thin else None
+
+        self.values = np.zeros_like(prior.means)
+        self.values[:, 1 : self.size] = 0.1 * rng.standard_normal(
+            (count, self.size - 1), np.float32
+        )
+        self.means = np.zeros((count, self.size), np.float32)
+        """The means of the latest draw. Averaging them is less noisy than averaging the draws."""
+
+    def draw(self, design: Floats, working: Working, meanwhile: Sequence[Task] = ()) -> None:
+        """Draw every entity. `meanwhile` is independent serial work to overlap with it."""
+        tasks = [partial(self._draw_part, part, design, working) for part in self._parts]
+        working.workers.run([*meanwhile, *tasks])
+        if self._grams is not None:
+            self.prior.draw_with_blocks(self._grams, self.values)
+
+    def draw_prior(self) -> None:
+        self.prior.draw(self.values)
+
+    def grams(self, rows: slice, design: Floats, working: Working) -> Floats:
+        """The Grams of a range of entities; see `sum_grams` for `design`."""
+        if self._grams is None:
+            grams = np.empty((rows.stop - rows.start, gram_size(self.size)), np.float32)
+        else:
+            grams = self._grams[rows]
+        starts, precision = self._starts[rows.start :], working.precision
+        sum_grams(
+            starts, self._order, self._partners, design, working.pairs, precision, self.size, grams
+        )
+        return grams
+
+    def covariances(self, design: Floats, working: Working) -> Floats:
+        """Each entity's packed `(Σ⁻¹ + Σ w·f·f')⁻¹`. The block cannot be drawn afterwards."""
+        self._grams = None
+        entries = gram_size(self.size - 1)
+        packed = np.empty((len(self.values), entries), np.float32)
+        jitter = np.where(np.eye(self.size), JITTER, 1)
+
+        def invert(part: Part) -> None:
+            likelihood = unpack(self.grams(part.rows, design, working)[:, :entries])
+            packed[part.rows] = pack(np.linalg.inv(likelihood * jitter + self.prior.precision))
+
+        working.workers.map(invert, self._parts)
+        return packed
+
+    def stretch(self, scales: Floats) -> None:
+        self.values[:, : self.size] *= scales.astype(np.float32)
+        self.means *= scales.astype(np.float32)
+        self.prior.stretch(scales)
+
+    def _draw_part(self, part: Part, design: Floats, working: Working) -> None:
+        rows, prior = part.rows, self.prior
+        grams = self.grams(rows, design, working)
+        noise = part.rng.standard_normal((len(grams), self.size), np.float32)
+        draw_blocks(
+            grams, prior.precision, prior.means[rows], noise, self.means[rows], self.values[rows]
+        )

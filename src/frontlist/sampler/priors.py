@@ -1,0 +1,166 @@
+"""The regression prior of a block, drawn in the same chain as the block."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.simd import padded
+from frontlist.sampler.regression import draw_given_blocks, draw_given_deviations
+
+# These constants assume standardised responses and features.
+WISHART_SCALE = 0.1
+PENALTY_RATE = 1e-4  # small enough that a useless column can switch itself off
+FIRST_VARIANCE = 0.1
+FIRST_PENALTY = 5.0
+WIDE_GROUP = 50
+
+
+@dataclass(frozen=True)
+class Features:
+    """A feature matrix whose columns are grouped by the table column that they came from.
+
+    The first column is the intercept, alone in group 0, and groups are contiguous.
+    """
+
+    matrix: sparse.csr_array
+    groups: Ints
+
+
+def draw_penalties(groups: Ints, squares: Floats, size: int, rng: np.random.Generator) -> Floats:
+    """`λ_g ~ Gamma(1 + p_g·d/2, rate + ½·Σ squares)` for each group. The intercept's stays at 1."""
+    penalties = rng.gamma(1 + np.bincount(groups) * size / 2)
+    penalties /= PENALTY_RATE + np.bincount(groups, squares) / 2
+    penalties[0] = 1
+    return penalties
+
+
+class RegressionPrior:
+    """`A_i ~ N(G'x_i, Σ)`, `G_f ~ N(0, Σ/λ_g)`, `Σ⁻¹ ~ Wishart(d + 1, 10·I)`, `λ_g ~ Gamma(1, 1e-4)`.
+
+    `derived` adds one more group of dense features, whose rows of `G` come last.
+    """
+
+    def __init__(
+        self,
+        features: Features,
+        size: int,
+        rng: np.random.Generator,
+        derived: Floats | None = None,
+    ) -> None:
+        entities, self.declared = features.matrix.shape
+        self.size, self._rng = size, rng
+        self._columns = sparse.csc_array(features.matrix, dtype=np.float32)
+        self._compressed = (
+            self._columns.indptr.astype(np.int64),
+            self._columns.indices.astype(np.int32, copy=False),
+            self._columns.data,
+        )
+        self._derived = np.empty((entities, 0), np.float32) if derived is None else derived
+        self._derived_products = (self._derived.T @ self._derived).astype(np.float64)
+        extra_group = np.full(self._derived.shape[1], features.groups[-1] + 1)
+        self.groups = np.concatenate([features.groups, extra_group])
+        self._wide = {
+            group: self._columns[:, features.groups == group].tocsr()
+            for group in np.flatnonzero(np.bincount(features.groups) >= WIDE_GROUP)
+        }
+
+        self.coefficients = np.zeros((len(self.groups), padded(size + 1)), np.float32)
+        self.means = np.zeros((entities, padded(size + 1)), np.float32)
+        self.covariance = FIRST_VARIANCE * np.eye(size)
+        self.precision = np.linalg.inv(self.covariance)
+        self.penalties = np.full(self.groups[-1] + 1, FIRST_PENALTY)
+
+    def draw(self, blocks: Floats) -> None:
+        """Draw `G`, then `Σ`, then `λ`, given the blocks."""
+        residuals = np.subtract(blocks, self.means, out=self.means)
+        noise = np.zeros_like(self.coefficients)
+        standard = self._rng.standard_normal((len(noise), self.size))
+        noise[:, : self.size] = standard @ np.linalg.cholesky(self.covariance).T
+        penalties, declared = self.penalties[self.groups], self.declared
+        draw_given_blocks(
+            *self._compressed, penalties, noise, self.coefficients[:declared], residuals
+        )
+        if self._derived.size:
+            self._draw_derived(penalties[-1], noise[declared:], residuals)
+        for group in self._wide:
+            self._stretch_group(group, residuals)
+
+        rows = self.coefficients[:, : self.size].astype(np.float64)
+        scatter = (residuals.T @ residuals)[: self.size, : self.size]
+        scatter = scatter + (rows.T * self.penalties[self.groups]) @ rows
+        self._draw_covariance(scatter, len(blocks) + len(rows))
+        squares = ((rows @ self.precision) * rows).sum(axis=1)
+        self.penalties = draw_penalties(self.groups, squares, self.size, self._rng)
+        np.subtract(blocks, residuals, out=self.means)
+
+    def draw_with_blocks(self, grams: Floats, blocks: Floats) -> None:
+        """Draw `G` again, moving the blocks with it (interweaving, Yu and Meng 2011).
+
+        A thin entity's block is little more than a draw from the prior, so `draw` alone would
+        need thousands of sweeps to learn `G` from such blocks.
+        """
+        noise = self._rng.standard_normal((self.declared, self.size), np.float32)
+        draw_given_deviations(
+            *self._compressed,
+            self.penalties[self.groups],
+            self.precision,
+            grams,
+            noise,
+            self.coefficients[: self.declared],
+            self.means,
+            blocks,
+        )
+
+    def stretch(self, scales: Floats) -> None:
+        """Follow the blocks when their coordinates are multiplied by `scales`."""
+        self.coefficients[:, : self.size] *= scales.astype(np.float32)
+        self.means[:, : self.size] *= scales.astype(np.float32)
+        self.covariance = self.covariance * np.outer(scales, scales)
+        self.precision = self.precision / np.outer(scales, scales)
+
+    def stretch_cost(self, coordinates: slice) -> tuple[float, float]:
+        """`(a, b)` such that stretching by `e^t` has log prior and Jacobian `−a·t − b·e^(−2t)`."""
+        diagonal = self.precision.diagonal()[coordinates]
+        return (self.size + 1) * len(diagonal), WISHART_SCALE * diagonal.sum() / 2
+
+    def feature_squares(self) -> Floats:
+        """`x'x` for each declared feature."""
+        return self._columns.power(2).sum(axis=0)
+
+    def _draw_derived(self, penalty: float, noise: Floats, residuals: Floats) -> None:
+        rows = self.coefficients[self.declared :]
+        precision = self._derived_products + penalty * np.eye(len(rows))
+        shift = self._derived.T @ residuals - penalty * rows
+        step = np.linalg.solve(precision, shift + np.linalg.cholesky(precision) @ noise)
+        rows += step
+        residuals -= self._derived @ step.astype(np.float32)
+
+    def _stretch_group(self, group: int, residuals: Floats) -> None:
+        """Rescale a group's rows and its `λ` together, as with many rows each pins the other."""
+        members = self.groups == group
+        explained = self._wide[group] @ self.coefficients[members]
+        precision = self.precision
+        curvature = (precision * (explained.T @ explained)[: self.size, : self.size]).sum()
+        slope = (precision * (explained.T @ residuals)[: self.size, : self.size]).sum()
+        if curvature <= 0:
+            return
+        scale = float(1 + slope / curvature + self._rng.standard_normal() / np.sqrt(curvature))
+        penalty = self.penalties[group]
+        log_ratio = -3 * np.log(abs(scale)) - PENALTY_RATE * penalty * (scale**-2 - 1)
+        if -self._rng.standard_exponential() < log_ratio:
+            self.coefficients[members] *= scale
+            self.penalties[group] = penalty / scale**2
+            residuals -= (scale - 1) * explained
+
+    def _draw_covariance(self, scatter: Floats, count: int) -> None:
+        """A Wishart draw of `Σ⁻¹` by Bartlett's decomposition."""
+        size = self.size
+        bartlett = np.tril(self._rng.standard_normal((size, size)), -1)
+        np.fill_diagonal(bartlett, np.sqrt(self._rng.chisquare(count + size + 1 - np.arange(size))))
+        root = np.linalg.solve(
+            np.linalg.cholesky(scatter + WISHART_SCALE * np.eye(size)).T, bartlett
+        )
+        self.precision = root @ root.T
+        self.covariance = np.linalg.inv(self.precision)

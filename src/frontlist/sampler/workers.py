@@ -1,0 +1,82 @@
+"""Threads, and a division of work that does not depend on how many there are."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from frontlist.numerics.arrays import Ints
+
+Result = TypeVar("Result")
+Task = Callable[[], Any]
+
+# In events. Smaller parts cost more in Python than they save; larger ones fall out of the cache.
+SMALLEST_PART = 20_000
+LARGEST_PART = 130_000
+
+
+@dataclass(frozen=True)
+class Part:
+    """A range of rows with its own random stream, so any thread draws the same numbers for it."""
+
+    rows: slice
+    rng: np.random.Generator
+
+
+def count_parts(events: int) -> int:
+    """Powers of two divide evenly among the usual numbers of threads."""
+    preferred = min(8, 2 ** int(np.log2(max(1, events / SMALLEST_PART))))
+    return preferred * max(1, -(-events // (preferred * LARGEST_PART)))
+
+
+def divide(bounds: Ints, rng: np.random.Generator) -> list[Part]:
+    edges = np.unique(bounds).tolist()
+    streams = rng.spawn(len(edges) - 1)
+    return [Part(slice(*ends), each) for ends, each in zip(pairwise(edges), streams, strict=True)]
+
+
+def divide_evenly(rows: int, rng: np.random.Generator) -> list[Part]:
+    return divide(np.linspace(0, rows, count_parts(rows) + 1).astype(np.int64), rng)
+
+
+class Workers:
+    """Runs tasks on the calling thread and on any helpers."""
+
+    def __init__(self, pool: ThreadPoolExecutor, helpers: int) -> None:
+        self._pool = pool
+        self._helpers = helpers
+
+    def run(self, tasks: Sequence[Task]) -> list[Any]:
+        """The tasks' results, in the order of the tasks."""
+        results: list[Any] = [None] * len(tasks)
+        queue = iter(range(len(tasks)))
+
+        def drain() -> None:
+            for index in queue:
+                results[index] = tasks[index]()
+
+        helpers = [self._pool.submit(drain) for _ in range(min(self._helpers, len(tasks) - 1))]
+        drain()
+        for helper in helpers:
+            helper.result()
+        return results
+
+    def map(self, function: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+        return self.run([partial(function, part) for part in parts])
+
+
+@contextmanager
+def start_workers(threads: int | None) -> Iterator[Workers]:
+    """Use `threads` threads, or every core. BLAS gets one, so its sums have a fixed order."""
+    if threads is None:
+        affinity = getattr(os, "sched_getaffinity", None)
+        threads = len(affinity(0)) if affinity else os.cpu_count() or 1
+    with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
+        yield Workers(pool, threads - 1)
