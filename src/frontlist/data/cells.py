@@ -52,7 +52,8 @@ def as_text(table: Table, column: str) -> pl.Series:
         return pl.Series(column, [None] * len(cells), pl.String)
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return cells.cast(pl.String).replace("", None)
+    text = cells.cast(pl.String)
+    return text.replace("", None) if (text == "").any() else text
 
 
 def try_numbers(table: Table, column: str) -> tuple[pl.Series, pl.Series]:
@@ -73,17 +74,20 @@ def try_numbers(table: Table, column: str) -> tuple[pl.Series, pl.Series]:
 
 def as_numbers(table: Table, column: str) -> Floats:
     """Cells as finite floats, with missing ones NaN."""
-    numbers, unreadable = try_numbers(table, column)
-    table.refuse(unreadable, column, "is not a number")
-    table.refuse(numbers.is_infinite(), column, "is not finite. Correct it or leave it empty")
-    return numbers.to_numpy()
+    cells = table.frame[column]
+    if not cells.dtype.is_numeric():
+        cells, unreadable = try_numbers(table, column)
+        table.refuse(unreadable, column, "is not a number")
+    numbers = cells.cast(pl.Float64).to_numpy()
+    table.refuse(np.isinf(numbers), column, "is not finite. Correct it or leave it empty")
+    return numbers
 
 
 def as_seconds(table: Table, column: str) -> Floats:
     """Times as seconds since 1970, with missing ones NaN. A time without a zone is in UTC."""
     cells = table.frame[column]
     if cells.dtype not in (pl.Datetime, pl.Date):
-        if not try_numbers(table, column)[1].any():
+        if cells.dtype.is_numeric() or not try_numbers(table, column)[1].any():
             return _epoch_seconds(as_numbers(table, column))
         cells = _parse_times(table, column)
     return (cells.dt.epoch("us") / 1e6).to_numpy()

@@ -10,6 +10,7 @@ import polars as pl
 from frontlist.numerics.arrays import Ints
 
 NOBODY = -1
+SHORT = 5000  # rows below which a dict is quicker than a Polars query
 _ONLY_NOBODY = np.array([NOBODY], np.int32)
 
 
@@ -22,6 +23,8 @@ class IdColumn:
 
     @classmethod
     def of(cls, text: pl.Series) -> "IdColumn":
+        if len(text) < SHORT:
+            return cls.of_names(text.to_list())
         names = text.unique(maintain_order=True).drop_nulls()
         if names.is_empty():
             return cls.anonymous(len(text))
@@ -30,7 +33,6 @@ class IdColumn:
 
     @classmethod
     def of_names(cls, names: Sequence[str | None]) -> "IdColumn":
-        """The same as `of`, and quicker for a short list."""
         index = Index(dict.fromkeys(name for name in names if name))
         return cls(index.names, index.find([name or "" for name in names]))
 
@@ -44,10 +46,10 @@ class IdColumn:
 
     def texts(self) -> pl.Series:
         """The inverse of `of`."""
-        used = self.take(np.arange(len(self.codes)))
-        return pl.Series(used.names, dtype=pl.String).gather(
-            pl.Series(used.codes).replace(NOBODY, None)
-        )
+        if len(self.codes) <= len(self.names):
+            names = [None if code == NOBODY else self.names[code] for code in self.codes.tolist()]
+            return pl.Series(names, dtype=pl.String)
+        return pl.Series([*self.names, None], dtype=pl.String).gather(self.codes)
 
     def take(self, rows: Ints) -> "IdColumn":
         """Some rows, with only the names that they use."""

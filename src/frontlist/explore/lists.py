@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from frontlist.explore.policies import Policy
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.numerics.jit import kernel
+from frontlist.numerics.jit import inlined, kernel
 
 LISTS = 256
 POOL = 2**15
@@ -101,7 +101,7 @@ def _choose(
     return chosen, numbers
 
 
-@kernel
+@inlined
 def _rank_once(values: Floats, leaders: Ints) -> None:
     """The places of the highest values, best first. Ties go to the earlier one."""
     for candidate in range(len(values)):
@@ -157,7 +157,7 @@ def _rank_perturbed(
                     height[each] = old if new > old else new
 
 
-@kernel
+@inlined
 def _mix(state: np.uint64) -> np.uint64:
     """The finaliser of SplitMix64."""
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -165,7 +165,7 @@ def _mix(state: np.uint64) -> np.uint64:
     return state ^ (state >> np.uint64(31))
 
 
-@kernel
+@inlined
 def _uniform(stream: Ints) -> float:
     stream[0] += np.uint64(0x9E3779B97F4A7C15)
     return (_mix(stream[0]) >> np.uint64(11)) * 2.0**-53

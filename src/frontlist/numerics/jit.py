@@ -1,4 +1,4 @@
-"""The one decorator for compiled kernels."""
+"""The decorators for compiled code."""
 
 import hashlib
 import inspect
@@ -14,6 +14,18 @@ from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# These two flags let sums vectorise, and unlike full fastmath they keep NaN checks working.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
+
+
+def inlined(function: Function) -> Function:
+    """Compile a step of a kernel into its callers. It cannot allocate, or be called from Python.
+
+    It does no reference counting, which for a tuple of arrays costs more than the arithmetic.
+    """
+    compile_ = numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    return cast(Function, compile_(function))
+
 
 def kernel(function: Function) -> Function:
     """Compile `function` on first use, keep the result on disk, and release the GIL.
@@ -21,12 +33,7 @@ def kernel(function: Function) -> Function:
     Kernels are serial. Callers spread them over plain threads, which, unlike numba's threading
     layers, survive both a fork and concurrent callers.
     """
-    # These two flags let sums vectorise, and unlike full fastmath they keep NaN checks working.
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})(
-        function
-    )
-    if numba.config.DISABLE_JIT:
-        return function
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     configured = numba.config.CACHE_DIR
     root = Path(configured or user_cache_path("frontlist"))
     numba.config.CACHE_DIR = os.fspath(root / _source_digest(function.__module__))

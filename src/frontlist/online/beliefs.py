@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints, grown
-from frontlist.numerics.jit import kernel
+from frontlist.numerics.jit import inlined
 
 UNLEARNED, GUEST = -1, -2
 
@@ -92,7 +92,7 @@ def with_room(beliefs: Beliefs, learners: int) -> Beliefs:
     return beliefs._replace(**{name: grown(getattr(beliefs, name), needed) for name in names})  # type: ignore[arg-type]
 
 
-@kernel
+@inlined
 def recall(beliefs: Beliefs, entity: int, now: float, mean: Floats, covariance: Floats) -> float:
     """Write the belief as of `now`, and return the share of what was learned that remains.
 
@@ -119,7 +119,7 @@ def recall(beliefs: Beliefs, entity: int, now: float, mean: Floats, covariance: 
     return kept
 
 
-@kernel
+@inlined
 def remember(
     beliefs: Beliefs,
     entity: int,
@@ -151,7 +151,7 @@ def remember(
     return place
 
 
-@kernel
+@inlined
 def project(covariance: Floats, partner: Floats, gain: Floats) -> float:
     """With `φ = [1, partner's factors]`, write `gain = Sφ` and return `φ'Sφ`."""
     entry = np.uintp(1)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints, grown
-from frontlist.numerics.jit import kernel
+from frontlist.numerics.jit import inlined, kernel
 from frontlist.online.slots import SLOTS
 
 SHAPE = 4.0  # the book's: rates vary among items with an sd of half their mean
@@ -41,7 +41,7 @@ def with_items(rates: Rates, items: int) -> Rates:
     return rates._replace(clicks=grown(rates.clicks, items), views=grown(rates.views, items))
 
 
-@kernel
+@inlined
 def _exposure(rates: Rates, item: int) -> float:
     """The item's views, as so many views of the first slot."""
     exposure = 0.0
@@ -50,14 +50,14 @@ def _exposure(rates: Rates, item: int) -> float:
     return exposure
 
 
-@kernel
+@inlined
 def _posterior(rates: Rates, item: int) -> tuple[float, float]:
     """The mean and the shape of an item's rate."""
     shape = SHAPE + rates.clicks[item]
     return shape / (SHAPE / rates.state[PRIOR_MEAN] + _exposure(rates, item)), shape
 
 
-@kernel
+@inlined
 def _level(state: Floats) -> float:
     return (LEVEL_PRIOR_CLICKS + state[LEVEL_CLICKS]) / (LEVEL_PRIOR_CLICKS + state[LEVEL_EXPECTED])
 

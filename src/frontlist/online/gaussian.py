@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.numerics.jit import kernel
+from frontlist.numerics.jit import inlined, kernel
 from frontlist.online.beliefs import Beliefs, project, recall, remember
 from frontlist.online.link import click_moments, counts_update, single_view_update
 from frontlist.online.slots import SLOTS
@@ -71,7 +71,7 @@ def _scratch(size: int) -> _Pair:
     )  # fmt: skip
 
 
-@kernel
+@inlined
 def _meet(items: Beliefs, item: int, site: Site, pair: _Pair) -> tuple[float, float, float, float]:
     """Bring an item to the user in `pair`.
 
@@ -99,7 +99,7 @@ def _meet(items: Beliefs, item: int, site: Site, pair: _Pair) -> tuple[float, fl
     return score, variance, of_item, kept
 
 
-@kernel
+@inlined
 def _slot_variance(site: Site, pair: _Pair) -> float:
     variance, slots = 0.0, int(site.state[SLOTS_IN_USE])
     for a in range(slots):
@@ -111,7 +111,7 @@ def _slot_variance(site: Site, pair: _Pair) -> float:
     return max(variance, 0.0)
 
 
-@kernel
+@inlined
 def _on_response_scale(score: float, variance: float, noise_variance: float) -> tuple[float, float]:
     if noise_variance > 0:
         return score, math.sqrt(variance)
@@ -203,7 +203,7 @@ def follow_events(
     return predictions
 
 
-@kernel
+@inlined
 def _advance(site: Site, time: float, slot: int) -> None:
     """Let the site's own effects fade up to `time`. A late event counts as happening now."""
     state = site.state
@@ -222,7 +222,7 @@ def _advance(site: Site, time: float, slot: int) -> None:
             site.slot_covariance[a, a] += (1 - kept * kept) * site.start_slot_variances[a]
 
 
-@kernel
+@inlined
 def _update_item(
     items: Beliefs,
     item: int,

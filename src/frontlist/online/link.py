@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from frontlist.numerics.jit import kernel
+from frontlist.numerics.jit import inlined, kernel
 
-# Gauss-Hermite nodes come in pairs ±x, which share one exponential.
-_ALL_NODES, _ALL_WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
-NODES = _ALL_NODES[8:].copy()
-WEIGHTS = _ALL_WEIGHTS[8:] / _ALL_WEIGHTS.sum()
+# The trapezoid rule, at ±NODES. Under a Gaussian it is as accurate as Gauss-Hermite for the
+# logistic curve, and its even spacing lets all sixteen nodes share one exponential.
+SPACING = 0.7
+NODES = SPACING * (np.arange(8) + 0.5)
+WEIGHTS = np.exp(-(NODES**2) / 2) / (2 * np.exp(-(NODES**2) / 2).sum())
 
 
 @kernel
@@ -20,9 +21,13 @@ def click_moments(mean: float, variance: float) -> tuple[float, float, float]:
     """
     against, sd = math.exp(-min(max(mean, -30.0), 30.0)), math.sqrt(min(variance, 400.0))
     first = second = third = 0.0
+    step = math.exp(sd * SPACING / 2)
+    stride = step * step
     for node in range(len(NODES)):
-        step = math.exp(sd * NODES[node])
-        high, low = step / (step + against), 1 / (1 + against * step)
+        above, below = step + against, 1 + against * step
+        both = 1 / (above * below)
+        high, low = step * below * both, above * both
+        step *= stride
         first += WEIGHTS[node] * (high + low)
         second += WEIGHTS[node] * (high * high + low * low)
         third += WEIGHTS[node] * (high * high * high + low * low * low)
@@ -75,7 +80,7 @@ def counts_update(mean: float, variance: float, clicks: float, views: float) -> 
     return (mode + first - mean) / variance, (variance - narrowed) / variance**2
 
 
-@kernel
+@inlined
 def _log_posterior(
     score: float, mean: float, variance: float, clicks: float, views: float
 ) -> float:

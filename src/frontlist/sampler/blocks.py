@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from frontlist.numerics.arrays import Floats, Ints, group_by, pack, unpack
 from frontlist.sampler.draws import JITTER, draw_blocks
 from frontlist.sampler.grams import gram_size, sum_grams
 from frontlist.sampler.priors import RegressionPrior
-from frontlist.sampler.workers import Part, Task, count_parts, divide
+from frontlist.sampler.workers import Part, Task, cuts, divide
 from frontlist.sampler.working import Working
 
 ENTITY_COST = 20  # drawing an entity takes about as long as summing this many events
@@ -39,28 +40,29 @@ class Block:
         self._partners = partners if is_sorted else partners[order]
 
         cost = self._starts + ENTITY_COST * np.arange(count + 1)
-        cuts = np.linspace(0, cost[-1], count_parts(cost[-1]) + 1)
-        self._parts = divide(np.searchsorted(cost, cuts), rng)
+        self._parts = divide(np.searchsorted(cost, cuts(int(cost[-1]))), rng)
 
         if isinstance(information, np.ndarray):
             known = np.bincount(entities, information, count)
         else:
             known = information * np.diff(self._starts)
-        self.is_thin = bool(np.median(known) < THIN)
-        self._grams = np.empty((count, gram_size(self.size)), np.float32) if self.is_thin else None
+        typical = float(np.median(known))
+        self._grams = None
+        if typical < THIN:
+            self._grams = np.empty((count, gram_size(self.size)), np.float32)
+        # The more an entity's events say, the less its prior needs the second draw.
+        self._interweave = cycle([True] + [False] * int(2 * min(typical, THIN)))
 
         self.values = np.zeros_like(prior.means)
-        self.values[:, 1 : self.size] = 0.1 * rng.standard_normal(
-            (count, self.size - 1), np.float32
-        )
+        first = rng.standard_normal((count, self.size), np.float32)
+        self.values[:, : self.size] = first * np.sqrt(prior.covariance.diagonal(), dtype=np.float32)
         self.means = np.zeros((count, self.size), np.float32)
         """The means of the latest draw. Averaging them is less noisy than averaging the draws."""
 
     def draw(self, design: Floats, working: Working, meanwhile: Sequence[Task] = ()) -> None:
         """Draw every entity. `meanwhile` is independent serial work to overlap with it."""
-        tasks = [partial(self._draw_part, part, design, working) for part in self._parts]
-        working.workers.run([*meanwhile, *tasks])
-        if self._grams is not None:
+        working.workers.map(partial(self._draw_part, design, working), self._parts, meanwhile)
+        if self._grams is not None and next(self._interweave):
             self.prior.draw_with_blocks(self._grams, self.values)
 
     def draw_prior(self) -> None:
@@ -92,15 +94,27 @@ class Block:
         working.workers.map(invert, self._parts)
         return packed
 
-    def stretch(self, scales: Floats) -> None:
-        self.values[:, : self.size] *= scales.astype(np.float32)
-        self.means *= scales.astype(np.float32)
-        self.prior.stretch(scales)
+    def stretchable(self, whole: bool) -> Floats:
+        """The values, or only their deviations from the prior's means."""
+        return self.values if whole else self.values - self.prior.means
 
-    def _draw_part(self, part: Part, design: Floats, working: Working) -> None:
+    def stretch(self, scales: Floats, whole: bool) -> None:
+        growth = (scales - 1).astype(np.float32)
+        fixed = 0 if whole else self.prior.means[:, : self.size]
+        for values in self.values[:, : self.size], self.means:
+            values += growth * (values - fixed)
+        self.prior.stretch(scales, whole)
+
+    def _draw_part(self, design: Floats, working: Working, part: Part) -> None:
         rows, prior = part.rows, self.prior
         grams = self.grams(rows, design, working)
         noise = part.rng.standard_normal((len(grams), self.size), np.float32)
         draw_blocks(
-            grams, prior.precision, prior.means[rows], noise, self.means[rows], self.values[rows]
+            grams,
+            prior.precision,
+            prior.means[rows],
+            noise,
+            working.rebound,
+            self.means[rows],
+            self.values[rows],
         )

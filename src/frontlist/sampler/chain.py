@@ -1,35 +1,51 @@
 """The chain: a family and a list of terms, swept in turn."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from frontlist.numerics.arrays import Floats
+from frontlist.numerics.arrays import Floats, Ints
 from frontlist.sampler.averages import Averages
 from frontlist.sampler.convergence import split_r_hat
 from frontlist.sampler.families import Family, Logistic
-from frontlist.sampler.stretch import stretch_move
+from frontlist.sampler.stretch import stretch_every, stretch_move
 from frontlist.sampler.terms import Term
-from frontlist.sampler.workers import Part, Workers, divide_evenly
+from frontlist.sampler.workers import Part, Task, Workers, divide_evenly
 from frontlist.sampler.working import Working
 
 PROBES = 1000
-FORCED_SWEEPS = 30
-STRETCH_EVERY = 3
+REBOUND = 0.7
+
+
+class Pace(Enum):
+    """Pólya-Gamma steps are short when clicks are rare, so the burn-in starts with bolder ones."""
+
+    HURRIED = auto()
+    """Steps of the likelihood's own size, which find the factors."""
+    FORCED = auto()
+    """Stretch moves that are always accepted, which find the variances."""
+    EXACT = auto()
 
 
 class Chain:
+    """Between sweeps, `working` is ready for the first term's draw."""
+
     def __init__(
         self, family: Family, terms: Sequence[Term], workers: Workers, rng: np.random.Generator
     ) -> None:
         self.family, self.terms, self._rng = family, terms, rng
         events = len(family.responses)
-        self.working = Working.empty(events, divide_evenly(events, rng), workers)
+        self.working = Working(
+            np.ones((events, 2), np.float32), divide_evenly(events, rng), workers
+        )
         self._probes = np.linspace(0, events - 1, min(PROBES, events)).astype(np.int64)
         self._trace: list[Floats] = []
         self._averages = Averages()
         self._sweeps = 0
+        self._respond(terms, [], Pace.EXACT)
 
     def run(self, sweeps: int, on_sweep: Callable[[], None] = lambda: None) -> float:
         """Sweep, then leave the terms at their posterior means. Returns the convergence ratio.
@@ -38,53 +54,73 @@ class Chain:
         covariances need: the sampler's weights would make them far too narrow for rare clicks.
         """
         burn_in = sweeps // 4
+        paces = [Pace.HURRIED] * (burn_in // 2) + [Pace.FORCED] * (burn_in * 2 // 5)
         for sweep in range(sweeps):
-            self.sweep(exact=sweep >= min(FORCED_SWEEPS, burn_in))
-            if sweep >= burn_in:
-                self.record()
+            self.sweep(paces[sweep] if sweep < len(paces) else Pace.EXACT, keep=sweep >= burn_in)
             on_sweep()
         self.family.level = float(self._averages["level"])
         self.family.noise_variance = float(self._averages["noise_variance"])
         for term in self.terms:
             term.settle()
-            self._each_part(partial(self._evaluate, term, False))
-        self.family.linearise(self.scores, self.working)
+
+        def linearise(part: Part) -> float:
+            _evaluate(self.terms, part)
+            return self.family.linearise(
+                part, self.scores(part.rows), self.working.pairs[part.rows]
+            )
+
+        self.working.precision = self.working.each_part(linearise)[0]
         return split_r_hat(np.array(self._trace))
 
-    def sweep(self, exact: bool = True) -> None:
-        """Draw every unknown once. A sweep that is not `exact` hurries toward the posterior."""
-        family, working = self.family, self.working
-        if isinstance(family, Logistic) and (not exact or self._sweeps % STRETCH_EVERY == 0):
-            stretch_move(family, self.terms, self.scores, working, self._rng, forced=not exact)
-        family.draw(self.scores, working, self._rng)
-        for term in self.terms:
-            self._each_part(partial(self._add_back, term))
+    def sweep(self, pace: Pace = Pace.EXACT, keep: bool = False) -> None:
+        """Draw every unknown once, and count the draw toward the posterior means if `keep`."""
+        family, working, terms = self.family, self.working, self.terms
+        terms[0].draw(working)
+        for drawn, term in pairwise(terms):
+            working.each_part(partial(self._hand_over, drawn, term))
             term.draw(working)
-            self._each_part(partial(self._evaluate, term, term is not self.terms[-1]))
+        stale = terms[-1:]
+        if isinstance(family, Logistic) and pace is not Pace.HURRIED:
+            forced = pace is Pace.FORCED
+            working.rebound = 0.0 if forced else REBOUND
+            if forced or self._sweeps % stretch_every(family) == 0:
+                working.each_part(partial(_evaluate, stale))
+                stale = stretch_move(family, terms, self.scores, working, self._rng, forced)
+        self._respond(stale, [term.record for term in terms if keep], pace)
+        if keep:
+            self._averages.add(level=family.level, noise_variance=family.noise_variance)
+            self._trace.append(self.scores(self._probes))
+            if not np.isfinite(self._trace[-1]).all():
+                raise FloatingPointError("the sampler reached a score that is not finite")
         self._sweeps += 1
 
-    def record(self) -> None:
-        """Count the current state toward the posterior means."""
-        self._trace.append(self.scores(self._probes))
-        if not np.isfinite(self._trace[-1]).all():
-            raise FloatingPointError("the sampler reached a score that is not finite")
-        self._averages.add(level=self.family.level, noise_variance=self.family.noise_variance)
-        for term in self.terms:
-            term.record()
-
-    def scores(self, rows: slice | np.ndarray) -> Floats:
+    def scores(self, rows: slice | Ints) -> Floats:
         scores = self.terms[0].values[rows] + self.family.level
         for term in self.terms[1:]:
             scores += term.values[rows]
         return scores
 
-    def _each_part(self, function: Callable[[Part], None]) -> None:
-        self.working.workers.map(function, self.working.parts)
+    def _respond(self, stale: Sequence[Term], meanwhile: Sequence[Task], pace: Pace) -> None:
+        """Score, draw the working response and add back the first term, all in one pass."""
+        working, first = self.working, self.terms[0]
+        family = self.family
+        fill = (
+            family.hurry if isinstance(family, Logistic) and pace is Pace.HURRIED else family.fill
+        )
 
-    def _add_back(self, term: Term, part: Part) -> None:
-        self.working.residuals[part.rows] += term.values[part.rows]
+        def respond(part: Part) -> float:
+            _evaluate(stale, part)
+            own, pairs = first.values[part.rows], working.pairs[part.rows]
+            return fill(part, self.scores(part.rows), own, pairs)
 
-    def _evaluate(self, term: Term, take_off: bool, part: Part) -> None:
+        statistics = working.each_part(respond, meanwhile)
+        working.precision = self.family.draw(sum(statistics), self._rng)
+
+    def _hand_over(self, drawn: Term, following: Term, part: Part) -> None:
+        drawn.evaluate(part.rows)
+        self.working.residuals[part.rows] += following.values[part.rows] - drawn.values[part.rows]
+
+
+def _evaluate(terms: Sequence[Term], part: Part) -> None:
+    for term in terms:
         term.evaluate(part.rows)
-        if take_off:
-            self.working.residuals[part.rows] -= term.values[part.rows]

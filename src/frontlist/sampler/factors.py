@@ -1,19 +1,19 @@
 """The term `α_i + β_j + u_i'v_j`, over one block of `[α, u]` and one of `[β, v]`."""
 
 from dataclasses import dataclass
-from functools import partial
+from itertools import cycle
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from frontlist.numerics.arrays import Floats
+from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.jit import kernel
 from frontlist.sampler.averages import Averages
 from frontlist.sampler.blocks import Block
 from frontlist.sampler.grams import score_pairs
 from frontlist.sampler.priors import RegressionPrior
 from frontlist.sampler.terms import Stretch
 from frontlist.sampler.working import Working
-
-BIAS, FACTORS = slice(0, 1), slice(1, None)
 
 
 @dataclass
@@ -29,10 +29,11 @@ class Side:
 
     def __post_init__(self) -> None:
         self.averages = Averages()
+        self._follow = cycle([True, False, False])  # nothing waits on it, so now and then will do
 
     def draw_priors(self) -> None:
         self.block.draw_prior()
-        if self.newcomers is not self.block.prior:
+        if self.newcomers is not self.block.prior and next(self._follow):
             self.newcomers.draw(self.block.values)
 
     def record(self, rotation: Floats) -> None:
@@ -43,11 +44,21 @@ class Side:
             newcomer_coefficients=newcomers.coefficients[:, :size] @ rotation,
             newcomer_covariance=rotation.T @ newcomers.covariance @ rotation,
             group_variances=1 / newcomers.penalties,
+            explained=rotation.T @ newcomers.explained_covariance(newcomers.coefficients) @ rotation,
         )
+
+    def doubt(self) -> Floats:
+        """The posterior covariance of `G'x`, averaged over entities.
+
+        Predictions use the mean of `G`, so this is added to `Σ` to keep their intervals honest.
+        """
+        certain = self.newcomers.explained_covariance(self.averages["newcomer_coefficients"])
+        sizes, directions = np.linalg.eigh(self.averages["explained"] - certain)
+        return (directions * np.maximum(sizes, 0)) @ directions.T
 
     def settle(self) -> None:
         self.block.values[:, : self.block.size] = self.averages["blocks"]
-        self.block.prior.precision = np.linalg.inv(self.averages["covariance"])
+        self.block.prior.precision = np.linalg.inv(self.averages["covariance"] + self.doubt())
 
     def design(self) -> Floats:
         """Rows `[1, v, −β]`: what multiplies the other block, and what to take off the target."""
@@ -63,6 +74,8 @@ class FactorTerm:
     def __init__(self, users: Side, items: Side) -> None:
         self.users, self.items = users, items
         self.values = np.zeros(len(users.block.entities), np.float32)
+        blocks = users.block, items.block
+        self._stretches = cycle([(*blocks, False), (*blocks, True), (*blocks[::-1], False)])
 
     def draw(self, working: Working) -> None:
         # A prior depends on its own block alone, so it is drawn while the other block is.
@@ -74,18 +87,26 @@ class FactorTerm:
         pairs = users.entities[rows], items.entities[rows]
         score_pairs(*pairs, users.values, items.values, self.values[rows])
 
-    def stretches(self) -> list[Stretch]:
-        users, items = self.users.block, self.items.block
-        pieces = [(users, BIAS), (items, BIAS), (users, FACTORS)][: 2 + (users.size > 1)]
-        return [
-            Stretch(block.prior.stretch_cost(coordinates), partial(_stretch, block, coordinates))
-            for block, coordinates in pieces
-        ]
+    def stretch(self) -> Stretch:
+        """One side's bias, its factors if there are any, and the other side's bias."""
+        own, other, whole = next(self._stretches)
+        size, tables = own.size, (own.stretchable(whole), other.stretchable(whole))
+        coordinates = np.array([np.arange(size) == 0, np.arange(size) > 0][:size], float)
+        costs = (
+            own.prior.stretch_cost(coordinates, whole),
+            other.prior.stretch_cost(coordinates[:1], whole),
+        )
 
-    def pieces(self, rows: slice) -> list[Floats]:
-        blocks = self.users.block, self.items.block
-        biases = [block.values[:, 0][block.entities[rows]] for block in blocks]
-        return biases + [self.values[rows] - biases[0] - biases[1]] * (blocks[0].size > 1)
+        def pieces(rows: slice) -> list[Floats]:
+            split = _split_scores(own.entities[rows], other.entities[rows], *tables, other.values)
+            return [*split[: len(coordinates)], split[2]]
+
+        def apply(scales: Floats) -> None:
+            own.stretch(scales[:-1] @ coordinates, whole)
+            other.stretch(np.where(coordinates[0], scales[-1], 1), whole)
+
+        counts, squares = zip(*costs, strict=True)
+        return Stretch(np.concatenate(counts), block_diag(*squares), pieces, apply)
 
     def record(self) -> None:
         """Rotating both sides changes no score, so the chain wanders; turn each draw back."""
@@ -110,7 +131,12 @@ class FactorTerm:
         )
 
 
-def _stretch(block: Block, coordinates: slice, scale: float) -> None:
-    scales = np.ones(block.size)
-    scales[coordinates] = scale
-    block.stretch(scales)
+@kernel
+def _split_scores(own: Ints, other: Ints, left: Floats, right: Floats, partners: Floats) -> Floats:
+    """Rows of `left`'s biases, its factors' products with `partners`', and `right`'s biases."""
+    pieces = np.empty((3, len(own)), np.float32)
+    score_pairs(own, other, left, partners, pieces[1])
+    for n in range(len(own)):
+        pieces[0, n], pieces[2, n] = left[own[n], 0], right[other[n], 0]
+        pieces[1, n] -= pieces[0, n] + partners[other[n], 0]
+    return pieces

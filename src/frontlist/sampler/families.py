@@ -1,17 +1,17 @@
 """Response families. Each reaches the terms as a working response and a weight."""
 
-from collections.abc import Callable
+import math
 from typing import Protocol
 
 import numpy as np
 
 from frontlist.numerics.arrays import Floats
+from frontlist.numerics.jit import inlined, kernel
 from frontlist.sampler.polya_gamma import draw_polya_gamma
 from frontlist.sampler.workers import Part
-from frontlist.sampler.working import Working
 
-Scores = Callable[[slice], Floats]
-"""The current score of a range of events."""
+ALL_ONES = np.empty(0, np.float32)
+"""Stands for a column of weights or views that the log does not have."""
 
 
 class Family(Protocol):
@@ -23,45 +23,37 @@ class Family(Protocol):
     def information(self) -> Floats | float:
         """Roughly how much each event says about its score, to tell which entities are thin."""
 
-    def draw(self, scores: Scores, working: Working, rng: np.random.Generator) -> None:
-        """Draw the family's own unknowns and fill `working`."""
+    def fill(self, part: Part, scores: Floats, own: Floats, pairs: Floats) -> float:
+        """Write a part's targets `z − scores + own` and root weights; return `draw`'s statistic."""
 
-    def linearise(self, scores: Scores, working: Working) -> None:
-        """Fill `working` from the likelihood's own slope and curvature."""
+    def draw(self, statistic: float, rng: np.random.Generator) -> float:
+        """Draw the family's own parameters, and return the factor on every weight."""
+
+    def linearise(self, part: Part, scores: Floats, pairs: Floats) -> float:
+        """Write root weights from the likelihood's own curvature; return the factor on them."""
 
 
 class Gaussian:
     """`y ~ N(s, σ²)`, with `1/σ² ~ Gamma(1, 1)`. Responses should be standardised."""
 
-    def __init__(self, responses: Floats, weights: Floats | None = None) -> None:
-        self.responses = responses
-        self.level = 0.0
-        self.noise_variance = 1.0
-        self._root_weights = None if weights is None else np.sqrt(weights)
-        self._count = len(responses) if weights is None else float(weights.sum(dtype=np.float64))
+    def __init__(self, responses: Floats, weights: Floats = ALL_ONES) -> None:
+        self.responses, self._weights = responses, weights
+        self.level, self.noise_variance = 0.0, 1.0
+        self._count = float(weights.sum(dtype=np.float64)) if len(weights) else len(responses)
 
     def information(self) -> Floats | float:
-        return 1.0 if self._root_weights is None else self._root_weights**2
+        return self._weights if len(self._weights) else 1.0
 
-    def draw(self, scores: Scores, working: Working, rng: np.random.Generator) -> None:
-        squared_error = self._fill(scores, working)
-        working.precision = rng.gamma(1 + self._count / 2) / (1 + squared_error / 2)
-        self.noise_variance = 1 / working.precision
+    def fill(self, part: Part, scores: Floats, own: Floats, pairs: Floats) -> float:
+        return _fill_errors(self.responses[part.rows], self._weights[part.rows], scores, own, pairs)
 
-    def linearise(self, scores: Scores, working: Working) -> None:
-        self._fill(scores, working)
-        working.precision = 1 / self.noise_variance
+    def draw(self, statistic: float, rng: np.random.Generator) -> float:
+        self.noise_variance = (1 + statistic / 2) / rng.gamma(1 + self._count / 2)
+        return 1 / self.noise_variance
 
-    def _fill(self, scores: Scores, working: Working) -> float:
-        def fill(part: Part) -> float:
-            errors = self.responses[part.rows] - scores(part.rows)
-            working.residuals[part.rows] = errors
-            if self._root_weights is not None:
-                working.root_weights[part.rows] = self._root_weights[part.rows]
-                errors *= self._root_weights[part.rows]
-            return float(np.dot(errors, errors))
-
-        return sum(working.workers.map(fill, working.parts))
+    def linearise(self, part: Part, scores: Floats, pairs: Floats) -> float:
+        self.fill(part, scores, scores, pairs)
+        return 1 / self.noise_variance
 
 
 class Logistic:
@@ -69,46 +61,126 @@ class Logistic:
 
     noise_variance = 0.0
 
-    def __init__(self, clicks: Floats, views: Floats | None = None) -> None:
-        self.responses = clicks
-        self._views = views
-        seen = len(clicks) if views is None else views.sum(dtype=np.float64)
-        self._rate = float((clicks.sum(dtype=np.float64) + 0.5) / (seen + 1))
-        self.level = float(np.log(self._rate / (1 - self._rate)))
+    def __init__(self, clicks: Floats, views: Floats = ALL_ONES) -> None:
+        self.responses, self._views = clicks, views
+        seen = views.sum(dtype=np.float64) if len(views) else len(clicks)
+        self.rate = float((clicks.sum(dtype=np.float64) + 0.5) / (seen + 1))
+        self.level = math.log(self.rate / (1 - self.rate))
 
     def information(self) -> Floats | float:
-        return self._rate * (1 - self._rate) * self._views_of(slice(None))
+        return self.rate * (1 - self.rate) * (self._views if len(self._views) else 1.0)
 
-    def draw(self, scores: Scores, working: Working, rng: np.random.Generator) -> None:
-        def fill(part: Part) -> None:
-            rows, score = part.rows, scores(part.rows)
-            views = None if self._views is None else self._views[rows]
-            weights = draw_polya_gamma(views, score, part.rng)
-            excess = self.responses[rows] - self._views_of(rows) / 2
-            working.residuals[rows] = excess / weights - score
-            working.root_weights[rows] = np.sqrt(weights)
+    def fill(self, part: Part, scores: Floats, own: Floats, pairs: Floats) -> float:
+        _fill_augmented(
+            self.responses[part.rows], self._views[part.rows], scores, own, pairs, part.rng
+        )
+        return 0.0
 
-        working.workers.map(fill, working.parts)
+    def draw(self, statistic: float, rng: np.random.Generator) -> float:
+        return 1.0
 
-    def linearise(self, scores: Scores, working: Working) -> None:
-        def fill(part: Part) -> None:
-            _, slopes, curvatures = self.expand(part.rows, scores(part.rows))
-            curvatures += 1e-12
-            working.residuals[part.rows] = slopes / curvatures
-            working.root_weights[part.rows] = np.sqrt(curvatures)
+    def linearise(self, part: Part, scores: Floats, pairs: Floats) -> float:
+        _fill_curvature(self._views[part.rows], scores, pairs)
+        return 1.0
 
-        working.workers.map(fill, working.parts)
+    def hurry(self, part: Part, scores: Floats, own: Floats, pairs: Floats) -> float:
+        """A stand-in for `fill` that is not exact, but takes steps of the likelihood's own size.
 
-    def expand(self, rows: slice, scores: Floats) -> tuple[float, Floats, Floats]:
-        """The log-likelihood of some events, and each one's slope and curvature in its score."""
-        clicks, views = self.responses[rows], self._views_of(rows)
-        # Single precision rounds 1 + odds too coarsely for a row of many views.
-        scores = np.clip(scores, -60, 60, dtype=np.float32 if self._views is None else np.float64)
-        odds = np.exp(scores)
-        miss = 1 / (1 + odds)
-        expected = views * odds * miss
-        log_likelihood = (clicks * scores + views * np.log(miss)).sum(dtype=np.float64)
-        return float(log_likelihood), clicks - expected, expected * miss
+        The weight `|y − p|/2` has the curvature as its mean, and unlike it cannot overshoot.
+        """
+        _fill_damped(self.responses[part.rows], self._views[part.rows], scores, own, pairs)
+        return 0.0
 
-    def _views_of(self, rows: slice) -> Floats | float:
-        return 1.0 if self._views is None else self._views[rows]
+    def expand(self, rows: slice, scores: Floats, columns: Floats, steps: Floats) -> Floats:
+        """The log-likelihood at `scores + steps'·columns`, to second order in `steps`.
+
+        Returns the curvature matrix with one more row: the slopes, and then the value.
+        """
+        return _expand(self.responses[rows], self._views[rows], scores, columns, steps)
+
+
+@inlined
+def _or_one(column: Floats, n: int) -> float:
+    return column[n] if len(column) else 1.0
+
+
+@inlined
+def _chance(score: float) -> tuple[float, float]:
+    """`σ(s)` and `1 − σ(s)`, each without cancellation."""
+    odds = math.exp(min(max(score, -60.0), 60.0))
+    miss = 1 / (1 + odds)
+    return odds * miss, miss
+
+
+@kernel
+def _fill_errors(
+    responses: Floats, weights: Floats, scores: Floats, own: Floats, pairs: Floats
+) -> float:
+    squared_error = 0.0
+    for n in range(len(responses)):
+        error = responses[n] - scores[n]
+        pairs[n, 0] = error + own[n]
+        if len(weights):
+            pairs[n, 1] = math.sqrt(weights[n])
+        squared_error += _or_one(weights, n) * error * error
+    return squared_error
+
+
+@kernel
+def _fill_augmented(
+    clicks: Floats,
+    views: Floats,
+    scores: Floats,
+    own: Floats,
+    pairs: Floats,
+    rng: np.random.Generator,
+) -> None:
+    for n in range(len(clicks)):
+        trials = _or_one(views, n)
+        weight = draw_polya_gamma(trials, scores[n], rng)
+        pairs[n, 0] = (clicks[n] - trials / 2) / weight - scores[n] + own[n]
+        pairs[n, 1] = math.sqrt(weight)
+
+
+@kernel
+def _fill_damped(clicks: Floats, views: Floats, scores: Floats, own: Floats, pairs: Floats) -> None:
+    for n in range(len(clicks)):
+        hit, miss = _chance(scores[n])
+        up, down = clicks[n] * miss, (_or_one(views, n) - clicks[n]) * hit
+        weight = (up + down) / 2 + 1e-12
+        pairs[n, 0], pairs[n, 1] = (up - down) / weight + own[n], math.sqrt(weight)
+
+
+@kernel
+def _fill_curvature(views: Floats, scores: Floats, pairs: Floats) -> None:
+    for n in range(len(scores)):
+        hit, miss = _chance(scores[n])
+        pairs[n, 1] = math.sqrt(_or_one(views, n) * hit * miss)
+
+
+@kernel
+def _expand(
+    clicks: Floats, views: Floats, scores: Floats, columns: Floats, steps: Floats
+) -> Floats:
+    size, count = columns.shape
+    sums = np.zeros((size + 1, size + 1))
+    slopes, curvatures = np.empty(count), np.empty(count)
+    for n in range(count):
+        score = np.float64(scores[n])
+        for a in range(size):
+            score += steps[a] * columns[a, n]
+        hit, miss = _chance(score)
+        trials = _or_one(views, n)
+        sums[size, size] += clicks[n] * min(score, 60.0) + trials * math.log(miss)
+        slopes[n], curvatures[n] = clicks[n] - trials * hit, trials * hit * miss
+    for a in range(size):
+        total = 0.0
+        for n in range(count):
+            total += columns[a, n] * slopes[n]
+        sums[size, a] = total
+        for b in range(a + 1):
+            total = 0.0
+            for n in range(count):
+                total += columns[a, n] * columns[b, n] * curvatures[n]
+            sums[a, b] = sums[b, a] = total
+    return sums

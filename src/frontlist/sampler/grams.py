@@ -9,7 +9,7 @@ disjoint events add up.
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.numerics.jit import kernel
+from frontlist.numerics.jit import inlined, kernel
 from frontlist.numerics.simd import LANES, load, load_one, prefetch, splat, store, total
 
 BATCH = 128  # rows gathered at once: they stay in the first-level cache
@@ -78,7 +78,7 @@ def sum_grams(
             grams[entity, entry_] = precision * sums[entry_]
 
 
-@kernel
+@inlined
 def _multiply_eight(rows: Floats, count: int, top: int, left: int, products: Floats) -> None:
     """One tile of `rows' · rows`, held in registers."""
     width = rows.shape[1]
@@ -97,7 +97,7 @@ def _multiply_eight(rows: Floats, count: int, top: int, left: int, products: Flo
         store(products, (top + step) * width + left, line)
 
 
-@kernel
+@inlined
 def _multiply_four(rows: Floats, count: int, top: int, left: int, products: Floats) -> None:
     """Half a tile, for the ragged edge."""
     width = rows.shape[1]

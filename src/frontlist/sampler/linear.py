@@ -43,7 +43,7 @@ class LinearTerm:
             _sum_products(starts, self._columns, self._entries, working.pairs[part.rows], sums)
             return sums
 
-        sums = working.precision * np.sum(working.workers.map(sum_part, working.parts), axis=0)
+        sums = working.precision * np.sum(working.each_part(sum_part), axis=0)
         lower = sums[:size]
         return lower + np.tril(lower, -1).T + np.diag(self._penalties[self._groups]), sums[size]
 
@@ -51,11 +51,8 @@ class LinearTerm:
         starts = self._starts[rows.start :]
         _multiply(starts, self._columns, self._entries, self.coefficients, self.values[rows])
 
-    def stretches(self) -> list[Stretch]:
-        return []
-
-    def pieces(self, rows: slice) -> list[Floats]:
-        return []
+    def stretch(self) -> Stretch | None:
+        return None
 
     def record(self) -> None:
         self._averages.add(coefficients=self.coefficients)

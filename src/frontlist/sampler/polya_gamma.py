@@ -3,7 +3,7 @@
 import numpy as np
 
 from frontlist.numerics.arrays import Floats
-from frontlist.numerics.jit import kernel
+from frontlist.numerics.jit import inlined
 
 # PG(b, s) = Σ_k Gamma(b)/(rate_k + s²/2), with rate_k = 2π²(k − ½)².
 FIRST_RATE, SECOND_RATE = np.pi**2 / 2, 9 * np.pi**2 / 2
@@ -24,32 +24,23 @@ def _tabulate_tail() -> Floats:
 _TAIL = _tabulate_tail()
 
 
-def draw_polya_gamma(trials: Floats | None, scores: Floats, rng: np.random.Generator) -> Floats:
-    """`PG(trials, scores)` for any positive real `trials`; `None` stands for all ones.
+@inlined
+def draw_polya_gamma(trials: float, score: float, rng: np.random.Generator) -> float:
+    """`PG(trials, score)` for any real `trials ≥ 0`.
 
     The first two terms of the series are drawn, and one Gamma stands in for the rest. The mean
     and variance are exact, the skewness is within 1% for `|s| ≤ 8`, and a row of a million views
     costs the same as a row of one.
     """
-    shapes, scales = np.empty_like(scores), np.empty_like(scores)
-    _look_up_tail(scores, _TAIL, shapes, scales)
-    if trials is None:
-        head = rng.standard_exponential((2, len(scores)), np.float32)
+    place = abs(score) / _STEP if abs(score) < _LIMIT else _LIMIT / _STEP
+    row = int(place)
+    shape = _TAIL[row, 0] + (place - row) * (_TAIL[row + 1, 0] - _TAIL[row, 0])
+    scale = _TAIL[row, 1] + (place - row) * (_TAIL[row + 1, 1] - _TAIL[row, 1])
+    if trials == 1:
+        first, second = rng.standard_exponential(), rng.standard_exponential()
     else:
-        head = rng.standard_gamma(trials, (2, len(scores)), np.float32)
-        shapes *= trials
-    tilt = scores * scores / 2
-    draws = scales * rng.standard_gamma(shapes, dtype=np.float32)
-    draws += head[0] / (FIRST_RATE + tilt) + head[1] / (SECOND_RATE + tilt)
-    # A tiny weight makes a tiny shape, whose draws underflow.
-    return np.maximum(draws, 1e-12, out=draws)
-
-
-@kernel
-def _look_up_tail(scores: Floats, table: Floats, shapes: Floats, scales: Floats) -> None:
-    for n in range(len(scores)):
-        place = abs(scores[n]) / _STEP if abs(scores[n]) < _LIMIT else _LIMIT / _STEP
-        row = np.uintp(place)
-        above, share = row + np.uintp(1), place - row
-        shapes[n] = table[row, 0] + share * (table[above, 0] - table[row, 0])
-        scales[n] = table[row, 1] + share * (table[above, 1] - table[row, 1])
+        first, second = rng.standard_gamma(trials), rng.standard_gamma(trials)
+    tilt = score * score / 2
+    head = first / (FIRST_RATE + tilt) + second / (SECOND_RATE + tilt)
+    # Few trials make a tiny shape, whose draws underflow.
+    return max(head + scale * rng.standard_gamma(shape * trials), 1e-12)

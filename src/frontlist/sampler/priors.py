@@ -10,8 +10,10 @@ from frontlist.numerics.simd import padded
 from frontlist.sampler.regression import draw_given_blocks, draw_given_deviations
 
 # These constants assume standardised responses and features.
-WISHART_SCALE = 0.1
+WISHART_SCALE = 0.3
 PENALTY_RATE = 1e-4  # small enough that a useless column can switch itself off
+PENALTY_SHAPE = 0.5
+HELD_DRAWS = 15
 FIRST_VARIANCE = 0.1
 FIRST_PENALTY = 5.0
 WIDE_GROUP = 50
@@ -30,7 +32,7 @@ class Features:
 
 def draw_penalties(groups: Ints, squares: Floats, size: int, rng: np.random.Generator) -> Floats:
     """`λ_g ~ Gamma(1 + p_g·d/2, rate + ½·Σ squares)` for each group. The intercept's stays at 1."""
-    penalties = rng.gamma(1 + np.bincount(groups) * size / 2)
+    penalties = rng.gamma(PENALTY_SHAPE + np.bincount(groups) * size / 2)
     penalties /= PENALTY_RATE + np.bincount(groups, squares) / 2
     penalties[0] = 1
     return penalties
@@ -50,13 +52,18 @@ class RegressionPrior:
         derived: Floats | None = None,
     ) -> None:
         entities, self.declared = features.matrix.shape
-        self.size, self._rng = size, rng
+        self.size, self._rng, self._draws = size, rng, 0
         self._columns = sparse.csc_array(features.matrix, dtype=np.float32)
         self._compressed = (
             self._columns.indptr.astype(np.int64),
             self._columns.indices.astype(np.int32, copy=False),
             self._columns.data,
         )
+        self._feature_means = self._columns.sum(axis=0, dtype=np.float64) / entities
+        self._moments = None
+        if self.declared**2 < self._columns.nnz:
+            precise = self._columns.astype(np.float64)
+            self._moments = (precise.T @ precise).toarray() / entities
         self._derived = np.empty((entities, 0), np.float32) if derived is None else derived
         self._derived_products = (self._derived.T @ self._derived).astype(np.float64)
         extra_group = np.full(self._derived.shape[1], features.groups[-1] + 1)
@@ -84,15 +91,17 @@ class RegressionPrior:
         )
         if self._derived.size:
             self._draw_derived(penalties[-1], noise[declared:], residuals)
-        for group in self._wide:
+        for group in self._wide if self._draws >= HELD_DRAWS else ():
             self._stretch_group(group, residuals)
 
-        rows = self.coefficients[:, : self.size].astype(np.float64)
-        scatter = (residuals.T @ residuals)[: self.size, : self.size]
-        scatter = scatter + (rows.T * self.penalties[self.groups]) @ rows
-        self._draw_covariance(scatter, len(blocks) + len(rows))
+        scatter = (residuals.T @ residuals)[: self.size, : self.size] + self._coefficient_scatter()
+        self._draw_covariance(scatter, len(blocks) + len(self.groups))
+        rows = self.coefficients[:, : self.size]
         squares = ((rows @ self.precision) * rows).sum(axis=1)
-        self.penalties = draw_penalties(self.groups, squares, self.size, self._rng)
+        self._draws += 1
+        # Early blocks show no trace of their features, which would switch useful columns off.
+        if self._draws > HELD_DRAWS:
+            self.penalties = draw_penalties(self.groups, squares, self.size, self._rng)
         np.subtract(blocks, residuals, out=self.means)
 
     def draw_with_blocks(self, grams: Floats, blocks: Floats) -> None:
@@ -113,21 +122,35 @@ class RegressionPrior:
             blocks,
         )
 
-    def stretch(self, scales: Floats) -> None:
-        """Follow the blocks when their coordinates are multiplied by `scales`."""
-        self.coefficients[:, : self.size] *= scales.astype(np.float32)
-        self.means[:, : self.size] *= scales.astype(np.float32)
+    def stretch(self, scales: Floats, whole: bool) -> None:
+        """Follow when the blocks, if `whole`, or else only `A − XG`, are multiplied by `scales`."""
+        if whole:
+            self.coefficients[:, : self.size] *= scales.astype(np.float32)
+            self.means[:, : self.size] *= scales.astype(np.float32)
         self.covariance = self.covariance * np.outer(scales, scales)
         self.precision = self.precision / np.outer(scales, scales)
 
-    def stretch_cost(self, coordinates: slice) -> tuple[float, float]:
-        """`(a, b)` such that stretching by `e^t` has log prior and Jacobian `−a·t − b·e^(−2t)`."""
-        diagonal = self.precision.diagonal()[coordinates]
-        return (self.size + 1) * len(diagonal), WISHART_SCALE * diagonal.sum() / 2
+    def stretch_cost(self, pieces: Floats, whole: bool) -> tuple[Floats, Floats]:
+        """`Stretch.counts` and `Stretch.squares`. A row of `pieces` marks a piece's coordinates."""
+        count, scatter = self.size + 1, WISHART_SCALE * np.eye(self.size)
+        if not whole:  # G stays as it is while its prior, which is N(0, Σ/λ), changes.
+            count, scatter = count + len(self.groups), scatter + self._coefficient_scatter()
+        return count * pieces.sum(axis=1), pieces @ (scatter * self.precision) @ pieces.T
 
-    def feature_squares(self) -> Floats:
-        """`x'x` for each declared feature."""
-        return self._columns.power(2).sum(axis=0)
+    def explained_covariance(self, coefficients: Floats) -> Floats:
+        """The covariance of `G'x` across the entities, over the declared features."""
+        rows = coefficients[: self.declared, : self.size].astype(np.float64)
+        if self._moments is None:
+            explained = self._columns @ rows
+            second = explained.T @ explained / len(explained)
+        else:
+            second = rows.T @ (self._moments @ rows)
+        mean = self._feature_means @ rows
+        return second - np.outer(mean, mean)
+
+    def _coefficient_scatter(self) -> Floats:
+        rows = self.coefficients[:, : self.size]
+        return (rows.T * self.penalties[self.groups]) @ rows
 
     def _draw_derived(self, penalty: float, noise: Floats, residuals: Floats) -> None:
         rows = self.coefficients[self.declared :]
@@ -148,7 +171,9 @@ class RegressionPrior:
             return
         scale = float(1 + slope / curvature + self._rng.standard_normal() / np.sqrt(curvature))
         penalty = self.penalties[group]
-        log_ratio = -3 * np.log(abs(scale)) - PENALTY_RATE * penalty * (scale**-2 - 1)
+        log_ratio = -(1 + 2 * PENALTY_SHAPE) * np.log(abs(scale)) - PENALTY_RATE * penalty * (
+            scale**-2 - 1
+        )
         if -self._rng.standard_exponential() < log_ratio:
             self.coefficients[members] *= scale
             self.penalties[group] = penalty / scale**2

@@ -7,7 +7,7 @@ at the entities `entities[starts[f]:starts[f + 1]]`. Rows of latent numbers are 
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.numerics.jit import kernel
+from frontlist.numerics.jit import inlined, kernel
 from frontlist.numerics.simd import LANES, load, load_one, splat, store
 from frontlist.sampler.draws import draw_blocks
 
@@ -93,14 +93,14 @@ def draw_given_deviations(
             origin[0, a] = -coefficients[feature, a]
             for b in range(size):
                 penalty[a, b] = penalties[feature] * precision[a, b]
-        draw_blocks(gram, penalty, origin, noise[feature : feature + 1], mean, step)
+        draw_blocks(gram, penalty, origin, noise[feature : feature + 1], 0.0, mean, step)
         for a in range(size):
             coefficients[feature, a] += step[0, a]
         _shift(entities[first:last], values[first:last], step[0], blocks)
         _shift(entities[first:last], values[first:last], step[0], prior_means)
 
 
-@kernel
+@inlined
 def _shift(entities: Ints, values: Floats, step: Floats, rows: Floats) -> None:
     for n in range(len(entities)):
         for lane in range(0, len(step), LANES):

@@ -7,13 +7,14 @@ prior, by `e^t`, proposing `(δ, t)` by one Newton step. The pieces form a group
 Jacobian in the target the move keeps the posterior (Liu and Sabatti 2000).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from frontlist.numerics.arrays import Floats
-from frontlist.sampler.families import Logistic, Scores
+from frontlist.sampler.families import Logistic
 from frontlist.sampler.terms import Term
 from frontlist.sampler.workers import Part
 from frontlist.sampler.working import Working
@@ -34,56 +35,65 @@ class _Newton:
         return float(np.log(self.root.diagonal()).sum() - whitened @ whitened / 2)
 
 
+def stretch_every(family: Logistic) -> int:
+    """The move costs most of a sweep, so it comes each sweep only if clicks are under 1.5%."""
+    return min(max(round(100 * min(family.rate, 1 - family.rate)), 1), 6)
+
+
 def stretch_move(
     family: Logistic,
     terms: Sequence[Term],
-    scores: Scores,
+    scores: Callable[[slice], Floats],
     working: Working,
     rng: np.random.Generator,
     forced: bool,
-) -> None:
-    """`forced` skips the acceptance test, for early sweeps that are far from the posterior."""
-    stretches = [stretch for term in terms for stretch in term.stretches()]
-    slopes, curves = np.array([(0.0, 0.0)] + [stretch.cost for stretch in stretches]).T
+) -> list[Term]:
+    """Returns the terms whose values are now stale.
+
+    `forced` skips the acceptance test, for early sweeps that are far from the posterior.
+    """
+    stretches = {term: each for term in terms if (each := term.stretch()) is not None}
+    counts = np.concatenate([[0], *(each.counts for each in stretches.values())])
+    squares = block_diag(0, *(each.squares for each in stretches.values()))
 
     def expand(point: Floats) -> _Newton:
         scales = np.exp(np.append(0, point[1:]))
-        change = np.append(point[0], scales[1:] - 1).astype(np.float32)
+        steps = np.append(point[0], scales[1:] - 1)
 
-        def sum_part(part: Part) -> tuple[float, Floats, Floats]:
+        def sum_part(part: Part) -> Floats:
             score = scores(part.rows)
-            pieces = [piece for term in terms for piece in term.pieces(part.rows)]
-            columns = np.stack([np.ones_like(score), *pieces])
-            value, slope, curvature = family.expand(part.rows, score + change @ columns)
-            return value, columns @ slope, (columns * curvature) @ columns.T
+            pieces = [piece for each in stretches.values() for piece in each.pieces(part.rows)]
+            return family.expand(part.rows, score, np.stack([np.ones_like(score), *pieces]), steps)
 
-        sums = zip(*working.workers.map(sum_part, working.parts), strict=True)
-        value, slope, curvature = (np.sum(each, axis=0, dtype=np.float64) for each in sums)
-        barrier = curves / scales**2
-        slope = scales * slope - slopes + 2 * barrier
-        curvature = np.outer(scales, scales) * curvature + np.diag(4 * barrier)
+        sums = np.sum(working.each_part(sum_part), axis=0)
+        value, slope, curvature = sums[-1, -1], sums[-1, :-1], sums[:-1, :-1]
+        barrier = squares / np.outer(scales, scales)
+        slope = scales * slope - counts + barrier.sum(axis=1)
+        curvature = np.outer(scales, scales) * curvature + np.diag(2 * barrier.diagonal())
         curvature += np.diag(1e-5 * curvature.diagonal() + 1e-3)
-        log_target = value - slopes @ point - barrier.sum() - _level_cost(family.level + point[0])
+        log_prior = -counts @ point - barrier.sum() / 2 - _level_cost(family.level + point[0])
         mean = point + np.linalg.solve(curvature, slope)
-        return _Newton(log_target, mean, np.linalg.cholesky(curvature))
+        return _Newton(value + log_prior, mean, np.linalg.cholesky(curvature))
 
-    origin = np.zeros(len(slopes))
+    origin = np.zeros(len(counts))
     here = expand(origin)
     point = here.mean + np.linalg.solve(here.root.T, rng.standard_normal(len(origin)))
     if forced:
         point = np.clip(point, -LARGEST_FORCED_STEP, LARGEST_FORCED_STEP)
     else:
         if np.abs(point).max() > 5:  # A symmetric bound, which keeps the scales finite.
-            return
+            return []
         there = expand(point)
         log_ratio = there.log_target - here.log_target
         log_ratio += there.log_proposal(origin) - here.log_proposal(point)
         if not -rng.standard_exponential() < log_ratio:
-            return
+            return []
     family.level += float(point[0])
-    for stretch, step in zip(stretches, point[1:], strict=True):
-        stretch.apply(float(np.exp(step)))
-    working.workers.map(lambda part: [term.evaluate(part.rows) for term in terms], working.parts)
+    scales = np.exp(point[1:])
+    for stretch in stretches.values():
+        stretch.apply(scales[: len(stretch.counts)])
+        scales = scales[len(stretch.counts) :]
+    return list(stretches)
 
 
 def _level_cost(level: float) -> float:

@@ -10,11 +10,16 @@ from frontlist.sampler.working import Working
 
 @dataclass(frozen=True)
 class Stretch:
-    """A piece of a term that can be multiplied by `e^t` as a whole, along with its prior."""
+    """Pieces of a term that can each be multiplied by `e^t`, along with their prior.
 
-    cost: tuple[float, float]
-    """`(a, b)`: the log prior, with the Jacobian, is `−a·t − b·e^(−2t)`."""
-    apply: Callable[[float], None]
+    With `q = e^(−t)`, the log prior and Jacobian come to `−counts·t − ½·q'·squares·q`.
+    """
+
+    counts: Floats
+    squares: Floats
+    pieces: Callable[[slice], list[Floats]]
+    """Each piece's part of some events' scores."""
+    apply: Callable[[Floats], None]
 
 
 class Term(Protocol):
@@ -27,11 +32,8 @@ class Term(Protocol):
     def evaluate(self, rows: slice) -> None:
         """Bring `values[rows]` up to date."""
 
-    def stretches(self) -> list[Stretch]:
-        """The pieces whose scale the chain may move directly."""
-
-    def pieces(self, rows: slice) -> list[Floats]:
-        """For each stretch, its part of some events' scores."""
+    def stretch(self) -> Stretch | None:
+        """What the chain may rescale directly. It can differ from call to call."""
 
     def record(self) -> None:
         """Add the current draw to the running posterior means."""

@@ -18,8 +18,8 @@ Result = TypeVar("Result")
 Task = Callable[[], Any]
 
 # In events. Smaller parts cost more in Python than they save; larger ones fall out of the cache.
-SMALLEST_PART = 20_000
-LARGEST_PART = 130_000
+SMALLEST_PART = 12_000
+LARGEST_PART = 150_000
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,13 @@ class Part:
     rng: np.random.Generator
 
 
-def count_parts(events: int) -> int:
-    """Powers of two divide evenly among the usual numbers of threads."""
-    preferred = min(8, 2 ** int(np.log2(max(1, events / SMALLEST_PART))))
-    return preferred * max(1, -(-events // (preferred * LARGEST_PART)))
+def cuts(work: int) -> Ints:
+    """Where to divide `work`. Parts shrink toward the end, so that threads finish together."""
+    ends = [0]
+    while ends[-1] < work:
+        size = min(max((work - ends[-1]) // 4, SMALLEST_PART), LARGEST_PART)
+        ends.append(min(ends[-1] + size, work))
+    return np.array(ends)
 
 
 def divide(bounds: Ints, rng: np.random.Generator) -> list[Part]:
@@ -43,7 +46,7 @@ def divide(bounds: Ints, rng: np.random.Generator) -> list[Part]:
 
 
 def divide_evenly(rows: int, rng: np.random.Generator) -> list[Part]:
-    return divide(np.linspace(0, rows, count_parts(rows) + 1).astype(np.int64), rng)
+    return divide(cuts(rows), rng)
 
 
 class Workers:
@@ -68,8 +71,16 @@ class Workers:
             helper.result()
         return results
 
-    def map(self, function: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
-        return self.run([partial(function, part) for part in parts])
+    def map(
+        self,
+        function: Callable[[Part], Result],
+        parts: Sequence[Part],
+        meanwhile: Sequence[Task] = (),
+    ) -> list[Result]:
+        """`meanwhile` is independent serial work to overlap with the parts."""
+        return self.run([*meanwhile, *(partial(function, part) for part in parts)])[
+            len(meanwhile) :
+        ]
 
 
 @contextmanager

@@ -1,11 +1,10 @@
 """The Gaussian working response that a family hands to the terms."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from frontlist.numerics.arrays import Floats
-from frontlist.sampler.workers import Part, Workers
+from frontlist.sampler.workers import Part, Result, Task, Workers
 
 
 @dataclass
@@ -20,15 +19,14 @@ class Working:
     workers: Workers
     precision: float = 1.0
     """A factor on every weight."""
+    rebound: float = 0.0
+    """How far past its mean a block's draw lands from the last one; see `draw_blocks`."""
 
     @property
     def residuals(self) -> Floats:
         return self.pairs[:, 0]
 
-    @property
-    def root_weights(self) -> Floats:
-        return self.pairs[:, 1]
-
-    @classmethod
-    def empty(cls, events: int, parts: list[Part], workers: Workers) -> "Working":
-        return cls(np.ones((events, 2), np.float32), parts, workers)
+    def each_part(
+        self, function: Callable[[Part], Result], meanwhile: Sequence[Task] = ()
+    ) -> list[Result]:
+        return self.workers.map(function, self.parts, meanwhile)

@@ -21,7 +21,7 @@ from frontlist.online.slots import SLOTS
 from frontlist.sampler.blocks import Block
 from frontlist.sampler.chain import Chain
 from frontlist.sampler.factors import FactorTerm, Side
-from frontlist.sampler.families import Family, Gaussian, Logistic
+from frontlist.sampler.families import ALL_ONES, Family, Gaussian, Logistic
 from frontlist.sampler.linear import LinearTerm
 from frontlist.sampler.priors import RegressionPrior
 from frontlist.sampler.terms import Term
@@ -129,23 +129,19 @@ def _response_family(events: Events, family: str, order: Ints) -> tuple[Family, 
     centre = float(np.average(events.responses, weights=weights))
     scale = float(np.sqrt(np.average((events.responses - centre) ** 2, weights=weights))) or 1.0
     standardised = arranged((events.responses - centre) / scale)
-    return Gaussian(standardised, None if weights is None else arranged(weights)), centre, scale
+    return Gaussian(standardised, ALL_ONES if weights is None else arranged(weights)), centre, scale
 
 
 def _population(
     design: SideDesign, side: Side, covariances: Floats, forgetting: Forgetting
 ) -> Population:
     averages, named = side.averages, design.named
-    coefficients, covariance = averages["newcomer_coefficients"], averages["newcomer_covariance"]
+    coefficients = averages["newcomer_coefficients"]
+    covariance = averages["newcomer_covariance"] + side.doubt()
     if design.is_absent:
         coefficients, covariance = averages["blocks"], 1e-9 * np.eye(1)
-    variances = averages["group_variances"]
-    prior = NewcomerPrior(
-        Regression.of(design.encoder, design.features, coefficients),
-        covariance,
-        1 / (side.newcomers.feature_squares() + 1 / variances[design.features.groups]),
-        variances,
-    )
+    regression = Regression.of(design.encoder, design.features, coefficients)
+    prior = NewcomerPrior(regression, covariance, averages["group_variances"])
     prior_means, spreads = prior.predict(design.known, len(design.described))
     means = prior_means.copy()
     means[:named] = averages["blocks"][:named]

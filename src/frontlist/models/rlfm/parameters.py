@@ -11,18 +11,16 @@ from frontlist.online.beliefs import Forgetting
 
 
 class NewcomerPrior(msgspec.Struct, frozen=True):
-    """An entity without events is `N(G'x, spread·Σ)`, where the spread adds the doubt about `G`."""
+    """An entity without events is `N(G'x, spread·Σ)`. The spread is 1, plus `1/λ` for each gap."""
 
     regression: Regression
     covariance: Array
-    feature_doubts: Array
     group_variances: Array
 
     def predict(self, table: Table, rows: int) -> tuple[Floats, Floats]:
         """The means and spreads of the table's rows."""
         features = self.regression.encoder.encode(table, rows)
-        doubts = features.matrix.power(2) @ self.feature_doubts
-        spreads = 1 + doubts + np.maximum(sum_over_gaps(features, self.group_variances), 0)
+        spreads = 1 + np.maximum(sum_over_gaps(features, self.group_variances), 0)
         return self.regression.apply(features), spreads
 
 

@@ -1,0 +1,1 @@
+"""Long runs behind the figures in docs/benchmarks.md. Run each as `python -m benchmarks.NAME`."""
