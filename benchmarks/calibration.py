@@ -14,8 +14,13 @@ USERS, ITEMS, EVENTS, PAIRS = 50_000, 400, 600_000, 20_000
 def population(rng, name, count, bias_sd):
     """Twice `count` entities drawn from an RLFM prior. The second half will have no events."""
     group, number = rng.integers(8, size=2 * count), rng.standard_normal(2 * count)
-    explained = rng.standard_normal((8, RANK + 1))[group] + np.outer(number, rng.normal(0, 0.5, RANK + 1))
-    blocks = 0.3 * explained + rng.standard_normal((2 * count, RANK + 1)) * [bias_sd, *[0.35] * RANK]
+    explained = rng.standard_normal((8, RANK + 1))[group] + np.outer(
+        number, rng.normal(0, 0.5, RANK + 1)
+    )
+    blocks = 0.3 * explained + rng.standard_normal((2 * count, RANK + 1)) * [
+        bias_sd,
+        *[0.35] * RANK,
+    ]
     table = {name: np.arange(2 * count), "group": [f"g{each}" for each in group], "number": number}
     return blocks, pl.DataFrame(table)
 

@@ -63,11 +63,12 @@ def _to_column(name: str, values: list[Any]) -> pl.Series:
 def _read_file(path: Path, names: Sequence[str] | None) -> Table:
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
     try:
+        if ending in (".parquet", ".pq"):
+            with path.open("rb") as parquet:
+                return Table(pl.read_parquet(parquet), str(path))
+        if ending in (".xlsx", ".xls"):
+            raise InputError(f"{path} is a workbook. Save the sheet as CSV")
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            if ending in (".parquet", ".pq"):
-                return Table(pl.read_parquet(file), str(path))
-            if ending in (".xlsx", ".xls"):
-                raise InputError(f"{path} is a workbook. Save the sheet as CSV")
             text = _to_utf8(file.read(), path)
         if ending in (".jsonl", ".ndjson", ".json"):
             reader: Any = pl.read_json if text.lstrip().startswith(b"[") else pl.read_ndjson

@@ -118,14 +118,17 @@ class NewsSite:
             }
         )
 
+    def random_lists(self, visits: int, time: float, rng: np.random.Generator) -> Ints:
+        live = self.live(time)
+        return live[rng.random((visits, len(live))).argsort(axis=1)[:, : self.scenario.slots]]
+
     def history(self) -> pl.DataFrame:
         """The log of a site that showed live stories at random."""
         scenario, rng, hours = self.scenario, np.random.default_rng([self._seed, 3]), []
         visits, slots = scenario.visits_per_hour, scenario.slots
         for time in self.start + HOUR * np.arange(scenario.history_hours):
-            live = self.live(time)
-            stories = live[rng.random((visits, len(live))).argsort(axis=1)[:, :slots]].ravel()
+            stories = self.random_lists(visits, time, rng).ravel()
             readers = self.visitors(time, visits).repeat(slots)
             log = self.log(readers, stories, np.tile(np.arange(1, slots + 1), visits), time)
-            hours.append(log.with_columns(probability=1 / len(live)))
+            hours.append(log.with_columns(probability=1 / len(self.live(time))))
         return pl.concat(hours)

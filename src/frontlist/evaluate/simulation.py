@@ -22,6 +22,17 @@ class Player(Protocol):
     def learn(self, log: pl.DataFrame) -> None: ...
 
 
+class RandomPlayer:
+    def __init__(self, site: NewsSite, seed: int = 0) -> None:
+        self._site, self._rng = site, np.random.default_rng(seed)
+
+    def choose(self, readers: Ints, time: float) -> Ints:
+        return self._site.random_lists(len(readers), time, self._rng)
+
+    def learn(self, log: pl.DataFrame) -> None:
+        pass
+
+
 class RecommenderPlayer:
     def __init__(
         self, site: NewsSite, model: Model[Any] | None, policy: Policy | None = None, seed: int = 0

@@ -32,7 +32,7 @@ class Learner(ABC):
         self.users, self.items = roster.user_index.copy(), roster.item_index.copy()
 
     def add_items(self, names: Sequence[str]) -> Ints:
-        """Each item's row. An item never met gets one, with the prior of an item without features."""
+        """Each item's row. A new item gets one, and the prior of an item without features."""
         return self.items.add(names)
 
     def put_items(self, table: EntityTable) -> Ints:
@@ -46,8 +46,9 @@ class Learner(ABC):
     def reset_user(self, name: str) -> None:  # noqa: B027
         """Drop a user's features and all that was learned about them."""
 
-    def check(self, features: Descriptions, rows: int) -> None:  # noqa: B027
-        """Raise now if learning with these features later would."""
+    def check(self, events: Events) -> None:
+        """Raise now if learning these events would."""
+        events.require_clicks()
 
     @abstractmethod
     def score(

@@ -67,9 +67,10 @@ class Catalogue:
     def eligible(
         self, users: Ints, bounds: Ints, offered: Ints, excluded: Ints, now: float
     ) -> tuple[Ints, Ints]:
-        """Visit `v` is offered `offered[bounds[v, 0]:bounds[v, 1]]`; return starts and what remains.
+        """Visit `v` is offered `offered[bounds[v, 0]:bounds[v, 1]]`. Returns what remains of it.
 
-        That is each live item once, less `excluded` and the history of `users[v]`.
+        That is each live item once, less `excluded` and the history of `users[v]`, as the start
+        of each visit's run and the runs themselves.
         """
         stamp, self._stamp = self._stamp, self._stamp + len(users)
         return _eligible(

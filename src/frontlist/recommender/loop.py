@@ -63,7 +63,9 @@ class Recommender:
             raise InputError(f"{policy!r} is not a policy, such as frontlist.explore.Thompson()")
         self.clock, self.learner = clock, self.model.learner()
         self._seed = secrets.randbits(63) if seed is None else int(seed) % 2**63
-        self._layout, self._visits = self.learner.roster.layout, 0
+        self.visits = 0
+        """How many have been served. With the seed, it fixes the next one's randomness."""
+        self._layout = self.learner.roster.layout
         self._catalogue = Catalogue(self.learner.roster)
         self._inline_features: dict[str, Features] = {}
         # Kernels release the GIL, so without this two threads could change the arrays at once.
@@ -265,7 +267,7 @@ class Recommender:
         excluded: list[str],
         include_seen: bool,
     ) -> tuple[Ints, Floats]:
-        """For each visit and slot: the item's row or `NOBODY`, and its score, sd and probability."""
+        """Each visit's item rows, padded with `NOBODY`, and their score, sd and probability."""
         if not isinstance(k, int | np.integer) or k < 0:
             raise InputError(f"k must be a whole number of 0 or more, not {k!r}")
         learner, now, visits = self.learner, float(self.clock()), len(users.codes)
@@ -282,14 +284,14 @@ class Recommender:
             histories, bounds, offered, learner.items.find(excluded), now
         )
         scores = learner.score(users, described, starts, eligible)
-        shown = choose_lists(self.policy, scores, starts, eligible, k, self._seed, self._visits)
-        self._visits += visits
+        shown = choose_lists(self.policy, scores, starts, eligible, k, self._seed, self.visits)
+        self.visits += visits
         return shown
 
 
 def _single_event(values: dict[str, Any]) -> Events:
-    features = [[values.pop(name, None)] for name in ("features", "user_features", "context")]
-    described = describe_rows(*features, [values.pop("item_features", None)])
+    names = "features", "user_features", "context", "item_features"
+    described = describe_rows(*([values.pop(name, None)] for name in names))
     if unknown := values.keys() - SPELLINGS.keys():
         raise InputError(
             f"{min(unknown)!r} is not a role. Put feature values in features= or user_features="

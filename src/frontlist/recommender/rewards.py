@@ -11,7 +11,7 @@ from frontlist.data.events import Events, describe_rows
 from frontlist.data.ids import IdColumn
 from frontlist.recommender.loop import Recommender
 
-CLICK = "click"
+CLICK, RATING = "click", "rating"
 
 
 class Visit(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -34,10 +34,10 @@ class Response(msgspec.Struct, omit_defaults=True):
     weight: float = 1.0
 
 
-def events_of(responses: Sequence[Response], times: Sequence[float]) -> Events:
+def events_of(responses: Sequence[Response], times: Sequence[float] | float) -> Events:
     visits = [each.visit for each in responses]
     numbers = {
-        "time": np.array(times, float),
+        "time": np.full(len(responses), times, float),
         "response": np.array([each.response for each in responses], float),
         "position": np.array([each.position for each in responses], float),
         "weight": np.array([each.weight for each in responses], float),
@@ -62,7 +62,7 @@ class _Waiting(msgspec.Struct):
 
 
 class RewardJoiner:
-    """Holds each decision for `learn_after` seconds, then learns its clicks and non-clicks together.
+    """Holds a decision for `learn_after` seconds, then learns its clicks and non-clicks at once.
 
     Clicks arrive sooner than their absence can be known, so learning them at once would inflate
     every new item.
@@ -73,9 +73,6 @@ class RewardJoiner:
         self._queue: deque[_Waiting] = deque()
         self._by_id: dict[str, _Waiting] = {}
 
-    def __len__(self) -> int:
-        return len(self._queue)
-
     def open(self, decision: str, time: float, visit: Visit, items: Sequence[str]) -> None:
         self._by_id[decision] = waiting = _Waiting(decision, time, visit, dict.fromkeys(items))
         self._queue.append(waiting)
@@ -83,28 +80,17 @@ class RewardJoiner:
     def is_waiting(self, decision: str) -> bool:
         return decision in self._by_id
 
-    def teaches(self, kind: str) -> bool:
-        """Whether an outcome of this kind is the model's response."""
-        return kind == CLICK if self._recommender.learner.clicks else kind in ("rating", "response")
-
     def note(self, decision: str, item: str, kind: str, value: float) -> None:
-        if self.teaches(kind) and (waiting := self._by_id.get(decision)):
+        """Only the kind of outcome that the model predicts is learned."""
+        predicted = CLICK if self._recommender.learner.clicks else RATING
+        if kind == predicted and (waiting := self._by_id.get(decision)):
             waiting.responses[item] = value
 
-    def due(self, now: float) -> int:
-        """How many decisions have waited long enough."""
-        count = 0
-        for waiting in self._queue:
-            if waiting.time + self.learn_after > now:
-                break
-            count += 1
-        return count
-
-    def learn(self, decisions: int) -> None:
-        """Learn the oldest decisions. No click is a 0, but no rating is nothing at all."""
+    def learn_due(self, now: float) -> None:
+        """Learn the decisions whose wait is over. No click is a 0, but no rating is nothing."""
         silence = 0.0 if self._recommender.learner.clicks else None
         responses, times = [], []
-        for _ in range(decisions):
+        while self._queue and self._queue[0].time + self.learn_after <= now:
             waiting = self._by_id.pop(self._queue.popleft().decision)
             for slot, (item, given) in enumerate(waiting.responses.items()):
                 if (response := silence if given is None else given) is not None:

@@ -43,10 +43,9 @@ class Block:
         self._parts = divide(np.searchsorted(cost, cuts(int(cost[-1]))), rng)
 
         if isinstance(information, np.ndarray):
-            known = np.bincount(entities, information, count)
+            typical = float(np.median(np.bincount(entities, information, count)))
         else:
-            known = information * np.diff(self._starts)
-        typical = float(np.median(known))
+            typical = information * float(np.median(np.diff(self._starts)))
         self._grams = None
         if typical < THIN:
             self._grams = np.empty((count, gram_size(self.size)), np.float32)

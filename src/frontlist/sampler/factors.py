@@ -44,7 +44,9 @@ class Side:
             newcomer_coefficients=newcomers.coefficients[:, :size] @ rotation,
             newcomer_covariance=rotation.T @ newcomers.covariance @ rotation,
             group_variances=1 / newcomers.penalties,
-            explained=rotation.T @ newcomers.explained_covariance(newcomers.coefficients) @ rotation,
+            explained=rotation.T
+            @ newcomers.explained_covariance(newcomers.coefficients)
+            @ rotation,
         )
 
     def doubt(self) -> Floats:

@@ -114,7 +114,7 @@ def _multiply_four(rows: Floats, count: int, top: int, left: int, products: Floa
 
 @kernel
 def score_pairs(own: Ints, other: Ints, left: Floats, right: Floats, scores: Floats) -> None:
-    """`scores[n] = α + β + u'v` from padded rows `left[own[n]] = [α, u]`, `right[other[n]] = [β, v]`."""
+    """`scores[n] = α + β + u'v` from `left[own[n]] = [α, u]` and `right[other[n]] = [β, v]`."""
     width = left.shape[1]
     # The biases share the first lane with the factors; this swaps their product for their sum.
     bias_lane = np.zeros(LANES, np.float32)

@@ -31,7 +31,7 @@ class Features:
 
 
 def draw_penalties(groups: Ints, squares: Floats, size: int, rng: np.random.Generator) -> Floats:
-    """`λ_g ~ Gamma(1 + p_g·d/2, rate + ½·Σ squares)` for each group. The intercept's stays at 1."""
+    """`λ_g ~ Gamma(½ + p_g·d/2, rate + ½·Σ squares)` for each group. The intercept's stays at 1."""
     penalties = rng.gamma(PENALTY_SHAPE + np.bincount(groups) * size / 2)
     penalties /= PENALTY_RATE + np.bincount(groups, squares) / 2
     penalties[0] = 1
@@ -39,7 +39,9 @@ def draw_penalties(groups: Ints, squares: Floats, size: int, rng: np.random.Gene
 
 
 class RegressionPrior:
-    """`A_i ~ N(G'x_i, Σ)`, `G_f ~ N(0, Σ/λ_g)`, `Σ⁻¹ ~ Wishart(d + 1, 10·I)`, `λ_g ~ Gamma(1, 1e-4)`.
+    """`A_i ~ N(G'x_i, Σ)` and `G_f ~ N(0, Σ/λ_g)`, with one `λ_g` for each table column.
+
+    The hyperpriors are `Σ ~ InverseWishart(d + 1, 0.3·I)` and `λ_g ~ Gamma(½, rate 1e-4)`.
 
     `derived` adds one more group of dense features, whose rows of `G` come last.
     """
@@ -70,7 +72,7 @@ class RegressionPrior:
         self.groups = np.concatenate([features.groups, extra_group])
         self._wide = {
             group: self._columns[:, features.groups == group].tocsr()
-            for group in np.flatnonzero(np.bincount(features.groups) >= WIDE_GROUP)
+            for group in np.flatnonzero(np.bincount(features.groups) >= WIDE_GROUP).tolist()
         }
 
         self.coefficients = np.zeros((len(self.groups), padded(size + 1)), np.float32)

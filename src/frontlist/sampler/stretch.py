@@ -3,7 +3,7 @@
 Pólya-Gamma weights overstate what a non-click says, some twentyfold at a 0.5% rate, so the plain
 chain barely moves the overall level or the prior variances. This Metropolis step uses the exact
 likelihood instead. It shifts the level by `δ` and multiplies each piece of the score, with its
-prior, by `e^t`, proposing `(δ, t)` by one Newton step. The pieces form a group, so with the
+prior, by `e^t`, proposing `(δ, t)` by one Newton step. The scalings form a group, so with the
 Jacobian in the target the move keeps the posterior (Liu and Sabatti 2000).
 """
 

@@ -136,10 +136,11 @@ class FactorLearner(Learner):
         if (row := int(self.users.find([name])[0])) != NOBODY:
             self.live_users.reset(row)
 
-    def check(self, features: Descriptions, rows: int) -> None:
-        self._offsets(features.event, rows)
-        self.live_users.priors_from(features.user)
-        self.live_items.priors_from(features.item)
+    def check(self, events: Events) -> None:
+        self._check_responses(events)
+        self._offsets(events.features.event, len(events))
+        self.live_users.priors_from(events.features.user)
+        self.live_items.priors_from(events.features.item)
 
     def score(
         self, users: IdColumn, features: Descriptions, starts: Ints, candidates: Ints

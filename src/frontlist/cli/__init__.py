@@ -1,0 +1,33 @@
+"""The `frontlist` command. Each command imports the library late, so that `--help` is quick."""
+
+import sys
+import warnings
+
+import typer
+
+from frontlist.cli.demo import demo
+from frontlist.cli.fit import fit
+from frontlist.cli.inspect import inspect
+from frontlist.cli.predict import predict
+from frontlist.cli.recommend import recommend
+from frontlist.cli.serve import serve
+from frontlist.errors import InputError
+
+app = typer.Typer(
+    help="A recommender system for sites whose items are new every day.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in demo, fit, predict, recommend, inspect, serve:
+    app.command()(command)
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+    try:
+        app(prog_name="frontlist")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

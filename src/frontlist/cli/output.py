@@ -1,0 +1,72 @@
+"""Results on standard output, progress on standard error."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def show(document: Mapping[str, Any], as_json: bool) -> None:
+    print(json.dumps(document) if as_json else "\n".join(_lines(document, "")))
+
+
+def _lines(document: Mapping[str, Any], indent: str) -> Iterator[str]:
+    shown = {key: value for key, value in document.items() if value not in (None, {}, [])}
+    width = max(map(len, shown), default=0)
+    for key, value in shown.items():
+        label = _text(key) if indent else key.replace("_", " ")
+        if isinstance(value, Mapping):
+            yield indent + label
+            yield from _lines(value, indent + "  ")
+        else:
+            yield f"{indent}{label:{width}}  {_text(value)}"
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
+    if isinstance(value, list):
+        return ", ".join(map(_text, value))
+    # A column's name must not be able to send commands to the terminal.
+    return value if value.isprintable() else repr(value)
+
+
+def check_table_output(output: Path | None) -> None:
+    from frontlist.data.files import TABLE_ENDINGS, check_writable
+
+    if output is not None:
+        check_writable(output, TABLE_ENDINGS)
+
+
+def show_table(frame: "pl.DataFrame", output: Path | None, as_json: bool) -> None:
+    """Write to `output`, or else print CSV or JSON."""
+    from frontlist.data.files import for_spreadsheets, write_table
+
+    if output is not None:
+        write_table(frame, output)
+        show({"output": str(output), "rows": len(frame)}, as_json)
+    elif as_json:
+        print(f'{{"results": {frame.write_json()}}}')
+    else:
+        sys.stdout.write(for_spreadsheets(frame).write_csv())
