@@ -8,7 +8,7 @@ demo: .venv/run.stamp
 	$(BIN)/frontlist demo
 
 test: .venv/dev.stamp
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

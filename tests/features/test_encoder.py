@@ -14,7 +14,7 @@ def encoded(values, new=None, **options):
     return encoder.encode(table, len(table)).matrix.toarray()[:, 1:]
 
 
-@pytest.mark.parametrize("scale", [1, 1e-30, 1e12, 1e300])
+@pytest.mark.parametrize("scale", [1.0, 1e-30, 1e12, 1e300])
 def test_numbers_are_standardised_at_any_scale(scale):
     np.testing.assert_allclose(encoded([scale, 3.0 * scale]), [[-1], [1]])
 
@@ -51,9 +51,9 @@ def test_a_column_that_says_nothing_is_left_out(values):
 
 
 def test_bad_numbers_are_refused_by_row_and_column():
-    with pytest.raises(InputError, match="users.csv, row 2, column 'x': inf"):
+    with pytest.raises(InputError, match=r"users\.csv, row 2, column 'x': inf"):
         encoded([1.0, np.inf])
     with pytest.raises(InputError, match=r"row 201.*--categorical"):
         encoded([*map(str, range(200)), "1O"])
-    with pytest.raises(InputError, match="new.csv, row 1, column 'x': 'tall' is not a number"):
+    with pytest.raises(InputError, match=r"new\.csv, row 1, column 'x': 'tall' is not a number"):
         encoded([1, 2], new=["tall"])

@@ -1,6 +1,8 @@
 """What every model must do."""
 
 import multiprocessing
+import subprocess
+import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -91,6 +93,25 @@ def test_predicting_from_threads_and_after_a_fork(case):
         assert results.get(timeout=30) == expected
     finally:
         child.kill()
+
+
+def test_a_server_may_load_and_then_fork_its_workers(case, tmp_path):
+    case[0].save(tmp_path / "a.model")
+    script = """if True:
+        import os, sys, frontlist
+        model = frontlist.load(sys.argv[1])
+        if os.fork():
+            sys.exit(os.wait()[1] > 0)
+        users = [{"user": "new", "group": "b", "x": 1}]
+        print(model.predict([{"user": "new", "item": "i0"}], users=users)["mean"][0])
+    """
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script, tmp_path / "a.model"], timeout=90
+    )
+    users = [{"user": "new", "group": "b", "x": 1}]
+    assert (
+        float(printed) == case[0].predict([{"user": "new", "item": "i0"}], users=users)["mean"][0]
+    )
 
 
 @pytest.mark.parametrize("kind", [fl.RLFM, fl.Popular])

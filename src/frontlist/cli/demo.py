@@ -46,7 +46,8 @@ def demo(
     for table, path in (history, log), (site.users, users), (stories, items):
         write_table(table, path)
 
-    with progress_bar("Fitting (the first run also compiles)") as progress:
+    note("The first run compiles the kernels, which takes about half a minute.")
+    with progress_bar("Fitting") as progress:
         model = RLFM(seed=seed).fit(read(log, users, items), progress)
     model.save(model_file)
     note(f"Serving {scenario.live_hours} hours of new stories...")

@@ -127,7 +127,9 @@ class Model(ABC, Generic[Fitted]):
             learner.put_items(layout.entities(items, "item"))
         events = layout.events(table, EVENT_ROLES if online else PAIR_ROLES, columns)
         mean, sd = learner.follow(events, -np.inf, predict=True, learn=online)
-        return table.frame.with_columns(mean=mean, sd=sd)
+        # Unlike `with_columns`, this needs none of Polars's threads, which a fork leaves dead.
+        kept = [column for column in table.frame if column.name not in ("mean", "sd")]
+        return pl.DataFrame([*kept, pl.Series("mean", mean), pl.Series("sd", sd)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_model(path, self.name, asdict(self), self.fitted)  # type: ignore[arg-type]

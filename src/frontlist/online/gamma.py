@@ -105,7 +105,7 @@ def follow_clicks(
         predictions[1, n] = predictions[0, n] / math.sqrt(shape)
         if learn:
             # A row of many views says more about its item than about the site.
-            say = 1 / (1 + rate * views / shape)
+            say = 1 / (1 + rate * views / shape) if time > -np.inf else 0.0
             state[LEVEL_CLICKS] += say * clicks
             state[LEVEL_EXPECTED] += say * views * rate
             state[SLOTS_IN_USE] = max(state[SLOTS_IN_USE], slot + 1)

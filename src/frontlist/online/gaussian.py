@@ -13,7 +13,7 @@ import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
-from frontlist.online.beliefs import Beliefs, project, recall, remember
+from frontlist.online.beliefs import GUEST, Beliefs, project, recall, remember
 from frontlist.online.link import click_moments, counts_update, single_view_update
 from frontlist.online.slots import SLOTS
 
@@ -174,7 +174,7 @@ def follow_events(
             _advance(site, columns[1, n], slot)
         now = site.state[NOW]
         recall(users, user, now, pair.user_mean, pair.user_covariance)
-        score, variance, _, kept = _meet(items, item, site, pair)
+        score, variance, of_item, kept = _meet(items, item, site, pair)
         score += columns[0, n] + (site.slot_means[slot] if slot >= 0 else 0.0)
         if predict:
             shown = variance + _slot_variance(site, pair)
@@ -182,6 +182,13 @@ def follow_events(
         if not learn or views == 0:
             continue
 
+        if views > 1 and users.places[user] == GUEST:
+            # The views are those of many visitors, whose differences average out.
+            averaged = (variance - of_item) * (1 - 1 / views)
+            variance -= averaged
+            if noise == 0:
+                rate = click_moments(score, averaged)[0]
+                score = math.log(rate / (1 - rate))
         if slot >= 0:
             pair.loadings[slot] += 1
         of_slots = _slot_variance(site, pair)

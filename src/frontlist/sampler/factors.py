@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import cycle
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import block_diag
 
 from frontlist.numerics.arrays import Floats, Ints
@@ -29,6 +30,7 @@ class Side:
 
     def __post_init__(self) -> None:
         self.averages = Averages()
+        self.choice_effect: Floats = np.zeros(self.block.size)
         self._follow = cycle([True, False, False])  # nothing waits on it, so now and then will do
 
     def draw_priors(self) -> None:
@@ -36,18 +38,24 @@ class Side:
         if self.newcomers is not self.block.prior and next(self._follow):
             self.newcomers.draw(self.block.values)
 
-    def record(self, rotation: Floats) -> None:
-        block, newcomers, size = self.block, self.newcomers, self.block.size
+    def record(self, turn: Floats, shift: Floats) -> None:
+        """Add the draw to the averages, with every block `A` taken as `A·turn + shift`."""
+        block, newcomers = self.block, self.newcomers
+        coefficients = newcomers.coefficients[:, : block.size] @ turn
+        coefficients[0] += shift
         self.averages.add(
-            blocks=block.means @ rotation.astype(np.float32),
-            covariance=rotation.T @ block.prior.covariance @ rotation,
-            newcomer_coefficients=newcomers.coefficients[:, :size] @ rotation,
-            newcomer_covariance=rotation.T @ newcomers.covariance @ rotation,
+            blocks=block.means @ turn.astype(np.float32) + shift.astype(np.float32),
+            covariance=turn.T @ block.prior.covariance @ turn,
+            newcomer_coefficients=coefficients,
+            newcomer_covariance=turn.T @ newcomers.covariance @ turn,
             group_variances=1 / newcomers.penalties,
-            explained=rotation.T
-            @ newcomers.explained_covariance(newcomers.coefficients)
-            @ rotation,
+            explained=newcomers.explained_covariance(coefficients),
         )
+
+    def centre(self) -> Floats:
+        """The mean of the factors."""
+        values = self.block.values
+        return (np.ones(len(values), np.float32) @ values)[1 : self.block.size] / len(values)
 
     def doubt(self) -> Floats:
         """The posterior covariance of `G'x`, averaged over entities.
@@ -61,6 +69,20 @@ class Side:
     def settle(self) -> None:
         self.block.values[:, : self.block.size] = self.averages["blocks"]
         self.block.prior.precision = np.linalg.inv(self.averages["covariance"] + self.doubt())
+
+    def allow_for_choice(self, other: "Side") -> None:
+        """Find the shift of the newcomers' mean that best stands in for the blocks, event by event.
+
+        People rate what suits them, so given that a pair has a rating at all, its score is higher
+        than the prior's mean says. A fitted block holds that effect, and a newcomer's needs it too.
+        """
+        own, size = self.block, self.block.size
+        expected = self.newcomers.predict(self.averages["newcomer_coefficients"])
+        pairs = np.ones(len(own.entities), np.float32), (other.block.entities, own.entities)
+        met, design = sparse.csr_array(pairs), other.design()[:, :size].astype(np.float64)
+        missed = ((met @ (own.values[:, :size] - expected)) * design).sum(axis=1)
+        precision = (design.T * met.sum(axis=1)) @ design + own.prior.precision
+        self.choice_effect = np.linalg.solve(precision, design.T @ missed)
 
     def design(self) -> Floats:
         """Rows `[1, v, −β]`: what multiplies the other block, and what to take off the target."""
@@ -76,6 +98,7 @@ class FactorTerm:
     def __init__(self, users: Side, items: Side) -> None:
         self.users, self.items = users, items
         self.values = np.zeros(len(users.block.entities), np.float32)
+        self._first_spread = 1.0
         blocks = users.block, items.block
         self._stretches = cycle([(*blocks, False), (*blocks, True), (*blocks[::-1], False)])
 
@@ -111,15 +134,28 @@ class FactorTerm:
         return Stretch(np.concatenate(counts), block_diag(*squares), pieces, apply)
 
     def record(self) -> None:
-        """Rotating both sides changes no score, so the chain wanders; turn each draw back."""
-        anchor = min(self.users, self.items, key=lambda side: len(side.block.values))
-        rotation = np.eye(anchor.block.size)
+        """Factors can shift, turn and trade scale without changing a score, and the chain wanders
+        along all three. A product of means is only right if each draw is first brought back.
+        """
+        anchor, other = sorted((self.users, self.items), key=lambda side: len(side.block.values))
+        centre, other_centre = anchor.centre(), other.centre()
+        size = anchor.block.size
+        spread = float(np.linalg.norm(anchor.block.values[:, 1:size] - centre)) or 1.0
+        rotation = np.eye(size - 1)
         if anchor.averages.count:
-            overlap = anchor.block.means.T @ anchor.averages.sums["blocks"]
-            left, _, right = np.linalg.svd(overlap[1:, 1:])
-            rotation[1:, 1:] = left @ right
-        self.users.record(rotation)
-        self.items.record(rotation)
+            overlap = (anchor.block.means[:, 1:] - centre).T @ anchor.averages.sums["blocks"][:, 1:]
+            left, _, right = np.linalg.svd(overlap)
+            rotation = left @ right
+        else:
+            self._first_spread = spread
+        scale = self._first_spread / spread
+        for side, own, partner, factor in (
+            (anchor, centre, other_centre, scale),
+            (other, other_centre, centre, 1 / scale),
+        ):
+            turn = np.eye(size)
+            turn[1:, 0], turn[1:, 1:] = partner, factor * rotation
+            side.record(turn, np.append(-(own @ partner) / 2, -own @ turn[1:, 1:]))
 
     def settle(self) -> None:
         self.users.settle()

@@ -139,11 +139,15 @@ class RegressionPrior:
             count, scatter = count + len(self.groups), scatter + self._coefficient_scatter()
         return count * pieces.sum(axis=1), pieces @ (scatter * self.precision) @ pieces.T
 
+    def predict(self, coefficients: Floats) -> Floats:
+        """`G'x` for each entity, over the declared features."""
+        return self._columns @ coefficients[: self.declared, : self.size]
+
     def explained_covariance(self, coefficients: Floats) -> Floats:
         """The covariance of `G'x` across the entities, over the declared features."""
         rows = coefficients[: self.declared, : self.size].astype(np.float64)
         if self._moments is None:
-            explained = self._columns @ rows
+            explained = self.predict(rows)
             second = explained.T @ explained / len(explained)
         else:
             second = rows.T @ (self._moments @ rows)

@@ -11,6 +11,7 @@ from litestar import Litestar, Request, Response, delete, get, post, put
 from litestar.exceptions import PermissionDeniedException, ValidationException
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.params import JSONBody
 
 from frontlist.errors import InputError
 from frontlist.service.core import Service
@@ -28,20 +29,20 @@ LEARN_EVERY = 0.25
 
 def create_app(service: Service) -> Litestar:
     @post("/v1/recommend", status_code=200)
-    async def recommend(data: RecommendRequest) -> Recommendation:
+    async def recommend(data: JSONBody[RecommendRequest]) -> Recommendation:
         return service.recommend(data)
 
     @post("/v1/feedback", status_code=200)
-    async def feedback(data: list[Feedback]) -> FeedbackReceipt:
+    async def feedback(data: JSONBody[list[Feedback]]) -> FeedbackReceipt:
         return service.report(_bounded(data))
 
     @put("/v1/items")
-    async def put_items(data: list[dict[str, Any]]) -> dict[str, int]:
+    async def put_items(data: JSONBody[list[dict[str, Any]]]) -> dict[str, int]:
         service.put("items", _bounded(data))
         return {"accepted": len(data)}
 
     @put("/v1/users")
-    async def put_users(data: list[dict[str, Any]]) -> dict[str, int]:
+    async def put_users(data: JSONBody[list[dict[str, Any]]]) -> dict[str, int]:
         service.put("users", _bounded(data))
         return {"accepted": len(data)}
 

@@ -70,6 +70,7 @@ class Fit:
                 prior = RegressionPrior(design.features, rank + 1, streams[1], derived)
             return Side(Block(own, other, prior, response.information(), streams[2]), newcomers)
 
+        self._who_rated_what = who_rated_what
         self._factors = FactorTerm(side(self._users, users, items), side(self._items, items, users))
         self._events = design = design_events(data, order)
         self._linear: LinearTerm | None = None
@@ -83,6 +84,9 @@ class Fit:
         """Call once, after the chain has run."""
         factors, data, roster = self._factors, self._data, self._roster
         user_covariances, item_covariances = factors.covariances(self.chain.working)
+        if self._who_rated_what:
+            factors.users.allow_for_choice(factors.items)
+            factors.items.allow_for_choice(factors.users)
         users = _population(self._users, factors.users, user_covariances, USER_FORGETTING)
         items = _population(self._items, factors.items, item_covariances, ITEM_FORGETTING)
         return FittedRLFM(
@@ -137,6 +141,7 @@ def _population(
 ) -> Population:
     averages, named = side.averages, design.named
     coefficients = averages["newcomer_coefficients"]
+    coefficients[0] += side.choice_effect
     covariance = averages["newcomer_covariance"] + side.doubt()
     if design.is_absent:
         coefficients, covariance = averages["blocks"], 1e-9 * np.eye(1)
