@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
+import polars as pl
 
 import frontlist as fl
 from benchmarks.common import header, row
@@ -41,8 +42,25 @@ def peer_rate(name, options):
     return click_rate(site, VowpalWabbit(site, options).pretrain(site.history()))
 
 
+class Ceiling(RandomPlayer):
+    """Knows every story's true rate for each age and region, without having to learn it."""
+
+    def __init__(self, site):
+        super().__init__(site)
+        self._groups = site.users.select(pl.struct("age", "region").rank("dense") - 1)["age"]
+
+    def choose(self, readers, time):
+        site, groups, live = self._site, self._groups.to_numpy(), self._site.live(time)
+        rates = site.click_rates(np.arange(len(groups))[:, None], live, np.ones(1), time)
+        totals = np.eye(groups.max() + 1)[groups].T @ rates
+        return live[totals.argmax(axis=1)][groups[readers], None]
+
+
 def main():
-    header("Scenario", "Random", "Most popular", "frontlist", "Vowpal Wabbit", "Its best", "Lifts")
+    header(
+        "Scenario", "Random", "Most popular", "frontlist", "Vowpal Wabbit", "Its best setting",
+        "Ratio of lifts", "Ratio with perfect knowledge of stories",
+    )  # fmt: skip
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         for name, scenario in SCENARIOS.items():
             site = NewsSite(scenario, SEED)
@@ -60,7 +78,8 @@ def main():
             rates = list(pool.map(peer_rate, [name] * len(SETTINGS), SETTINGS))
             theirs, best = max(zip(rates, SETTINGS, strict=True))
             shown = (f"{rate:.2%}" for rate in (random, popular, ours, theirs))
-            row(name, *shown, f"`{best}`", f"{(ours - random) / (theirs - random):.2f}x")
+            lifts = np.array([ours, click_rate(site, Ceiling(site))]) - random
+            row(name, *shown, f"`{best}`", *(f"{each:.2f}x" for each in lifts / (theirs - random)))
 
 
 if __name__ == "__main__":

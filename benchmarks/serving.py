@@ -45,15 +45,25 @@ def main():
             lambda: [wabbit.workspace.predict(example) for example in examples],
         )  # fmt: skip
 
-    # LinUCB gets its contexts ready made and its arms as integers; frontlist gets text ids.
-    contexts = site.users.drop("user").to_dummies().to_numpy().astype(float)[readers]
-    arms = events["item"].str.strip_prefix("story-").cast(int).to_numpy()
-    clicks = events["click"].to_numpy()
+    profiles = site.users.drop("user").to_dummies().to_numpy().astype(float)
+    user_ids, item_ids = pl.Enum(site.users["user"]), pl.Enum(site.items["item"])
+
+    def as_arrays(table):
+        user, item = table["user"].cast(user_ids), table["item"].cast(item_ids)
+        arms = item.to_physical().to_numpy().astype(int)
+        return arms, table["click"].to_numpy(), profiles[user.to_physical().to_numpy()]
+
+    arms, clicks, contexts = as_arrays(events)
     bandit = MAB(live.tolist(), LearningPolicy.LinUCB())
     bandit.fit(arms[:1000], clicks[:1000], contexts[:1000])
-    for size in 10_000, EVENTS:
+    for size in 1000, 10_000, EVENTS:
         compare(
             f"`learn`, {size:,} events at once, against mabwiser's LinUCB", size,
+            lambda size=size: recommender.learn(events[:size]),
+            lambda size=size: bandit.partial_fit(*as_arrays(events[:size])),
+        )  # fmt: skip
+        compare(
+            "The same, with mabwiser's ids already turned into arrays", size,
             lambda size=size: recommender.learn(events[:size]),
             lambda size=size: bandit.partial_fit(arms[:size], clicks[:size], contexts[:size]),
         )  # fmt: skip

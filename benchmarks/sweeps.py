@@ -84,9 +84,9 @@ def myfm_run(data, sweeps, test=None):
 def time_to_equal_auc(data, test):
     """Both chains discard their first quarter."""
     clicks = test["response"].to_numpy()
-    times, chances = myfm_run(data, 400, test)
+    times, chances = myfm_run(data, 200, test)
     header("Sweeps", "myFM AUC", "myFM seconds", "frontlist AUC", "frontlist seconds, whole fit")
-    for sweeps in 25, 50, 100, 200, 400:
+    for sweeps in 25, 50, 100, 200:
         theirs = auc(clicks, np.mean(chances[sweeps // 4 : sweeps], axis=0))
         model = fl.RLFM(rank=10, sweeps=sweeps, threads=1)
         took = seconds(lambda model=model: model.fit(data))

@@ -69,7 +69,7 @@ def test_recommend(run, ratings):
         ("fit log.csv -o a.model --column response", "ROLE=NAME"),
         ("fit log.csv -o a.model --features device", "no column 'device'"),
         ("fit log.csv -o a.model --family logistic", "log.csv, row 1, column 'response'"),
-        ("fit log.csv -o a.model --model popular --rank 3", "no --rank"),
+        ("fit log.csv -o a.model --model popular --rank 3", "no rank"),
         ("predict log.csv log.csv", "not a frontlist model file"),
         ("predict ratings.model log.csv -o out.txt", "must end in"),
         ("recommend ratings.model", "--user ID or --all"),

@@ -58,7 +58,8 @@ class IdColumn:
         used[codes] = True
         renumbered = np.cumsum(used, dtype=np.int32) - 1
         renumbered[NOBODY] = NOBODY
-        return IdColumn([self.names[code] for code in np.flatnonzero(used[:-1])], renumbered[codes])
+        names = [self.names[code] for code in np.flatnonzero(used[:-1]).tolist()]
+        return IdColumn(names, renumbered[codes])
 
     def first_rows(self) -> Ints:
         """The first row of each name."""

@@ -28,22 +28,24 @@ class Policy:
 
 @dataclass(frozen=True)
 class Thompson(Policy):
-    """Rank by a draw from each item's posterior, narrowed by `temper`.
+    """Rank by a draw from each item's posterior, narrowed by `temper` and raised by `optimism` sds.
 
-    At 1 this is plain Thompson sampling, which explores more than short-lived items can repay.
+    Plain Thompson sampling is `Thompson(1, 0)`. It spreads views more widely than short-lived
+    items can repay, while optimism tries each new item early, when there is most life left to use.
     """
 
-    temper: float = 0.4
+    temper: float = 0.2
+    optimism: float = 1.25
 
     def perturbation(self) -> tuple[float, float, float]:
-        return 0.0, float(self.temper), 0.0
+        return float(self.optimism), float(self.temper), 0.0
 
 
 @dataclass(frozen=True)
 class UCB(Policy):
     """Rank by the score plus `width` standard deviations."""
 
-    width: float = 0.5
+    width: float = 1.0
 
     def perturbation(self) -> tuple[float, float, float]:
         return float(self.width), 0.0, 0.0

@@ -3,6 +3,7 @@
 import io
 import os
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,9 +47,9 @@ def write_model(
 
 
 def read_model(
-    path: str | os.PathLike[str], kinds: dict[str, type[Content]]
+    path: str | os.PathLike[str], kind_of: Callable[[str], type[Content]]
 ) -> tuple[Header, Content]:
-    """`kinds` gives the type of the fitted state for each model's name."""
+    """`kind_of` gives the type of the fitted state for a model's name."""
     try:
         with zipfile.ZipFile(path) as archive:
             document = archive.read(DOCUMENT)
@@ -59,14 +60,16 @@ def read_model(
                     f"{FORMAT_VERSION}. Upgrade frontlist"
                 )
             header = msgspec.json.decode(document, type=Header)
-            if header.model not in kinds:
-                raise InputError(f"{path} holds a {header.model!r} model. Upgrade frontlist")
+            try:
+                kind = kind_of(header.model)
+            except InputError as error:
+                message = f"{path} holds a {header.model!r} model. Upgrade frontlist"
+                raise InputError(message) from error
 
             def get_array(_: type, name: str) -> Any:
                 # Reading the whole member checks its checksum.
                 return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
 
-            kind = kinds[header.model]
             return header, msgspec.json.decode(header.fitted, type=kind, dec_hook=get_array)
     except InputError:
         raise

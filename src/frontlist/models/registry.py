@@ -1,19 +1,54 @@
 """Models by name."""
 
+import dataclasses
 import os
-from typing import Any
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, get_type_hints
 
+import msgspec
+
+from frontlist.errors import InputError
 from frontlist.models.base import Model
 from frontlist.models.file import read_model
-from frontlist.models.popular import Popular
-from frontlist.models.rlfm import RLFM
 
-MODELS: dict[str, type[Model[Any]]] = {RLFM.name: RLFM, Popular.name: Popular}
+# Each is imported on first use, so that a command pays only for the model that it runs.
+MODELS = {
+    "rlfm": "rlfm.RLFM",
+    "popular": "popular.Popular",
+}
+
+
+def model_class(name: str) -> type[Model[Any]]:
+    if name not in MODELS:
+        raise InputError(f"the model must be one of {', '.join(MODELS)}, not {name!r}")
+    module, _, attribute = MODELS[name].rpartition(".")
+    return getattr(import_module(f"frontlist.models.{module}"), attribute)
+
+
+def create(name: str, settings: Mapping[str, Any], **if_it_has: Any) -> Model[Any]:
+    """An unfitted model. `settings` may be text, as a command line gives them.
+
+    >>> create("rlfm", {"rank": "3"}, seed=1, colour="red").rank
+    3
+    """
+    kind = model_class(name)
+    hints = get_type_hints(kind)
+    known = {field.name: hints[field.name] for field in dataclasses.fields(kind)}
+    values = {setting: value for setting, value in if_it_has.items() if setting in known}
+    for setting, value in settings.items():
+        if setting not in known:
+            raise InputError(f"the {name} model has no {setting}. It has: {', '.join(known)}")
+        try:
+            values[setting] = msgspec.convert(value, known[setting], strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{setting} cannot be {value!r}: {error}") from error
+    return kind(**values)
 
 
 def load(path: str | os.PathLike[str]) -> Model[Any]:
     """Open a file written by a model's `save`."""
-    header, fitted = read_model(path, {name: kind.fitted_type for name, kind in MODELS.items()})
-    model = MODELS[header.model](**header.settings)
+    header, fitted = read_model(path, lambda name: model_class(name).fitted_type)
+    model = model_class(header.model)(**header.settings)
     model.fitted = fitted
     return model

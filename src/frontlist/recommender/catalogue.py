@@ -4,7 +4,7 @@ import numpy as np
 
 from frontlist.data.ids import NOBODY
 from frontlist.models.roster import Roster
-from frontlist.numerics.arrays import Bools, Floats, Ints, grown
+from frontlist.numerics.arrays import Floats, Ints, grown
 from frontlist.numerics.jit import kernel
 
 # An unlisted item has only been named as a candidate: it is shown to callers who name it.
@@ -49,10 +49,10 @@ class Catalogue:
             self._pool_span = changes[changes <= now].max(), changes[changes > now].min()
         return self._pool
 
-    def note_seen(self, users: Ints, items: Ints, seen: Bools, user_count: int) -> None:
+    def note_seen(self, users: Ints, items: Ints, user_count: int) -> None:
         self._heads = grown(self._heads, user_count)
-        self._links = grown(self._links, self._used + int(np.count_nonzero(seen)))
-        self._used = _link(users, items, seen, self._heads, self._links, self._used)
+        self._links = grown(self._links, self._used + len(items))
+        self._used = _link(users, items, self._heads, self._links, self._used)
 
     def forget_seen(self, user: int) -> None:
         if user < len(self._heads):
@@ -84,12 +84,11 @@ class Catalogue:
 
 
 @kernel
-def _link(users: Ints, items: Ints, seen: Bools, heads: Ints, links: Ints, used: int) -> int:
+def _link(users: Ints, items: Ints, heads: Ints, links: Ints, used: int) -> int:
     for n, user in enumerate(users):
-        if seen[n]:
-            links[used, 0], links[used, 1] = items[n], heads[user]
-            heads[user] = used
-            used += 1
+        links[used, 0], links[used, 1] = items[n], heads[user]
+        heads[user] = used
+        used += 1
     return used
 
 

@@ -216,10 +216,11 @@ class Recommender:
             if len(learner.items) > known:
                 self._catalogue.reach(len(learner.items))
                 self._catalogue.put(np.arange(known, len(learner.items)), -np.inf, np.inf)
-            if (seen := counts_as_seen(events, learner.clicks)).any():
-                users = events.users.spread(learner.users.add(events.users.names))
-                items = events.items.spread(learner.items.find(events.items.names))
-                self._catalogue.note_seen(users, items, seen, len(learner.users))
+            if len(seen := np.flatnonzero(counts_as_seen(events, learner.clicks))):
+                who, what = events.users.take(seen), events.items.take(seen)
+                users = who.spread(learner.users.add(who.names))
+                items = what.spread(learner.items.find(what.names))
+                self._catalogue.note_seen(users, items, len(learner.users))
 
     def register(self, candidates: Iterable[Candidate]) -> Ints:
         """The candidates' rows. New ones can then be learned, but do not join the general pool."""
