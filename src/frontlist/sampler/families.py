@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from frontlist.numerics.arrays import Floats
+from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
 from frontlist.sampler.polya_gamma import draw_polya_gamma
 from frontlist.sampler.workers import Part
@@ -69,6 +69,15 @@ class Logistic:
 
     def information(self) -> Floats | float:
         return self.rate * (1 - self.rate) * (self._views if len(self._views) else 1.0)
+
+    def bias_variance(self, entities: Ints) -> float:
+        """A moment estimate from how entities' clicks cluster, which the chain is slow to find."""
+        hits = np.bincount(entities, self.responses)
+        views = np.bincount(entities, self._views if len(self._views) else None)
+        rate, expected = self.rate, self.rate * views
+        excess = ((hits - expected) ** 2 - expected * (1 - rate)).sum()
+        pairs = (views * np.maximum(views - 1, 0)).sum() * (rate * (1 - rate)) ** 2
+        return math.log1p(max(excess, 0) / (pairs + 1))
 
     def fill(self, part: Part, scores: Floats, own: Floats, pairs: Floats) -> float:
         _fill_augmented(

@@ -81,6 +81,10 @@ class RegressionPrior:
         self.precision = np.linalg.inv(self.covariance)
         self.penalties = np.full(self.groups[-1] + 1, FIRST_PENALTY)
 
+    def start_bias_at(self, variance: float) -> None:
+        self.covariance[0, 0] = min(max(variance, FIRST_VARIANCE), 1)
+        self.precision = np.linalg.inv(self.covariance)
+
     def draw(self, blocks: Floats) -> None:
         """Draw `G`, then `Σ`, then `λ`, given the blocks."""
         residuals = np.subtract(blocks, self.means, out=self.means)

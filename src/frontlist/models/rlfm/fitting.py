@@ -68,6 +68,8 @@ class Fit:
             if who_rated_what:
                 derived = incidence_features(own, other, int(rng.integers(2**31)))
                 prior = RegressionPrior(design.features, rank + 1, streams[1], derived)
+            if isinstance(response, Logistic):
+                prior.start_bias_at(response.bias_variance(own))
             return Side(Block(own, other, prior, response.information(), streams[2]), newcomers)
 
         self._who_rated_what = who_rated_what
