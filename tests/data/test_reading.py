@@ -41,6 +41,8 @@ def with_times(first, second):
         CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("\n", ",\n"),
         "Ratings of November\n\n" + CLEAN,
+        "Ratings of November,,,\n,,,\n" + CLEAN,
+        CLEAN.replace("\n7", "\n   \n7"),
         CLEAN.replace("user,item,rating,time", " User ID,movieId,RATING,Timestamp"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
@@ -112,6 +114,7 @@ def test_a_bad_cell_is_named(tmp_path, column, cell, message):
         ("item,click,rating\na,1,4\n", "--column response=click"),
         ("item,clicks,views\na,5,3\n", "row 1, column 'clicks': 5 is not between"),
         ("item,click,time\na,1,03/04/2026\n", "day or month"),
+        ("item,click,time\na,1,46387.25\n", "count of days"),
     ],
 )
 def test_a_bad_file_is_refused(tmp_path, text, message):

@@ -13,6 +13,8 @@ from frontlist.numerics.arrays import Floats
 
 MISSING_WORDS = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
 TRUTH_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+# Spreadsheets count days from 1900, which puts the years 2000 to 2050 within this range.
+SERIAL_DAY, SERIAL_SPAN = 45_650, 9_150
 
 _CLOCKS = [
     " %H:%M:%S%.f%#z",
@@ -88,7 +90,11 @@ def as_seconds(table: Table, column: str) -> Floats:
     cells = table.frame[column]
     if cells.dtype not in (pl.Datetime, pl.Date):
         if cells.dtype.is_numeric() or not try_numbers(table, column)[1].any():
-            return _epoch_seconds(as_numbers(table, column))
+            numbers = as_numbers(table, column)
+            if cells.dtype == pl.String and not (abs(numbers - SERIAL_DAY) > SERIAL_SPAN).any():
+                problem = "could be a spreadsheet's count of days. Save the column as YYYY-MM-DD"
+                table.refuse(~np.isnan(numbers), column, problem)
+            return _epoch_seconds(numbers)
         cells = _parse_times(table, column)
     return (cells.dt.epoch("us") / 1e6).to_numpy()
 

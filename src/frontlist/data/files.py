@@ -20,6 +20,7 @@ Source = Any
 """A path, a Polars, pandas or Arrow table, a list of rows, or a mapping of columns."""
 
 SNIFFED_BYTES = 64_000
+MOST_TITLE_ROWS = 100
 # A spreadsheet would run text that starts like this. A leading apostrophe keeps it text.
 FORMULA = r"'*[=+\-@\t\r]"
 
@@ -108,7 +109,7 @@ def _read_delimited(text: bytes, path: Path, names: Sequence[str] | None) -> Tab
     if blank.all():
         raise InputError(f"{path} is empty")
     if names is None:
-        start = int(blank.argmin()) + 1
+        start = _header_row(frame) + 1
         header, frame, blank = frame.row(start - 1), frame[start:], blank[start:]
     elif len(names) == frame.width:
         header = tuple(names)
@@ -124,11 +125,18 @@ def _read_delimited(text: bytes, path: Path, names: Sequence[str] | None) -> Tab
     return table.take(np.flatnonzero(~blank)) if blank.any() else table
 
 
+def _header_row(frame: pl.DataFrame) -> int:
+    """A spreadsheet pads its title with separators, so a title is a row with only a first cell."""
+    filled = frame.head(MOST_TITLE_ROWS).select(pl.all().is_not_null()).to_numpy()
+    wide = filled[:, 1:].any(axis=1)
+    return int((wide if wide.any() else filled[:, 0]).argmax())
+
+
 def _sniff(text: bytes, path: Path) -> tuple[str, int]:
     """The separator, and the number of lines above the header."""
     import duckdb
 
-    lines = text[:SNIFFED_BYTES].splitlines()
+    lines = [line.strip(b" ") for line in text[:SNIFFED_BYTES].splitlines()]
     with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
         sample = Path(folder, "sample.csv")
         sample.write_bytes(b"\n".join(lines[:-1] if len(text) > SNIFFED_BYTES else lines))
