@@ -32,7 +32,7 @@ def test_softmax_fills_the_first_slot_by_its_formula(assert_mean):
 
 
 def test_thompson_ranks_like_fresh_posterior_draws(assert_mean):
-    chosen, _ = serve(Thompson(0.5, epsilon=0), 2)
+    chosen, _ = serve(Thompson(0.5, 0, epsilon=0), 2)
     draws = CENTRES + 0.5 * SDS * np.random.default_rng(0).standard_normal((VISITS, 5))
     expected = np.argsort(-draws)[:, :2, None] == np.arange(5)
     assert_mean((chosen[..., None] == np.arange(5)).astype(float) - expected, 0)

@@ -1,5 +1,36 @@
-"""How to choose a list for one visit, with the exact probability of each choice. Arrays only."""
+"""How to plan an interval, and choose one visit's list with exact probabilities. Arrays only."""
 
-from frontlist.explore.policies import UCB, EpsilonGreedy, Greedy, Policy, SoftMax, Thompson
+from frontlist.explore.bayes import Bayes2x2, BayesGeneral
+from frontlist.explore.gittins import gittins_index
+from frontlist.explore.heuristics import DecayingEpsilon, Exp3, FewViewsEpsilon, RateSoftMax
+from frontlist.explore.indexes import BUCB1, WTAUCB1, BPoker, Gittins, HorizonIndex, WTAPoker
+from frontlist.explore.policies import UCB, EpsilonGreedy, Greedy, Policy, Scheme, SoftMax, Thompson
+from frontlist.explore.registry import POLICIES, name_of, policy
+from frontlist.explore.traffic import TrafficForecast
 
-__all__ = ["UCB", "EpsilonGreedy", "Greedy", "Policy", "SoftMax", "Thompson"]
+__all__ = [
+    "BUCB1",
+    "POLICIES",
+    "UCB",
+    "WTAUCB1",
+    "BPoker",
+    "Bayes2x2",
+    "BayesGeneral",
+    "DecayingEpsilon",
+    "EpsilonGreedy",
+    "Exp3",
+    "FewViewsEpsilon",
+    "Gittins",
+    "Greedy",
+    "HorizonIndex",
+    "Policy",
+    "RateSoftMax",
+    "Scheme",
+    "SoftMax",
+    "Thompson",
+    "TrafficForecast",
+    "WTAPoker",
+    "gittins_index",
+    "name_of",
+    "policy",
+]

@@ -1,29 +1,148 @@
-"""Policies. Each ranks by `score + perturbation`, and sometimes serves a random list instead.
+"""Policies. Each can plan an interval's shares, and can choose a list for one visit.
 
-Scores are log-odds for clicks, and in units of the noise for ratings.
+For one visit, those in this file rank by `score + perturbation`. Scores are log-odds for clicks,
+and in units of the noise for ratings.
 """
 
 import math
 from dataclasses import dataclass, fields
+from numbers import Real
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_ndtr
 
 from frontlist.errors import InputError
+from frontlist.explore.interval import (
+    Interval,
+    checked,
+    checked_state,
+    softmax,
+    upcoming_items,
+    views_until,
+    winner,
+)
+from frontlist.numerics.arrays import Floats
+
+_SHARES = ("epsilon", "cap", "share", "discount")
+_STEPS = np.linspace(0, 1, 49) ** 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
     epsilon: float = 0.02
     """The share of uniformly random lists. It gives every item a probability above 0."""
+    cap: float = 1.0
+    """The most that may go to items other than the one estimated best, `epsilon` included."""
+    interval: float = 300.0
+    """When serving, the seconds that a plan is for."""
+    lifetime: float = 86_400.0
+    """When serving, the seconds that an item with no `ends` is taken to have left."""
+    traffic: float | None = None
+    """When serving, the visits in an interval. By default they are forecast."""
+
+    uses_upcoming: ClassVar[bool] = False
+    uses_gains: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for setting in fields(self):
-            value = getattr(self, setting.name)
-            highest = 1 if setting.name == "epsilon" else math.inf
-            if not (math.isfinite(value) and 0 <= value <= highest):
-                raise InputError(f"{setting.name} must be from 0 to {highest}, not {value}")
+            name, value = setting.name, getattr(self, setting.name)
+            highest = 1 if name in _SHARES else math.inf
+            is_number = isinstance(value, Real) and math.isfinite(value)
+            if not ((is_number and 0 <= value <= highest) or value is setting.default):
+                raise InputError(f"{name} must be from 0 to {highest}, not {value!r}")
+        if self.interval < 1:
+            raise InputError(f"interval must be at least 1 second, not {self.interval}")
+        if self.cap < self.epsilon:
+            raise InputError(f"cap includes epsilon, so it cannot be less than {self.epsilon}")
+
+    def plan(
+        self,
+        alpha: ArrayLike,
+        gamma: ArrayLike,
+        remaining: ArrayLike,
+        traffic: ArrayLike,
+        *,
+        starts: ArrayLike = 0,
+        discount: float = 1.0,
+        gains: ArrayLike = 0,
+    ) -> Floats:
+        """Each item's share of the next interval's views, before any random lists.
+
+        Args:
+            alpha, gamma: Each item's clicks and views, with its prior's.
+            remaining: Each item's last interval, where this one is 0.
+            traffic: The views in an interval, or in this one and each that follows.
+            starts: Each item's first interval. One that starts later gets no share.
+            discount: The share of the counts that is kept from one interval to the next.
+            gains: For Exp3, each item's clicks per view, summed over past intervals.
+
+        >>> Greedy().plan(alpha=[5, 9], gamma=[100, 100], remaining=10, traffic=1000)
+        array([0., 1.])
+        """
+        clicks, views = checked_state(alpha, gamma)
+        count, forecast = len(clicks), checked("traffic", traffic)
+        ends, begins = (
+            checked("remaining", remaining, count, np.inf),
+            checked("starts", starts, count),
+        )
+        if not (live := begins == 0).any():
+            raise InputError("no item is live: every one of starts is above 0")
+        later, kept = views_until(forecast, ends), float(checked("discount", discount, 1, 1)[0])
+        state = Interval(
+            clicks, views, later, float(forecast[0]), kept, checked("gains", gains, count)
+        ).take(live)
+        if not live.all():
+            others = (each[~live] for each in (clicks, views, np.ceil(begins), ends))
+            state = state._replace(upcoming=upcoming_items(*others, ends[live].max(), forecast))  # type: ignore[call-arg]
+        shares = np.zeros(count)
+        shares[live] = self.shares(state)
+        return shares
+
+    def shares(self, state: Interval) -> Floats:
+        """`plan`, for a state that needs no checking."""
+        return self.capped_shares(state, 0.0)
+
+    def capped_shares(self, state: Interval, random: float) -> Floats:
+        """The shares of the views that are left once a share `random` is spread evenly."""
+        if self.cap == 1:
+            return self._shares(state)
+        # The scheme plans the part that may explore, knowing that the best item has the rest.
+        free, rates = (self.cap - random) / (1 - random), state.rates
+        pledged = (1 - free) * winner(rates)
+        gamma = state.gamma + pledged * state.views
+        rest = state._replace(alpha=rates * gamma, gamma=gamma, views=free * state.views)
+        return pledged + free * self._shares(rest)
+
+    @property
+    def serves_plans(self) -> bool:
+        """Whether a visit's list is drawn from planned shares."""
+        return self.cap < 1
+
+    @property
+    def rescores(self) -> bool:
+        """Whether scores must pass through `frontlist.explore.serving` before they are ranked."""
+        return self.serves_plans
 
     def perturbation(self) -> tuple[float, float, float]:
         """`(a, b, c)`: rank by `score + a·sd + b·sd·normal + c·gumbel`, with `b` or `c` zero."""
+        return (0.0, 0.0, 1.0) if self.serves_plans else self._perturbation()
+
+    def _perturbation(self) -> tuple[float, float, float]:
         return 0.0, 0.0, 0.0
+
+    def _shares(self, state: Interval) -> Floats:
+        return winner(state.rates)
+
+
+@dataclass(frozen=True)
+class Scheme(Policy):
+    """A policy that is defined by its plan."""
+
+    @property
+    def serves_plans(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
@@ -37,8 +156,28 @@ class Thompson(Policy):
     temper: float = 0.2
     optimism: float = 1.25
 
-    def perturbation(self) -> tuple[float, float, float]:
+    def _perturbation(self) -> tuple[float, float, float]:
         return float(self.optimism), float(self.temper), 0.0
+
+    def _shares(self, state: Interval) -> Floats:
+        # The cube root of a Gamma variable is very nearly normal (Wilson and Hilferty 1931).
+        doubt = np.minimum(state.alpha**-0.5, 10)
+        roots = np.cbrt(state.rates) * np.exp(np.minimum(self.optimism * doubt / 3, 50))
+        spread = np.maximum(self.temper * doubt / 3, 1e-9)
+        return _chances_of_highest(roots * (1 - spread**2), roots * spread)
+
+
+def _chances_of_highest(means: Floats, sds: Floats) -> Floats:
+    """Each step in the distribution of the maximum is shared by the steps in each `log cdf`."""
+    lowest, tops = (means - 4 * sds).max(), means + 5 * sds
+    rivals = np.flatnonzero(tops > lowest)
+    grid = lowest + (tops.max() - lowest) * _STEPS
+    logs = log_ndtr((grid[:, None] - means[rivals]) / sds[rivals])
+    totals = logs.sum(axis=1)
+    weights = np.diff(np.exp(totals)) / np.maximum(np.diff(totals), 1e-300)
+    chances = np.zeros(len(means))
+    chances[rivals] = np.maximum(weights @ np.diff(logs, axis=0), 0)
+    return chances / chances.sum()
 
 
 @dataclass(frozen=True)
@@ -47,8 +186,11 @@ class UCB(Policy):
 
     width: float = 1.0
 
-    def perturbation(self) -> tuple[float, float, float]:
+    def _perturbation(self) -> tuple[float, float, float]:
         return float(self.width), 0.0, 0.0
+
+    def _shares(self, state: Interval) -> Floats:
+        return winner(state.rates * (1 + self.width * state.alpha**-0.5))
 
 
 @dataclass(frozen=True)
@@ -57,15 +199,21 @@ class SoftMax(Policy):
 
     temperature: float = 0.1
 
-    def perturbation(self) -> tuple[float, float, float]:
+    def _perturbation(self) -> tuple[float, float, float]:
         return 0.0, 0.0, float(self.temperature)
+
+    def _shares(self, state: Interval) -> Floats:
+        return softmax(np.log(state.rates), self.temperature)
 
 
 @dataclass(frozen=True)
 class EpsilonGreedy(Policy):
-    """The best list, or with chance `epsilon` a random one."""
+    """The best list, or with chance `epsilon` a random one. Its plans include that share."""
 
     epsilon: float = 0.1
+
+    def shares(self, state: Interval) -> Floats:
+        return (1 - self.epsilon) * winner(state.rates) + self.epsilon / len(state.alpha)
 
 
 @dataclass(frozen=True)

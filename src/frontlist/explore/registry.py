@@ -1,0 +1,64 @@
+"""Policies by name."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, get_type_hints
+
+import msgspec
+
+from frontlist.errors import InputError
+from frontlist.explore.bayes import Bayes2x2, BayesGeneral
+from frontlist.explore.heuristics import DecayingEpsilon, Exp3, FewViewsEpsilon, RateSoftMax
+from frontlist.explore.indexes import BUCB1, WTAUCB1, BPoker, Gittins, HorizonIndex, WTAPoker
+from frontlist.explore.policies import UCB, EpsilonGreedy, Greedy, Policy, SoftMax, Thompson
+
+POLICIES: dict[str, type[Policy]] = {
+    "horizon-index": HorizonIndex,
+    "bayes2x2": Bayes2x2,
+    "bayes-general": BayesGeneral,
+    "thompson": Thompson,
+    "ucb": UCB,
+    "b-ucb1": BUCB1,
+    "b-poker": BPoker,
+    "wta-ucb1": WTAUCB1,
+    "wta-poker": WTAPoker,
+    "gittins": Gittins,
+    "softmax": SoftMax,
+    "rate-softmax": RateSoftMax,
+    "exp3": Exp3,
+    "epsilon-greedy": EpsilonGreedy,
+    "decaying-epsilon": DecayingEpsilon,
+    "few-views-epsilon": FewViewsEpsilon,
+    "greedy": Greedy,
+}
+
+
+def _bare(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def policy(name: str, settings: Mapping[str, Any] | None = None) -> Policy:
+    """The policy of that name, in any letter case. `settings` may be text, as on a command line.
+
+    >>> policy("Bayes2x2", {"rho": "0.5", "cap": 0.15}) == Bayes2x2(0.5, cap=0.15)
+    True
+    """
+    kind = next((kind for known, kind in POLICIES.items() if _bare(known) == _bare(name)), None)
+    if kind is None:
+        raise InputError(f"the policy must be one of {', '.join(POLICIES)}, not {name!r}")
+    hints, values = get_type_hints(kind), {}
+    known = [field.name for field in dataclasses.fields(kind)]
+    for setting, value in (settings or {}).items():
+        if setting not in known:
+            raise InputError(f"the {name} policy has no {setting}. It has: {', '.join(known)}")
+        try:
+            values[setting] = msgspec.convert(value, hints[setting], strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{setting} cannot be {value!r}: {error}") from error
+    return kind(**values)
+
+
+def name_of(chosen: Policy) -> str:
+    """The name that `policy` takes, or the class's own for one defined elsewhere."""
+    names = (name for name, kind in POLICIES.items() if kind is type(chosen))
+    return next(names, type(chosen).__name__)
