@@ -1,6 +1,8 @@
-"""Gamma-Poisson click rates (Agarwal and Chen 2016, chapter 6).
+"""Gamma-Poisson and Beta-binomial click rates (Agarwal and Chen 2016, chapter 6).
 
-`clicks ~ Poisson(views · level · slot effect · rate)` and `rate ~ Gamma(shape, shape/prior mean)`.
+    clicks ~ Poisson(views · site level · slot effect · segment effect · repeat effect · rate)
+    rate ~ Gamma(the item's shape, mean = prior mean · the item's lift)
+
 Views are kept by slot, so a better estimate of a slot's effect corrects every item shown in it.
 """
 
@@ -9,36 +11,41 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frontlist.numerics.arrays import Floats, Ints, grown
+from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
+from frontlist.online.cells import Cells, claim, locate
+from frontlist.online.segments import ALL_ITEMS, count_along, in_segment, segment_effect
 from frontlist.online.slots import SLOTS
 
 SHAPE = 4.0  # the book's: rates vary among items with an sd of half their mean
 FIRST_RATE = 0.05
-LEVEL_HALF_LIFE = 3600.0
-LEVEL_PRIOR_CLICKS = 50.0
+LEVEL_HALF_LIFE, LEVEL_STEP = 3600.0, 60.0
+LEVEL_PRIOR_CLICKS, MOST_SAY = 50.0, 5.0
 SLOT_PRIOR_CLICKS = 2.0
-NOW, REFIT_TIME, UNFITTED_VIEWS, PRIOR_MEAN, LEVEL_CLICKS, LEVEL_EXPECTED, SLOTS_IN_USE = range(7)
+USER_SHIFT = 32
+
+NOW, REFIT_TIME, LEVEL_TIME, UNFITTED_VIEWS, LEVEL_CLICKS, LEVEL_EXPECTED = range(6)
+LEVEL, SLOTS_IN_USE, PRIOR_MEAN, HALF_LIFE, STRENGTH, IS_BINOMIAL = range(6, 12)
+CLICKS, LIFT, PRIOR_SHAPE, VIEWS = range(4)
 
 
 class Rates(NamedTuple):
-    clicks: Floats
-    views: Floats
-    """For each item and slot, weighted by the site's level at the time."""
+    items: Floats
+    """A row for each: `CLICKS`, `LIFT`, `PRIOR_SHAPE`, then from `VIEWS` its views in each slot,
+    weighted by the other effects at the time."""
     slot_clicks: Floats
     slot_effects: Floats
+    repeat_effects: Floats
+    """By the times that the user has seen the item. The last holds for any more."""
     state: Floats
 
 
-def start_rates() -> Rates:
-    state = np.array([-np.inf, -np.inf, 0, FIRST_RATE, 0, 0, 1])
-    return Rates(np.zeros(0), np.zeros((0, SLOTS)), np.zeros(SLOTS), np.ones(SLOTS), state)
-
-
-def with_items(rates: Rates, items: int) -> Rates:
-    if items <= len(rates.clicks):
-        return rates
-    return rates._replace(clicks=grown(rates.clicks, items), views=grown(rates.views, items))
+def start_rates(
+    half_life: float, prior_mean: float, strength: float, binomial: bool, repeat_effects: Floats
+) -> Rates:
+    state = np.array([*[-np.inf] * 3, 0, 0, 0, 1, 1, prior_mean, half_life, strength, binomial])
+    items = np.zeros((0, VIEWS + SLOTS))
+    return Rates(items, np.zeros(SLOTS), np.ones(SLOTS), repeat_effects, state)
 
 
 @inlined
@@ -46,99 +53,163 @@ def _exposure(rates: Rates, item: int) -> float:
     """The item's views, as so many views of the first slot."""
     exposure = 0.0
     for slot in range(int(rates.state[SLOTS_IN_USE])):
-        exposure += rates.views[item, slot] * rates.slot_effects[slot]
+        exposure += rates.items[item, VIEWS + slot] * rates.slot_effects[slot]
     return exposure
 
 
 @inlined
-def _posterior(rates: Rates, item: int) -> tuple[float, float]:
-    """The mean and the shape of an item's rate."""
-    shape = SHAPE + rates.clicks[item]
-    return shape / (SHAPE / rates.state[PRIOR_MEAN] + _exposure(rates, item)), shape
+def _posterior(rates: Rates, item: int) -> tuple[float, float, float]:
+    """The mean and the shape of an item's rate, and the share of it that rests on views."""
+    prior_shape, exposure = rates.items[item, PRIOR_SHAPE], _exposure(rates, item)
+    views = prior_shape / (rates.state[PRIOR_MEAN] * rates.items[item, LIFT]) + exposure
+    shape = prior_shape + rates.items[item, CLICKS]
+    return shape / views, shape, exposure / views
 
 
 @inlined
-def _level(state: Floats) -> float:
-    return (LEVEL_PRIOR_CLICKS + state[LEVEL_CLICKS]) / (LEVEL_PRIOR_CLICKS + state[LEVEL_EXPECTED])
+def _pair(user: int, item: int) -> int:
+    return ((np.int64(user) + 1) << USER_SHIFT) + item  # type: ignore[return-value]
+
+
+@inlined
+def _repeat_effect(rates: Rates, seen: Cells, user: int, item: int) -> float:
+    if user < 0:
+        return 1.0
+    times = seen.values[locate(seen, _pair(user, item)), 0]
+    return rates.repeat_effects[int(min(times, len(rates.repeat_effects) - 1))]
+
+
+@inlined
+def _mean_and_sd(state: Floats, rate: float, shape: float) -> tuple[float, float]:
+    mean = min(rate, 1.0)
+    if state[IS_BINOMIAL]:
+        return mean, math.sqrt(mean * max(1 - mean, 1e-12) / (shape / mean + 1))
+    return mean, mean / math.sqrt(shape)
 
 
 @kernel
-def score_items(rates: Rates, candidates: Ints) -> Floats:
-    """Rows of the click rate's mean and sd, then of the log of the mean and its sd."""
-    scores = np.empty((4, len(candidates)))
-    for n, item in enumerate(candidates):
-        rate, shape = _posterior(rates, item)
-        mean = min(rate * _level(rates.state), 1.0)
-        scores[0, n], scores[1, n] = mean, mean / math.sqrt(shape)
-        scores[2, n], scores[3, n] = math.log(rate), 1 / math.sqrt(shape)
+def score_items(
+    rates: Rates, cells: Cells, seen: Cells, users: Ints, paths: Ints, starts: Ints, items: Ints
+) -> Floats:
+    """Rows of the click rate's mean and sd, then of the log of the mean and its sd.
+
+    Visit `v`, by `users[v]` in the segment `paths[v]`, scores `items[starts[v]:starts[v + 1]]`.
+    """
+    scores, state = np.empty((4, len(items))), rates.state
+    now, half_life = state[NOW], state[HALF_LIFE]
+    for visit, user in enumerate(users):
+        path = paths[visit]
+        effect = state[LEVEL] * (segment_effect(cells, path, now, half_life) if len(path) else 1.0)
+        for n in range(starts[visit], starts[visit + 1]):
+            item = items[n]
+            rate, shape, _ = _posterior(rates, item)
+            rate, shape = in_segment(
+                cells, path, item, rate, shape, state[STRENGTH], now, half_life
+            )
+            rate *= effect * _repeat_effect(rates, seen, user, item)
+            mean, sd = _mean_and_sd(state, rate, shape)
+            scores[0, n], scores[1, n], scores[2, n], scores[3, n] = (
+                mean,
+                sd,
+                math.log(rate),
+                sd / mean,
+            )
     return scores
 
 
 @kernel
 def follow_clicks(
     rates: Rates,
-    items: int,
-    half_life: float,
+    cells: Cells,
+    seen: Cells,
+    in_use: int,
     rows: Ints,
-    slots: Ints,
+    paths: Ints,
     columns: Floats,
     learn: bool,
 ) -> Floats:
-    """Predict each event, and then learn it if asked. Returns rows of means and sds.
+    """Predict each event, and then learn it if asked. Returns rows of means, sds and shapes.
 
-    `columns` has rows of times, clicks and views. `items` is the number of items in use.
+    `rows` has rows of users, items and slots, and `columns` of times, clicks and views. `in_use` is
+    the number of items.
     """
-    predictions, state = np.empty((2, len(rows))), rates.state
-    for n, item in enumerate(rows):
-        slot, time, clicks, views = slots[n], columns[0, n], columns[1, n], columns[2, n]
+    predictions, state = np.empty((3, rows.shape[1])), rates.state
+    half_life = state[HALF_LIFE]
+    for n in range(rows.shape[1]):
+        user, item, slot, path = rows[0, n], rows[1, n], rows[2, n], paths[n]
+        time, clicks, views = columns[0, n], columns[1, n], columns[2, n]
         if learn and time > state[NOW]:
-            kept = np.exp2((state[NOW] - time) / LEVEL_HALF_LIFE)
-            state[LEVEL_CLICKS] *= kept
-            state[LEVEL_EXPECTED] *= kept
-            state[NOW] = time
+            _advance(state, time)
             if time - state[REFIT_TIME] > half_life / 16:
-                refit(rates, items, half_life)
-        rate, shape = _posterior(rates, item)
-        rate *= rates.slot_effects[slot]
-        level = _level(state)
-        predictions[0, n] = min(rate * level, 1.0)
-        predictions[1, n] = predictions[0, n] / math.sqrt(shape)
-        if learn:
-            # A row of many views says more about its item than about the site.
-            say = 1 / (1 + rate * views / shape) if time > -np.inf else 0.0
-            state[LEVEL_CLICKS] += say * clicks
-            state[LEVEL_EXPECTED] += say * views * rate
-            state[SLOTS_IN_USE] = max(state[SLOTS_IN_USE], slot + 1)
-            rates.clicks[item] += clicks
-            rates.views[item, slot] += views * level
-            rates.slot_clicks[slot] += clicks
-            # A refit visits every item, so waiting this long keeps the cost per event constant.
-            state[UNFITTED_VIEWS] += min(views, 32)
-            if state[UNFITTED_VIEWS] >= max(32, items):
-                refit(rates, items, half_life)
+                refit(rates, in_use)
+        now = state[NOW]
+        overall, overall_shape, known = _posterior(rates, item)
+        rate, shape = in_segment(
+            cells, path, item, overall, overall_shape, state[STRENGTH], now, half_life
+        )
+        of_segment = segment_effect(cells, path, now, half_life) if len(path) else 1.0
+        of_slot = rates.slot_effects[slot]
+        effect = state[LEVEL] * of_segment * _repeat_effect(rates, seen, user, item)
+        predictions[0, n], predictions[1, n] = _mean_and_sd(state, rate * effect * of_slot, shape)
+        predictions[2, n] = shape
+        if not learn:
+            continue
+        # Only a known item says anything about the site, and a row of many views says little more
+        # than one of a few: its surprise is more likely the item's own.
+        expected = views * effect * of_slot * rate
+        say = known / (1 + expected * (1 / shape + 1 / MOST_SAY))
+        credible = say * min(clicks, 3 * expected + min(views, 10))
+        if time > -np.inf:
+            state[LEVEL_CLICKS] += credible
+            state[LEVEL_EXPECTED] += say * expected / state[LEVEL]
+        if len(path):
+            if_typical = say * expected * overall / (rate * of_segment)
+            count_along(cells, path, ALL_ITEMS, credible, if_typical, now, half_life)
+            count_along(cells, path, item, clicks, views * effect * of_slot, now, half_life)
+        if user >= 0:
+            seen.values[claim(seen, _pair(user, item)), 0] += min(views, 1.0)
+        state[SLOTS_IN_USE] = max(state[SLOTS_IN_USE], slot + 1)
+        rates.items[item, CLICKS] += clicks
+        rates.items[item, VIEWS + slot] += views * effect
+        rates.slot_clicks[slot] += clicks
+        # A refit visits every item, so waiting this long keeps the cost per event constant.
+        state[UNFITTED_VIEWS] += min(views, 32)
+        if state[UNFITTED_VIEWS] >= max(32, in_use):
+            refit(rates, in_use)
     return predictions
 
 
+@inlined
+def _advance(state: Floats, time: float) -> None:
+    """The level moves only in steps of time, so rows of one moment are all weighed alike."""
+    state[NOW] = time
+    if time - state[LEVEL_TIME] >= LEVEL_STEP:
+        kept = np.exp2((state[LEVEL_TIME] - time) / LEVEL_HALF_LIFE)
+        state[LEVEL_CLICKS] *= kept
+        state[LEVEL_EXPECTED] *= kept
+        clicks, expected = state[LEVEL_CLICKS], state[LEVEL_EXPECTED]
+        state[LEVEL] = (LEVEL_PRIOR_CLICKS + clicks) / (LEVEL_PRIOR_CLICKS + expected)
+        state[LEVEL_TIME] = time
+
+
 @kernel
-def refit(rates: Rates, items: int, half_life: float) -> None:
+def refit(rates: Rates, in_use: int) -> None:
     """Fade the counts, and take one EM step for the slots' effects and the prior mean."""
-    state, slots = rates.state, int(rates.state[SLOTS_IN_USE])
+    state, slots, items = rates.state, int(rates.state[SLOTS_IN_USE]), rates.items
     elapsed = state[NOW] - state[REFIT_TIME] if state[REFIT_TIME] > -np.inf else 0.0
-    kept = np.exp2(-elapsed / half_life)
+    kept = np.exp2(-elapsed / state[HALF_LIFE])
     state[REFIT_TIME], state[UNFITTED_VIEWS] = state[NOW], 0
     expected = np.zeros(slots)
     clicks, exposure = 0.1, 0.1 / state[PRIOR_MEAN]
-    for item in range(items):
-        rates.clicks[item] *= kept
+    for item in range(in_use):
+        items[item, CLICKS] *= kept
         for slot in range(slots):
-            rates.views[item, slot] *= kept
-        rate, _ = _posterior(rates, item)
+            items[item, VIEWS + slot] *= kept
+        rate, _, known = _posterior(rates, item)
         for slot in range(slots):
-            expected[slot] += rates.views[item, slot] * rate
-        seen = _exposure(rates, item)
-        say = SHAPE / (SHAPE + state[PRIOR_MEAN] * seen)
-        clicks += say * rates.clicks[item]
-        exposure += say * seen
+            expected[slot] += items[item, VIEWS + slot] * rate
+        clicks += (1 - known) * items[item, CLICKS]
+        exposure += (1 - known) * _exposure(rates, item) * items[item, LIFT]
     state[PRIOR_MEAN] = max(clicks / exposure, 1e-6)
 
     # Each slot's effect is shrunk toward the one above it, and the first is the unit.

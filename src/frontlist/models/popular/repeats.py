@@ -1,0 +1,49 @@
+"""How an item's click rate falls with the times that a user has already seen it."""
+
+import numpy as np
+import polars as pl
+
+from frontlist.data.events import Events
+from frontlist.data.ids import NOBODY
+from frontlist.numerics.arrays import Floats, Ints
+from frontlist.online.gamma import SHAPE
+
+COUNTED, PRIOR_CLICKS = 8, 10.0
+CLEAR_GAIN = 15.0  # in log-likelihood; chance gives this much about once in 10,000 logs
+NO_EFFECT = np.ones(1)
+
+
+def times_seen(events: Events) -> Ints:
+    """For events in time order, how often each one's user had seen its item, up to a limit."""
+    pairs = pl.DataFrame({"user": events.users.codes, "item": events.items.codes})
+    before = pairs.select(pl.int_range(pl.len()).over("user", "item")).to_series().to_numpy()
+    return np.where(events.users.codes == NOBODY, 0, np.minimum(before, COUNTED - 1))
+
+
+def fit_repeats(items: Ints, seen: Ints, clicks: Floats, views: Floats) -> Floats:
+    """A multiplier for each count of times seen, or `NO_EFFECT` if the log shows none clearly."""
+    cells, size = items.astype(np.int64) * COUNTED + seen, (items.max() + 1) * COUNTED
+    clicked, shown = (
+        np.bincount(cells, each, size).reshape(-1, COUNTED) for each in (clicks, views)
+    )
+    by_item, by_count, effects, fits = (
+        clicked.sum(axis=1),
+        clicked.sum(axis=0),
+        np.ones(COUNTED),
+        [],
+    )
+    if not by_count[0]:
+        return NO_EFFECT
+    for _ in range(50):
+        exposure = shown @ effects
+        prior_views = SHAPE * exposure.sum() / by_item.sum()
+        rates = (by_item + SHAPE) / (exposure + prior_views)
+        expected = rates @ shown
+        fits.append(by_item @ np.log(rates) + by_count @ np.log(effects) - expected @ effects)
+        # Each count's effect is shrunk toward the one before it.
+        effect = by_count[0] / expected[0]
+        for count in range(COUNTED):
+            effect = (by_count[count] + PRIOR_CLICKS) / (expected[count] + PRIOR_CLICKS / effect)
+            effects[count] = effect
+        effects /= effects[0]
+    return effects if fits[-1] > fits[0] + CLEAR_GAIN else NO_EFFECT
