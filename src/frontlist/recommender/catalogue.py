@@ -49,6 +49,13 @@ class Catalogue:
             self._pool_span = changes[changes <= now].max(), changes[changes > now].min()
         return self._pool
 
+    def lives(self, rows: Ints) -> tuple[Floats, Floats]:
+        return self._starts[rows], self._ends[rows]
+
+    def starting(self, after: float, before: float) -> Ints:
+        soon = (after < self._starts) & (self._starts < before)
+        return np.flatnonzero(soon & (self._status == LISTED)).astype(np.int32)
+
     def note_seen(self, users: Ints, items: Ints, user_count: int) -> None:
         self._heads = grown(self._heads, user_count)
         self._links = grown(self._links, self._used + len(items))

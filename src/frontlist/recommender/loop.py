@@ -17,13 +17,14 @@ from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.data.roles import SPELLINGS, Columns
 from frontlist.errors import InputError
 from frontlist.explore.lists import choose_lists
-from frontlist.explore.policies import Policy, Thompson
+from frontlist.explore.policies import Policy
 from frontlist.models.base import Model
 from frontlist.models.popular import Popular
 from frontlist.models.roster import counts_as_seen
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.recommender.catalogue import NO_ROWS, Catalogue
 from frontlist.recommender.decision import Decision, Shown
+from frontlist.recommender.planner import Planner, suited
 
 Id = str | int
 Features = Mapping[str, Any]
@@ -38,7 +39,7 @@ class Recommender:
 
     Args:
         model: A fitted model, which is never changed. Without one, an unfitted `Popular`.
-        policy: From `frontlist.explore`. The default is tempered Thompson sampling.
+        policy: From `frontlist.explore`. By default `HorizonIndex` for `Popular`, else `Thompson`.
         seed: With the same seed and the same calls, the decisions are the same.
         clock: Gives seconds since 1970.
 
@@ -58,15 +59,14 @@ class Recommender:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.model = Popular() if model is None else model
-        self.policy = Thompson() if policy is None else policy
-        if not isinstance(self.policy, Policy):
-            raise InputError(f"{policy!r} is not a policy, such as frontlist.explore.Thompson()")
         self.clock, self.learner = clock, self.model.learner()
+        self.policy = suited(policy, self.learner)
         self._seed = secrets.randbits(63) if seed is None else int(seed) % 2**63
         self.visits = 0
         """How many have been served. With the seed, it fixes the next one's randomness."""
         self._layout = self.learner.roster.layout
         self._catalogue = Catalogue(self.learner.roster)
+        self.planner = Planner(self.learner, self._catalogue)
         self._inline_features: dict[str, Features] = {}
         # Kernels release the GIL, so without this two threads could change the arrays at once.
         self._lock = threading.RLock()
@@ -212,7 +212,8 @@ class Recommender:
             events = self._layout.events(table, EVENT_ROLES, columns)
         with self._lock:
             learner, known = self.learner, len(self.learner.items)
-            learner.follow(events, self.clock(), predict=False, learn=True)
+            learner.follow(events, now := self.clock(), predict=False, learn=True)
+            self.planner.learn(self.policy, events, now)
             if len(learner.items) > known:
                 self._catalogue.reach(len(learner.items))
                 self._catalogue.put(np.arange(known, len(learner.items)), -np.inf, np.inf)
@@ -285,6 +286,7 @@ class Recommender:
             histories, bounds, offered, learner.items.find(excluded), now
         )
         scores = learner.score(users, described, starts, eligible)
+        self.planner.rescore(self.policy, scores, starts, eligible, k, now)
         shown = choose_lists(self.policy, scores, starts, eligible, k, self._seed, self.visits)
         self.visits += visits
         return shown
