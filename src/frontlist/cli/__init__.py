@@ -11,6 +11,7 @@ from frontlist.cli.inspect import inspect
 from frontlist.cli.predict import predict
 from frontlist.cli.recommend import recommend
 from frontlist.cli.serve import serve
+from frontlist.cli.simulate import simulate
 from frontlist.errors import InputError
 
 app = typer.Typer(
@@ -20,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in demo, fit, predict, recommend, inspect, serve:
+for command in demo, fit, predict, recommend, inspect, simulate, serve:
     app.command()(command)
 
 
