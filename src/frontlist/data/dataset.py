@@ -1,6 +1,6 @@
 """A log together with the tables that describe its users, items and contexts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from frontlist.data.cells import as_text
+from frontlist.data.encodings import Choice, Encoding, parse_encoding
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import NUMERIC_ROLES, Descriptions, Events
 from frontlist.data.files import Source, load_table
@@ -29,6 +30,7 @@ class Layout(msgspec.Struct, frozen=True):
     user_features: list[str] = []
     item_features: list[str] = []
     categorical: list[str] = []
+    encodings: dict[str, Encoding] = {}
 
     def descriptions(self, table: Table, context: str | None) -> Descriptions:
         """The table's feature columns, under the names that they had in the log."""
@@ -106,6 +108,7 @@ def read(
     ignore: Names = (),
     categorical: Names = (),
     names: Names | None = None,
+    encode: Mapping[str, Choice] | None = None,
 ) -> Dataset:
     """Read a log, and any tables of features, from paths or data frames.
 
@@ -118,6 +121,7 @@ def read(
         ignore: Columns of any table to leave out.
         categorical: Columns of numbers that are really labels.
         names: The columns of a log file that has no header.
+        encode: How to encode feature columns, such as `{"plot": "text,ngrams=2"}`.
 
     >>> read([{"userId": 7, "movieId": "007", "rating": 4.5}])
     <Dataset: 1 events, 1 users, 1 items>
@@ -142,7 +146,9 @@ def read(
         of_event.append("context")
     # A role whose usual column was ignored must stay unset in later tables too.
     unset = {role: None for role in SPELLINGS if SPELLINGS[role] & set(map(plain, ignore))}
-    layout = Layout({**unset, **columns, **roles}, of_event, of_user, of_item, categorical)
+    encodings = {name: parse_encoding(name, choice) for name, choice in (encode or {}).items()}
+    named = {**unset, **columns, **roles}
+    layout = Layout(named, of_event, of_user, of_item, categorical, encodings)
     events = Events.from_table(table, roles, layout.descriptions(table, roles.get("context")))
 
     known = set(map(plain, table.frame.columns))
@@ -153,7 +159,7 @@ def read(
             known.update(map(plain, side.frame.columns))
             tables[role] = EntityTable.from_table(side, role, roles.get(role), ignore)
             _require_shared_ids(table, events, role, tables[role])
-    for name in ignore + categorical:
+    for name in *ignore, *categorical, *encodings:
         if plain(name) not in known:
             raise InputError(f"no table has a column {name!r}")
     used = {*roles.values(), *described}

@@ -141,6 +141,12 @@ class Events:
             )
         return self.numbers["response"]
 
+    @property
+    def is_positive_only(self) -> bool:
+        """Whether the log records only what was chosen: it has no response, or always 1."""
+        responses = self.numbers.get("response")
+        return "views" not in self.numbers and (responses is None or bool((responses == 1).all()))
+
     def not_clicks(self) -> Bools:
         responses, views = self.responses, self.numbers.get("views")
         if views is None:
