@@ -52,6 +52,8 @@ class Block:
         # The more an entity's events say, the less its prior needs the second draw.
         self._interweave = cycle([True] + [False] * int(2 * min(typical, THIN)))
 
+        self.noisy = True
+        """Without noise a draw is the conditional mean: a step of alternating least squares."""
         self.values = np.zeros_like(prior.means)
         first = rng.standard_normal((count, self.size), np.float32)
         self.values[:, : self.size] = first * np.sqrt(prior.covariance.diagonal(), dtype=np.float32)
@@ -108,6 +110,8 @@ class Block:
         rows, prior = part.rows, self.prior
         grams = self.grams(rows, design, working)
         noise = part.rng.standard_normal((len(grams), self.size), np.float32)
+        if not self.noisy:
+            noise[:] = 0
         draw_blocks(
             grams,
             prior.precision,

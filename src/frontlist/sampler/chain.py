@@ -11,6 +11,7 @@ from frontlist.numerics.arrays import Floats, Ints
 from frontlist.sampler.averages import Averages
 from frontlist.sampler.convergence import split_r_hat
 from frontlist.sampler.families import Family, Logistic
+from frontlist.sampler.ordinal import Ordinal
 from frontlist.sampler.stretch import stretch_every, stretch_move
 from frontlist.sampler.terms import Term
 from frontlist.sampler.workers import Part, Task, Workers, divide_evenly
@@ -18,6 +19,7 @@ from frontlist.sampler.working import Working
 
 PROBES = 1000
 REBOUND = 0.7
+CUTS_EVERY = 3
 
 
 class Pace(Enum):
@@ -43,7 +45,7 @@ class Chain:
         )
         self._probes = np.linspace(0, events - 1, min(PROBES, events)).astype(np.int64)
         self._trace: list[Floats] = []
-        self._averages = Averages()
+        self._averages, self._cuts = Averages(), Averages()
         self._sweeps = 0
         self._respond(terms, [], Pace.EXACT)
 
@@ -60,6 +62,8 @@ class Chain:
             on_sweep()
         self.family.level = float(self._averages["level"])
         self.family.noise_variance = float(self._averages["noise_variance"])
+        if isinstance(self.family, Ordinal):
+            self.family.cuts = self._cuts["cuts"]
         for term in self.terms:
             term.settle()
 
@@ -86,9 +90,18 @@ class Chain:
             if forced or self._sweeps % stretch_every(family) == 0:
                 working.each_part(partial(_evaluate, stale))
                 stale = stretch_move(family, terms, self.scores, working, self._rng, forced)
+        if isinstance(family, Ordinal):
+            forced = pace is not Pace.EXACT
+            working.rebound = 0.0 if forced else REBOUND
+            if forced or self._sweeps % CUTS_EVERY == 0:
+                working.each_part(partial(_evaluate, stale))
+                family.draw_cuts(self.scores(slice(None)), working, self._rng, forced)
+                stale = []
         self._respond(stale, [term.record for term in terms if keep], pace)
         if keep:
             self._averages.add(level=family.level, noise_variance=family.noise_variance)
+            if isinstance(family, Ordinal):
+                self._cuts.add(cuts=family.cuts)
             self._trace.append(self.scores(self._probes))
             if not np.isfinite(self._trace[-1]).all():
                 raise FloatingPointError("the sampler reached a score that is not finite")
