@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from frontlist import explore, metrics
     from frontlist.data.dataset import Dataset, read
     from frontlist.errors import ConvergenceWarning, InputError
+    from frontlist.features.profiles import with_profiles
+    from frontlist.models import baselines
     from frontlist.models.popular import Popular
     from frontlist.models.registry import load
     from frontlist.models.rlfm import RLFM
@@ -21,10 +23,12 @@ __all__ = [
     "InputError",
     "Popular",
     "Recommender",
+    "baselines",
     "explore",
     "load",
     "metrics",
     "read",
+    "with_profiles",
 ]
 
 # Names load on first use, which keeps numba and Polars out of `frontlist --help`.
@@ -38,12 +42,15 @@ _HOMES = {
     "Recommender": "recommender.loop",
     "load": "models.registry",
     "read": "data.dataset",
+    "with_profiles": "features.profiles",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"frontlist.{_HOMES[name]}"), name)
+    if name == "baselines":
+        return import_module("frontlist.models.baselines")
     if name in __all__:
         return import_module(f"frontlist.{name}")
     raise AttributeError(f"module 'frontlist' has no attribute {name!r}")

@@ -30,6 +30,9 @@ UserFeatures = Annotated[Listed, Option(metavar="A,B", help="Log columns about t
 ItemFeatures = Annotated[Listed, Option(metavar="A,B", help="Log columns about the item.")]
 Ignore = Annotated[Listed, Option(metavar="A,B", help="Columns of any table to leave out.")]
 Categorical = Annotated[Listed, Option(metavar="A,B", help="Numbers that are really labels.")]
+Encode = Annotated[
+    Listed, Option(metavar="COLUMN=KIND", help="How to encode a feature, as in plot=text,ngrams=2.")
+]
 
 Family = Annotated[str | None, Option(help="The kind of response. Default: auto.")]
 Rank = Annotated[int | None, Option(help="The number of factors.")]
@@ -59,6 +62,7 @@ def reading(
     ignore: Listed,
     categorical: Listed,
     names: str | None,
+    encode: Listed = None,
 ) -> dict[str, Any]:
     """The keyword arguments of `frontlist.read`."""
     lists = {
@@ -69,7 +73,8 @@ def reading(
         "categorical": categorical,
     }
     joined = {name: ",".join(given or []) for name, given in lists.items()}
-    return {"columns": parse_columns(column), "names": names, **joined}
+    encodings = _pairs(encode, "--encode takes COLUMN=KIND, such as plot=text")
+    return {"columns": parse_columns(column), "names": names, "encode": encodings, **joined}
 
 
 def _pairs(choices: Listed, usage: str) -> dict[str, str]:

@@ -16,6 +16,22 @@ from frontlist.models.file import read_model
 MODELS = {
     "rlfm": "rlfm.RLFM",
     "popular": "popular.Popular",
+    "constant": "baselines.Constant",
+    "item-mean": "baselines.ItemMean",
+    "cosine": "baselines.Cosine",
+    "jaccard": "baselines.Jaccard",
+    "bm25": "baselines.BM25",
+    "language-model": "baselines.LanguageModel",
+    "bilinear": "baselines.Bilinear",
+    "item-knn": "baselines.ItemNeighbours",
+    "user-knn": "baselines.UserNeighbours",
+    "als": "baselines.ALS",
+    "sgd": "baselines.SGD",
+    "feature-only": "baselines.FeatureOnly",
+    "factor-only": "baselines.FactorOnly",
+    "filterbot": "baselines.FilterBot",
+    "blend": "baselines.Blend",
+    "stack": "baselines.Stack",
 }
 
 

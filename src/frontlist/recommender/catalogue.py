@@ -1,6 +1,7 @@
 """Which items may be shown, and to whom."""
 
 import numpy as np
+from scipy import sparse
 
 from frontlist.data.ids import NOBODY
 from frontlist.models.roster import Roster
@@ -70,6 +71,24 @@ class Catalogue:
             items = np.delete(items, slice(starts[user], starts[user + 1]))
             starts[user + 1 :] -= starts[user + 1] - starts[user]
             self._fitted_seen = starts, items
+
+    def seen(self, users: Ints) -> sparse.csr_array:
+        """The users' histories, with a column for each item row."""
+        (starts, items), width = self._fitted_seen, len(self._status)
+        # The extra row is empty, and stands for every user that the fit did not know.
+        layout = np.ones(len(items), bool), items, np.append(starts, starts[-1])
+        fitted = sparse.csr_array(layout, (len(starts), width))[np.minimum(users, len(starts) - 1)]
+        pairs = []
+        for place in np.flatnonzero((users >= 0) & (users < len(self._heads))):
+            link = self._heads[users[place]]
+            while link:
+                item, link = self._links[link]
+                pairs.append((place, item))
+        if not pairs:
+            return fitted
+        return fitted + sparse.csr_array(
+            (np.ones(len(pairs), bool), np.array(pairs).T), fitted.shape
+        )
 
     def eligible(
         self, users: Ints, bounds: Ints, offered: Ints, excluded: Ints, now: float

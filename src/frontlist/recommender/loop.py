@@ -3,7 +3,8 @@
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,12 @@ class Recommender:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
+
+    @contextmanager
+    def held(self) -> Iterator[Catalogue]:
+        """The catalogue. Other threads wait, so that it and the learner stay as they are."""
+        with self._lock:
+            yield self._catalogue
 
     def add_items(self, items: Source) -> None:
         """Add rows of an items table. A known item gets new features and keeps what it learned."""
