@@ -15,10 +15,12 @@ import frontlist as fl
 from frontlist.models.file import DOCUMENT
 
 
-@pytest.fixture(scope="module", params=["gaussian", "logistic", "popular"])
+@pytest.fixture(scope="module", params=["gaussian", "logistic", "popular", "item-knn"])
 def case(request, ratings, clicks):
     world = ratings if request.param == "gaussian" else clicks
     model = fl.Popular().fit(world.log) if request.param == "popular" else world.model
+    if request.param == "item-knn":
+        model = fl.baselines.ItemNeighbours().fit(world.log)
     return model, world.pairs(300)
 
 
@@ -114,11 +116,10 @@ def test_a_server_may_load_and_then_fork_its_workers(case, tmp_path):
     )
 
 
-@pytest.mark.parametrize("kind", [fl.RLFM, fl.Popular])
-def test_a_log_of_clicks_alone_is_refused(kind):
+def test_a_model_of_clicks_refuses_a_log_of_clicks_alone():
     for log in {"item": ["a", "b"]}, {"item": ["a", "b"], "click": [1, 1]}:
         with pytest.raises(fl.InputError, match="response"):
-            kind().fit(pl.DataFrame(log))
+            fl.RLFM(family="logistic").fit(pl.DataFrame(log))
 
 
 @pytest.mark.parametrize("kind", [fl.RLFM, fl.Popular])

@@ -4,10 +4,11 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from frontlist.data.dataset import EVENT_ROLES, PAIR_ROLES, Dataset, Names, read, split_names
 from frontlist.data.entities import EntityTable
@@ -22,6 +23,34 @@ from frontlist.numerics.arrays import Floats, Ints
 
 Progress = Callable[[int, int], None]
 """Called with the steps done and the steps in all."""
+
+
+class Separable(NamedTuple):
+    """Scores that rank as `users @ items.T` does, so that one product ranks a whole catalogue."""
+
+    users: np.ndarray
+    items: np.ndarray
+    words: tuple[sparse.csr_array, sparse.csr_array] | None = None
+    """A second pair of matrices, whose product is added."""
+    variances: tuple[Floats, Floats] | None = None
+    """If given, scores are log-odds with this pair's product as variance, and rank by `E[σ(s)]`."""
+
+    @classmethod
+    def of_blocks(cls, users: Floats, items: Floats) -> "Separable":
+        """From rows `[α, u]` and `[β, v]`."""
+        left, right = np.insert(users, 1, 1, axis=1), np.insert(items, 0, 1, axis=1)
+        return cls(left, right)
+
+    @classmethod
+    def sum(cls, terms: Sequence["Separable"]) -> "Separable":
+        dense = (np.hstack([each[side] for each in terms], dtype=np.float32) for side in (0, 1))  # type: ignore[misc]
+        pairs = [each.words for each in terms if each.words is not None]
+        words = tuple(sparse.hstack(side, format="csr") for side in zip(*pairs, strict=True))
+        return cls(next(dense), next(dense), words or None)
+
+    def scaled(self, weight: float) -> "Separable":
+        words = self.words and (weight * self.words[0], self.words[1])
+        return self._replace(users=weight * self.users, words=words)
 
 
 class Learner(ABC):
@@ -66,6 +95,28 @@ class Learner(ABC):
 
         `now` is the time of events that have none. If this raises, nothing was learned.
         """
+
+    def predictions(self, events: Events, online: bool) -> dict[str, Floats]:
+        """The columns that `Model.predict` adds."""
+        mean, sd = self.follow(events, -np.inf, predict=True, learn=online)
+        return {"mean": mean, "sd": sd}
+
+    def stages(self, users: IdColumn, items: Ints) -> Floats:
+        """Four rows of each pair's mean, as more is known. Their differences explain the last.
+
+        First nothing is known, then both sides' features, then the item's responses, then the
+        user's. This default suits a model that knows users by their features alone.
+        """
+        starts = np.arange(len(items) + 1)
+        shared, own = (
+            self.score(who, Descriptions(), starts, items)[0]
+            for who in (IdColumn.anonymous(len(items)), users)
+        )
+        return np.array([shared, own, own, own])
+
+    def separable(self, users: IdColumn, items: Ints) -> Separable | None:
+        """The quick way to rank many items for many users, if there is one."""
+        return None
 
 
 class HasRoster(Protocol):
@@ -126,13 +177,17 @@ class Model(ABC, Generic[Fitted]):
         if items is not None:
             learner.put_items(layout.entities(items, "item"))
         events = layout.events(table, EVENT_ROLES if online else PAIR_ROLES, columns)
-        mean, sd = learner.follow(events, -np.inf, predict=True, learn=online)
+        added = learner.predictions(events, online)
         # Unlike `with_columns`, this needs none of Polars's threads, which a fork leaves dead.
-        kept = [column for column in table.frame if column.name not in ("mean", "sd")]
-        return pl.DataFrame([*kept, pl.Series("mean", mean), pl.Series("sd", sd)])
+        kept = [column for column in table.frame if column.name not in added]
+        return pl.DataFrame([*kept, *(pl.Series(*each) for each in added.items())])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        write_model(path, self.name, asdict(self), self.fitted)  # type: ignore[arg-type]
+        write_model(path, self.name, self.settings(), self.fitted)  # type: ignore[arg-type]
+
+    def settings(self) -> dict[str, Any]:
+        """The fields, ready for JSON."""
+        return asdict(self)
 
     def summary(self) -> dict[str, Any]:
         """What was fitted and how the columns were read, ready for JSON."""

@@ -1,7 +1,6 @@
 """What every fitted model knows about its log: the ids, the items' lifetimes, and who saw what."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -11,13 +10,7 @@ from frontlist.data.entities import EntityTable
 from frontlist.data.events import Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.numerics.arrays import Bools, group_by
-
-if TYPE_CHECKING:
-    from typing import Any
-
-    Array = np.ndarray[Any, Any]
-else:
-    Array = np.ndarray  # msgspec needs the bare class
+from frontlist.numerics.stored import Array as Array
 
 
 class Roster(msgspec.Struct, frozen=True, dict=True):
@@ -73,7 +66,7 @@ class Roster(msgspec.Struct, frozen=True, dict=True):
 def counts_as_seen(events: Events, clicks: bool) -> Bools:
     """Which events keep their item out of their user's later lists."""
     named = events.users.codes != NOBODY
-    return named & (events.responses > 0) if clicks else named
+    return named & (events.column("response", 1) > 0) if clicks else named
 
 
 def _all_ids(logged: IdColumn, table: EntityTable | None) -> Index:

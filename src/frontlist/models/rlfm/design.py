@@ -14,6 +14,7 @@ from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.features.encoder import TableEncoder
+from frontlist.models.roster import Roster
 from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.online.slots import SLOTS, slots_of
 from frontlist.sampler.priors import Features
@@ -40,6 +41,15 @@ class SideDesign:
     def is_absent(self) -> bool:
         """Whether the log tells its visitors apart in no way at all."""
         return not self.named and not self.encoder.columns
+
+
+def design_sides(data: Dataset, roster: Roster) -> tuple[SideDesign, SideDesign]:
+    """The users, then the items."""
+    events = data.events
+    return (
+        design_side(data, events.users, events.features.user, data.users, roster.users),
+        design_side(data, events.items, events.features.item, data.items, roster.items),
+    )
 
 
 def design_side(
@@ -71,7 +81,7 @@ def design_side(
         np.append(table_rows[:named], np.full(len(anonymous), NOBODY)),
         np.append(first_events[:named], anonymous),
     )
-    encoder = TableEncoder.fit(training, data.layout.categorical)
+    encoder = TableEncoder.fit(training, data.layout.categorical, encodings=data.layout.encodings)
     if not named and not encoder.columns:
         entities, count, training = np.zeros_like(ids.codes), 1, NO_COLUMNS
     else:
@@ -124,8 +134,8 @@ class EventDesign:
 def design_events(data: Dataset, order: Ints) -> EventDesign:
     """The rows of `joined` are the events in `order`."""
     events, table = data.events, data.events.features.event
-    categorical = [*data.layout.categorical, "context"]
-    encoder = TableEncoder.fit(table, categorical, MOST_EVENT_LEVELS)
+    options = [*data.layout.categorical, "context"], MOST_EVENT_LEVELS, data.layout.encodings
+    encoder = TableEncoder.fit(table, *options)
     own = encoder.encode(table, len(events) if encoder.columns else 1)
     blocks, groups = [], [np.zeros(1, int)]
 
@@ -146,7 +156,7 @@ def design_events(data: Dataset, order: Ints) -> EventDesign:
     if data.contexts is not None:
         contexts = data.contexts.latest()
         context_ids = contexts.ids.names
-        context_encoder = TableEncoder.fit(contexts.features, categorical, MOST_EVENT_LEVELS)
+        context_encoder = TableEncoder.fit(contexts.features, *options)
         encoded = context_encoder.encode(contexts.features, len(context_ids))
         context_matrix = encoded.matrix[:, 1:]
         logged = IdColumn.of(as_text(table, "context"))

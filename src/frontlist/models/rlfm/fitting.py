@@ -1,5 +1,8 @@
 """Assembling RLFM's terms, and collecting what the chain found."""
 
+from functools import partial
+from typing import Any
+
 import msgspec
 import numpy as np
 
@@ -9,10 +12,12 @@ from frontlist.data.events import Events
 from frontlist.data.ids import Index
 from frontlist.features.incidence import incidence_features
 from frontlist.models.base import weighted_counts
+from frontlist.models.importance import importance, partner_moments
 from frontlist.models.regression import Regression
-from frontlist.models.rlfm.design import SideDesign, design_events, design_side
+from frontlist.models.regressors import fit_for_keeps, out_of_fold, regressor_for
+from frontlist.models.rlfm.design import SideDesign, design_events, design_sides
 from frontlist.models.rlfm.learner import LivePopulation
-from frontlist.models.rlfm.parameters import FittedRLFM, NewcomerPrior, Offsets, Population
+from frontlist.models.rlfm.parameters import FittedRLFM, Levels, NewcomerPrior, Offsets, Population
 from frontlist.models.roster import Roster
 from frontlist.numerics.arrays import Floats, Ints, group_by
 from frontlist.online.beliefs import Forgetting
@@ -20,9 +25,11 @@ from frontlist.online.gaussian import DAY
 from frontlist.online.slots import SLOTS
 from frontlist.sampler.blocks import Block
 from frontlist.sampler.chain import Chain
+from frontlist.sampler.em import EstimatedPrior
 from frontlist.sampler.factors import FactorTerm, Side
 from frontlist.sampler.families import ALL_ONES, Family, Gaussian, Logistic
 from frontlist.sampler.linear import LinearTerm
+from frontlist.sampler.ordinal import Ordinal
 from frontlist.sampler.priors import RegressionPrior
 from frontlist.sampler.terms import Term
 from frontlist.sampler.workers import Workers
@@ -33,7 +40,7 @@ SEEN_SLOT_VARIANCE, UNSEEN_SLOT_VARIANCE = 0.02, 0.5
 
 
 class Fit:
-    """One run of the sampler on one data set."""
+    """One run of the sampler on one data set. With a `regressor` the priors are fitted by EM."""
 
     def __init__(
         self,
@@ -43,15 +50,12 @@ class Fit:
         who_rated_what: bool,
         seed: int,
         workers: Workers,
+        regressor: Any = None,
     ) -> None:
         self._data, self._family, events = data, family, data.events
         self._roster = roster = Roster.of(data, clicks=family == "logistic")
-        self._users = design_side(
-            data, events.users, events.features.user, data.users, roster.users
-        )
-        self._items = design_side(
-            data, events.items, events.features.item, data.items, roster.items
-        )
+        self._users, self._items = design_sides(data, roster)
+        self._regressor, self._seed = regressor, seed
         if self._users.is_absent:
             rank, who_rated_what = 0, False
 
@@ -65,7 +69,10 @@ class Fit:
         def side(design: SideDesign, own: Ints, other: Ints) -> Side:
             streams = rng.spawn(3)
             prior = newcomers = RegressionPrior(design.features, rank + 1, streams[0])
-            if who_rated_what:
+            if regressor is not None:
+                regress = partial(out_of_fold, self._estimator(design), design.features)
+                prior = newcomers = EstimatedPrior(design.features, rank + 1, streams[0], regress)
+            elif who_rated_what:
                 derived = incidence_features(own, other, int(rng.integers(2**31)))
                 prior = RegressionPrior(design.features, rank + 1, streams[1], derived)
             if isinstance(response, Logistic):
@@ -89,19 +96,55 @@ class Fit:
         if self._who_rated_what:
             factors.users.allow_for_choice(factors.items)
             factors.items.allow_for_choice(factors.users)
-        users = _population(self._users, factors.users, user_covariances, USER_FORGETTING)
-        items = _population(self._items, factors.items, item_covariances, ITEM_FORGETTING)
+        users, items = (
+            _population(design, side, covariances, forgetting, self._estimator(design))
+            for design, side, covariances, forgetting in (
+                (self._users, factors.users, user_covariances, USER_FORGETTING),
+                (self._items, factors.items, item_covariances, ITEM_FORGETTING),
+            )
+        )
+        offsets, levels, scale = self._offsets(), None, self._scale
+        if isinstance(family := self.chain.family, Ordinal):
+            scores = self.chain.scores(slice(None)).astype(np.float64)
+            values = np.unique(data.events.responses)
+            levels = Levels(values, family.cuts, float(scores.mean()), float(scores.var()))
+            scale /= (1 + levels.score_variance) ** 0.5
         return FittedRLFM(
             roster,
             _with_latest_features(users, roster.users, data.users),
             _with_latest_features(items, roster.items, data.items),
-            self._offsets(),
+            offsets,
             self._family,
             self._centre,
-            self._scale,
+            scale,
             self.chain.family.noise_variance,
             r_hat if np.isfinite(r_hat) else None,
+            levels,
+            self._importance(users, items, offsets, scale),
         )
+
+    def _estimator(self, design: SideDesign) -> Any:
+        if self._regressor is None:
+            return None
+        return regressor_for(self._regressor, design.features, self._seed)
+
+    def _importance(
+        self, users: Population, items: Population, offsets: Offsets, scale: float
+    ) -> dict[str, dict[str, float]]:
+        events, factors = self._events, self._factors
+        found = {
+            name: importance(
+                design.encoder, design.features, own.prior.means,
+                scale**2 * partner_moments(other.block.values[:, : other.block.size]),
+            )
+            for name, design, own, other in (
+                ("user", self._users, users, factors.items),
+                ("item", self._items, items, factors.users),
+            )
+        }  # fmt: skip
+        moments = np.array([[scale**2]])
+        found["event"] = importance(events.encoder, events.own, offsets.regression.apply, moments)
+        return found
 
     def _offsets(self) -> Offsets:
         design, family = self._events, self.chain.family
@@ -134,21 +177,32 @@ def _response_family(events: Events, family: str, order: Ints) -> tuple[Family, 
         return Logistic(*map(arranged, weighted_counts(events))), 0.0, 1.0
     centre = float(np.average(events.responses, weights=weights))
     scale = float(np.sqrt(np.average((events.responses - centre) ** 2, weights=weights))) or 1.0
+    if family == "ordinal":
+        levels = np.unique(events.responses, return_inverse=True)[1][order]
+        return Ordinal(levels, ALL_ONES if weights is None else arranged(weights)), centre, scale
     standardised = arranged((events.responses - centre) / scale)
     return Gaussian(standardised, ALL_ONES if weights is None else arranged(weights)), centre, scale
 
 
 def _population(
-    design: SideDesign, side: Side, covariances: Floats, forgetting: Forgetting
+    design: SideDesign,
+    side: Side,
+    covariances: Floats,
+    forgetting: Forgetting,
+    estimator: Any = None,
 ) -> Population:
     averages, named = side.averages, design.named
     coefficients = averages["newcomer_coefficients"]
+    group_variances, regressor = averages["group_variances"], None
+    if estimator is not None:
+        coefficients, regressor = fit_for_keeps(estimator, design.features, averages["blocks"])
+        group_variances = np.zeros(len(design.encoder.columns) + 1)
     coefficients[0] += side.choice_effect
     covariance = averages["newcomer_covariance"] + side.doubt()
     if design.is_absent:
         coefficients, covariance = averages["blocks"], 1e-9 * np.eye(1)
     regression = Regression.of(design.encoder, design.features, coefficients)
-    prior = NewcomerPrior(regression, covariance, averages["group_variances"])
+    prior = NewcomerPrior(regression, covariance, group_variances, regressor)
     prior_means, spreads = prior.predict(design.known, len(design.described))
     means = prior_means.copy()
     means[:named] = averages["blocks"][:named]

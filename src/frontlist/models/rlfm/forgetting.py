@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from frontlist.data.events import Events
 from frontlist.metrics.accuracy import click_losses
 from frontlist.models.base import weighted_counts
-from frontlist.models.rlfm.learner import FactorLearner
+from frontlist.models.rlfm.ordinal import learner_for
 from frontlist.models.rlfm.parameters import FittedRLFM, Population
 from frontlist.models.search import climb, tail_of
 from frontlist.online.beliefs import GUEST, Forgetting
@@ -41,7 +41,7 @@ def _choose(fitted: FittedRLFM, tail: Events, side: str) -> Population:
     @cache
     def loss(half_life: float, drift: float) -> float:
         trial = replace(unlearned, forgetting=Forgetting(half_life, drift))
-        learner = FactorLearner(replace(fitted, **{side: trial}))
+        learner = learner_for(replace(fitted, **{side: trial}))
         held = learner.live_items if side == "users" else learner.live_users
         held.beliefs.places[:] = GUEST
         means, _ = learner.follow(tail, -np.inf, predict=True, learn=True)

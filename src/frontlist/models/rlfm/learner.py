@@ -11,8 +11,9 @@ from frontlist.data.events import NO_COLUMNS, Descriptions, Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.table import Table
 from frontlist.errors import InputError
-from frontlist.models.base import Learner, weighted_counts
+from frontlist.models.base import Learner, Separable, weighted_counts
 from frontlist.models.rlfm.parameters import FittedRLFM, Population
+from frontlist.models.rlfm.products import separable_starts
 from frontlist.numerics.arrays import Floats, Ints, grown, pack, unpack
 from frontlist.online.beliefs import GUEST, UNLEARNED, start_beliefs, with_room, with_starts
 from frontlist.online.gaussian import follow_events, score_lists, start_site
@@ -95,6 +96,17 @@ class LivePopulation:
         rows[guests] = np.arange(first, end)
         return rows
 
+    def unlearned(self, rows: Ints) -> Ints:
+        """Guests with these entities' features, or with none for `NOBODY`, and no history."""
+        known, first = rows != NOBODY, len(self.index)
+        means, spreads = (np.repeat(each, len(rows), axis=0) for each in self._blank)
+        means[known], spreads[known] = (
+            self.prior_means[rows[known]],
+            self.beliefs.spreads[rows[known]],
+        )
+        self.beliefs = with_starts(self.beliefs, first, first + len(rows), means, spreads, GUEST)
+        return np.arange(first, first + len(rows), dtype=np.int32)
+
     def _replace_priors(self, rows: Ints, means: Floats, spreads: Floats) -> None:
         """Swap the prior and keep the evidence: each mean moves by `S·Σ⁻¹·(new − old)`."""
         beliefs, change = self.beliefs, means - self.prior_means[rows]
@@ -154,16 +166,44 @@ class FactorLearner(Learner):
         return self._on_response_scale(scores)
 
     def follow(self, events: Events, now: float, *, predict: bool, learn: bool) -> Floats:
+        predictions = self._follow(events, now, predict, learn)
+        return self._on_response_scale(predictions) if predict else predictions
+
+    def stages(self, users: IdColumn, items: Ints) -> Floats:
+        live_users, live_items = self.live_users, self.live_items
+        visitors, count = live_users.rows(users, None, keep=False), len(items)
+        offsets, starts = np.full(count, self._plain_offset), np.arange(count + 1)
+
+        def mean(who: Ints, what: Ints) -> Floats:
+            both = live_users.beliefs, live_items.beliefs
+            return self._on_response_scale(
+                score_lists(*both, self.site, who, offsets, starts, what)
+            )[0]
+
+        whole, nobody = mean(visitors, items), np.full(count, NOBODY)
+        blank = mean(live_users.unlearned(nobody), live_items.unlearned(nobody))
+        strangers = live_users.unlearned(users.spread(self.users.find(users.names)))
+        return np.array(
+            [blank, mean(strangers, live_items.unlearned(items)), mean(strangers, items), whole]
+        )
+
+    def separable(self, users: IdColumn, items: Ints) -> Separable | None:
+        visitors = self.live_users.rows(users, None, keep=False)
+        of_users, of_items = self.live_users.beliefs, self.live_items.beliefs
+        if of_users.used[0] or of_items.used[0]:
+            return None
+        return separable_starts(
+            of_users, visitors, of_items, items, self._plain_offset, self.clicks
+        )
+
+    def _follow(self, events: Events, now: float, predict: bool, learn: bool) -> Floats:
         fitted, users, items = self._fitted, self.live_users, self.live_items
         if learn:
             self._check_responses(events)
         slots = slots_of(events.column("position", 1))
         offsets = self._offsets(events.features.event, len(events))
         offsets += fitted.offsets.slot_effects[slots]
-        responses, views = weighted_counts(events)
-        if not self.clicks:
-            responses = (responses - fitted.centre * views) / fitted.scale
-        columns = np.array([offsets, events.column("time", now), responses, views])
+        columns = np.array([offsets, events.column("time", now), *self._observations(events)])
         priors = users.priors_from(events.features.user), items.priors_from(events.features.item)
 
         user_rows = users.rows(events.users, priors[0], keep=learn)
@@ -171,11 +211,17 @@ class FactorLearner(Learner):
         if learn:
             users.beliefs = with_room(users.beliefs, len(events.users.names))
             items.beliefs = with_room(items.beliefs, len(events.items.names))
-        predictions = follow_events(
+        return follow_events(
             users.beliefs, items.beliefs, self.site,
             user_rows, item_rows, slots, columns, predict, learn,
         )  # fmt: skip
-        return self._on_response_scale(predictions) if predict else predictions
+
+    def _observations(self, events: Events) -> tuple[Floats, Floats]:
+        """Weighted responses on the score's scale, and weighted views."""
+        responses, views = weighted_counts(events)
+        if not self.clicks:
+            responses = (responses - self._fitted.centre * views) / self._fitted.scale
+        return responses, views
 
     def _check_responses(self, events: Events) -> None:
         if self.clicks:

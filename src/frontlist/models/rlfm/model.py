@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,22 +11,26 @@ import numpy as np
 from frontlist.data.dataset import Dataset
 from frontlist.data.events import Events
 from frontlist.errors import ConvergenceWarning, InputError
-from frontlist.models.base import Learner, Model, Progress, require_responses
+from frontlist.models.base import Learner, Model, Progress
 from frontlist.models.rlfm.fitting import Fit
 from frontlist.models.rlfm.forgetting import choose_forgetting
-from frontlist.models.rlfm.learner import FactorLearner
+from frontlist.models.rlfm.ordinal import learner_for
 from frontlist.models.rlfm.parameters import FittedRLFM, Population
+from frontlist.models.rlfm.positive import fit_positive_only
+from frontlist.models.scored.fitted import FittedScores
+from frontlist.models.scored.learner import ScoreLearner
+from frontlist.models.settings import choose_family, require_choice, require_numbers, require_whole
 from frontlist.online.gaussian import DAY
 from frontlist.online.slots import FIRST_POSITIONS
 from frontlist.sampler import convergence
 from frontlist.sampler.workers import start_workers
 
-FAMILIES = ("auto", "gaussian", "logistic")
-_LIMITS = {"rank": (0, 256), "sweeps": (1, 10**6), "seed": (0, 2**63 - 1), "threads": (1, 1024)}
+FAMILIES = ("auto", "gaussian", "logistic", "ordinal", "implicit")
+RANK, SWEEPS, IMPLICIT_SWEEPS = 10, 200, 30
 
 
 @dataclass
-class RLFM(Model[FittedRLFM]):
+class RLFM(Model[Any]):
     """The regression-based latent factor model (Agarwal and Chen 2016, chapter 8).
 
         s = b'x_n + α_i + β_j + u_i'v_j    [α_i, u_i] ~ N(G'x_i, Σ_u)    [β_j, v_j] ~ N(D'x_j, Σ_v)
@@ -33,12 +38,18 @@ class RLFM(Model[FittedRLFM]):
     Every prior is drawn in the same Gibbs chain as the factors, so there is nothing to tune.
 
     Args:
-        rank: The number of factors. With 0 there are only biases.
-        family: `auto` takes 0/1 responses and counts of views as `logistic`, others as `gaussian`.
-        sweeps: The length of the chain. Its first quarter is discarded.
+        rank: The number of factors. With 0 there are only biases. The default is 10, or for
+            `implicit` up to 128.
+        family: `auto` takes a log without a response as `implicit`, 0/1 responses and counts of
+            views as `logistic`, and others as `gaussian`. `ordinal` is for a few ordered levels.
+        sweeps: The length of the chain: by default 200, or 30 for `implicit`. Its first quarter
+            is discarded.
         who_rated_what: Whether the choice of what to rate informs the priors of a Gaussian model.
         seed: One seed gives one model, on any number of threads.
         threads: The default is every core.
+        method: `gibbs`, or the book's Monte Carlo EM, `mcem`.
+        regressor: For `mcem`: `ridge`, `lasso`, `forest`, `boosting` or a scikit-learn regressor.
+        confidence: For `implicit`, how many unseen pairs a seen one outweighs.
 
     >>> log = [{"user": u, "item": i, "rating": 1 + 2 * i} for u in range(30) for i in range(3)]
     >>> model = RLFM(rank=2).fit(log)
@@ -47,36 +58,51 @@ class RLFM(Model[FittedRLFM]):
     """
 
     name = "rlfm"
-    fitted_type = FittedRLFM
+    fitted_type = FittedRLFM | FittedScores  # type: ignore[assignment]
 
-    rank: int = 10
+    rank: int | None = None
     family: str = "auto"
-    sweeps: int = 200
+    sweeps: int | None = None
     who_rated_what: bool = True
     seed: int = 0
     threads: int | None = None
+    method: str = "gibbs"
+    regressor: Any = None
+    confidence: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.family not in FAMILIES:
-            raise InputError(f"family must be one of {', '.join(FAMILIES)}, not {self.family!r}")
-        for setting, (low, high) in _LIMITS.items():
-            if (value := getattr(self, setting)) is None and setting == "threads":
-                continue
-            if not isinstance(value, int | np.integer) or not low <= value <= high:
-                raise InputError(f"{setting} must be a whole number from {low} to {high}")
-            setattr(self, setting, int(value))
+        require_choice(self, family=FAMILIES, method=("gibbs", "mcem"))
+        require_whole(
+            self, rank=(0, 256), sweeps=(1, 10**6), seed=(0, 2**63 - 1), threads=(1, 1024)
+        )
+        require_numbers(self, confidence=(1e-3, 1e5))
+        if self.regressor is not None and self.method != "mcem":
+            raise InputError("a regressor needs the method mcem")
 
     def learner(self) -> Learner:
-        return FactorLearner(self.fitted)
+        if isinstance(self.fitted, FittedScores):
+            return ScoreLearner(self.fitted)
+        return learner_for(self.fitted)
+
+    def settings(self) -> dict[str, Any]:
+        """An estimator is stored with the fit, and only named here."""
+        settings = super().settings()
+        if not isinstance(self.regressor, str | None):
+            settings["regressor"] = type(self.regressor).__name__
+        return settings
 
     def summary(self) -> dict[str, Any]:
+        if isinstance(self.fitted, FittedScores):
+            return super().summary() | {"family": "implicit"} | self.fitted.report
         fitted, offsets = self.fitted, self.fitted.offsets
         slots = np.flatnonzero(np.diff(offsets.slot_effects, prepend=0))
         return super().summary() | {
             "family": fitted.family,
             "rank": fitted.users.means.shape[1] - 1,
-            "sweeps": self.sweeps,
+            "method": self.method,
+            "regressor": self.settings()["regressor"],
+            "sweeps": self.sweeps or SWEEPS,
             "r_hat": fitted.r_hat,
             "converged": _has_converged(fitted),
             "noise_sd": fitted.scale * fitted.noise_variance**0.5 or None,
@@ -87,40 +113,49 @@ class RLFM(Model[FittedRLFM]):
             "event_features": offsets.regression.encoder.describe(),
             "user_features": fitted.users.prior.regression.encoder.describe(),
             "item_features": fitted.items.prior.regression.encoder.describe(),
+            "importance": {side: sizes for side, sizes in fitted.importance.items() if sizes},
+            "levels": fitted.levels and fitted.levels.values.tolist(),
+            "cut_points": fitted.levels and fitted.levels.cuts.tolist(),
             "user_prior": _summarise(fitted.users, fitted.scale),
             "item_prior": _summarise(fitted.items, fitted.scale),
         }
 
-    def _fit(self, data: Dataset, progress: Progress) -> FittedRLFM:
-        family = self._choose_family(data.events)
-        who_rated_what = self.who_rated_what and family == "gaussian" and _are_ratings(data.events)
+    def _fit(self, data: Dataset, progress: Progress) -> FittedRLFM | FittedScores:
+        family = choose_family(self.family, data.events)
+        sweeps = self.sweeps or (IMPLICIT_SWEEPS if family == "implicit" else SWEEPS)
+        done = itertools.count(1)
+
+        def on_sweep() -> None:
+            progress(next(done), sweeps)
+
+        if family != "implicit":
+            return self._fit_responses(data, family, sweeps, on_sweep)
+        if self.method == "mcem":
+            raise InputError("the method mcem needs clicks and non-clicks, or ratings")
         with start_workers(self.threads) as workers:
-            fit = Fit(data, family, self.rank, who_rated_what, self.seed, workers)
-            done = itertools.count(1)
-            fitted = fit.collect(
-                fit.chain.run(self.sweeps, lambda: progress(next(done), self.sweeps))
+            return fit_positive_only(
+                data, self.rank, sweeps, self.confidence, self.seed, workers, on_sweep
             )
+
+    def _fit_responses(
+        self, data: Dataset, family: str, sweeps: int, on_sweep: Callable[[], None]
+    ) -> FittedRLFM:
+        if self.confidence is not None:
+            raise InputError(f"confidence is for the implicit family, and this is {family}")
+        rank, regressor = RANK if self.rank is None else self.rank, None
+        if self.method == "mcem":
+            regressor = "ridge" if self.regressor is None else self.regressor
+        who_rated_what = self.who_rated_what and regressor is None and _are_ratings(data.events)
+        with start_workers(self.threads) as workers:
+            fit = Fit(data, family, rank, who_rated_what, self.seed, workers, regressor)
+            fitted = fit.collect(fit.chain.run(sweeps, on_sweep))
             del fit  # The chain's arrays are the bulk of the memory in use.
             fitted = choose_forgetting(fitted, data.events, workers)
         if not _has_converged(fitted):
             evidence = f"R-hat is {fitted.r_hat:.2f}" if fitted.r_hat else "too few to check"
-            message = f"the fit has not settled after {self.sweeps} sweeps ({evidence}). Use more"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            message = f"the fit has not settled after {sweeps} sweeps ({evidence}). Use more"
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return fitted
-
-    def _choose_family(self, events: Events) -> str:
-        require_responses(events)
-        counted = "views" in events.numbers
-        for role in "weight", "views":
-            if role in events.numbers and not events.numbers[role].any():
-                raise InputError(f"the {role} column of {events.source.name} is 0 in every row")
-        if self.family == "gaussian" and counted:
-            raise InputError("counts of views need the logistic family. Or give --column views=")
-        if self.family == "logistic":
-            events.require_clicks()
-        if self.family != "auto":
-            return self.family
-        return "gaussian" if events.not_clicks().any() else "logistic"
 
 
 def _are_ratings(events: Events) -> bool:

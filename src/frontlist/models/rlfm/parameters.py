@@ -5,9 +5,11 @@ import numpy as np
 
 from frontlist.data.table import Table
 from frontlist.models.regression import Regression, sum_over_gaps
+from frontlist.models.regressors import StoredRegressor
 from frontlist.models.roster import Array, Roster
 from frontlist.numerics.arrays import Floats
 from frontlist.online.beliefs import Forgetting
+from frontlist.sampler.priors import Features
 
 
 class NewcomerPrior(msgspec.Struct, frozen=True):
@@ -16,12 +18,20 @@ class NewcomerPrior(msgspec.Struct, frozen=True):
     regression: Regression
     covariance: Array
     group_variances: Array
+    regressor: StoredRegressor | None = None
+    """Adds to `G'x`, in a fit by EM with a regressor that is not linear."""
 
     def predict(self, table: Table, rows: int) -> tuple[Floats, Floats]:
         """The means and spreads of the table's rows."""
         features = self.regression.encoder.encode(table, rows)
         spreads = 1 + np.maximum(sum_over_gaps(features, self.group_variances), 0)
-        return self.regression.apply(features), spreads
+        return self.means(features), spreads
+
+    def means(self, features: Features) -> Floats:
+        means = self.regression.apply(features)
+        if self.regressor is not None and len(means):
+            means += self.regressor.predict(features)
+        return means
 
 
 class Population(msgspec.Struct, frozen=True):
@@ -58,7 +68,16 @@ class Offsets(msgspec.Struct, frozen=True):
     slot_variances: Array
 
 
-class FittedRLFM(msgspec.Struct, frozen=True):
+class Levels(msgspec.Struct, frozen=True):
+    """The ordinal family's responses, and the latent cut points between them."""
+
+    values: Array
+    cuts: Array
+    score_mean: float
+    score_variance: float
+
+
+class FittedRLFM(msgspec.Struct, frozen=True, tag="factors"):
     roster: Roster
     users: Population
     items: Population
@@ -68,6 +87,8 @@ class FittedRLFM(msgspec.Struct, frozen=True):
     scale: float
     noise_variance: float
     r_hat: float | None
+    levels: Levels | None = None
+    importance: dict[str, dict[str, float]] = {}
 
     def __post_init__(self) -> None:
         size = self.users.means.shape[1]

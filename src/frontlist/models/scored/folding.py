@@ -1,0 +1,179 @@
+"""The positive-only model as served: factors, and a match between words and a user's profile."""
+
+import msgspec
+import numpy as np
+from scipy import sparse
+
+from frontlist.data.events import NO_COLUMNS
+from frontlist.data.ids import NOBODY
+from frontlist.data.table import Table
+from frontlist.features.encoder import TableEncoder
+from frontlist.features.profiles import strongest, unit_rows
+from frontlist.models.base import Separable
+from frontlist.models.scored.rows import DenseRows, SparseRows
+from frontlist.models.scored.scorer import Scorer, Vectors
+from frontlist.numerics.arrays import Floats, Ints, grown
+from frontlist.numerics.stored import Array
+from frontlist.sampler.implicit import strengths_of
+
+PROFILE_TERMS = 100
+HALF_WEIGHT_EVENTS = 4  # an item's words count half once it has this many events
+MOST_FOLDED_EVENTS = 50  # after these, a new item's factors wait for the next fit
+
+
+class FoldingSide(msgspec.Struct):
+    blocks: DenseRows
+    priors: Vectors
+    precision: Array
+    zeros: Array
+    """`Σ w₀·[f, e][f, e]'` over the other side, as the fit left it."""
+
+    def fold(self, row: Ints, partners: Floats, weights: Floats, exposure: float = 1.0) -> None:
+        """Set one block to its conditional mean. `exposure` is its share of the zeros."""
+        size, design = self.blocks.size, partners.astype(np.float64)
+        targets, design[:, 0] = 1 - design[:, 0], 1
+        weighted, zeros = design.T * weights, exposure * self.zeros
+        precision = self.precision + zeros[:size, :size] + weighted @ design
+        shift = self.precision @ self.priors.rows.get(row)[0] + zeros[size, :size]
+        self.blocks.put(row, np.linalg.solve(precision, shift + weighted @ targets))
+
+
+class Content(msgspec.Struct):
+    """`weight·(profile'words − typical)`, which fades as an item gathers events of its own."""
+
+    encoder: TableEncoder
+    words: SparseRows
+    rarities: Array
+    profiles: SparseRows
+    weight: float = 0.0
+    typical: float = 0.0
+
+    def profiles_of(self, sums: sparse.csr_array) -> sparse.csr_array:
+        """From the summed words of each user's items, whose rare words say the most."""
+        sums.data = np.sqrt(np.maximum(sums.data, 0)) * self.rarities[sums.indices]
+        return unit_rows(strongest(sums, PROFILE_TERMS))
+
+
+def words_of(encoder: TableEncoder, matrix: sparse.csr_array) -> sparse.csr_array:
+    return unit_rows(matrix[:, encoder.bags])
+
+
+class Folding(Scorer, tag="folding"):
+    users: FoldingSide
+    items: FoldingSide
+    content: Content
+    histories: SparseRows
+    """How often each user chose each item."""
+    counts: Array
+    """How many users chose each item."""
+    fitted_items: int
+    seen_weight: float
+    choosers: dict[int, list[int]] = msgspec.field(default_factory=dict)
+    """Of each item that had no event in the fit."""
+
+    def score(self, users: Ints, items: Ints) -> Floats:
+        scores, content = self.users.blocks.meet(self.items.blocks, users, items), self.content
+        if content.weight:
+            matches, _ = content.profiles.meet(content.words, users, items)
+            typical = content.typical * (content.profiles.sizes(users) > 0)
+            scores += self._content_weights(items) * (matches - typical)
+        return scores
+
+    def put_users(self, rows: Ints, features: Table) -> None:
+        self.users.priors.put(rows, features)
+        self.users.blocks.put(rows, self.users.priors.rows.get(rows))
+        self._refresh(rows[self.histories.sizes(rows) > 0])
+
+    def put_items(self, rows: Ints, features: Table) -> None:
+        side, encoder = self.items, self.content.encoder
+        change = -side.priors.rows.get(rows)
+        encoded = encoder.encode(features, len(rows))
+        assert side.priors.regression is not None
+        side.priors.rows.put(rows, side.priors.regression.apply(encoded))
+        change += side.priors.rows.get(rows)
+        if (fitted := rows < self.fitted_items).any():
+            held = side.precision + side.zeros[:-1, :-1]
+            change[fitted] = change[fitted] @ np.linalg.solve(held, side.precision).T
+        side.blocks.put(rows, side.blocks.get(rows) + change)
+        self.content.words.put(rows, words_of(encoder, encoded.matrix))
+        for item in self.choosers.keys() & rows.tolist():
+            self._fold_item(item)
+
+    def forget_user(self, rows: Ints) -> None:
+        self.histories.clear(rows)
+        self.content.profiles.clear(rows)
+        self.put_users(rows, NO_COLUMNS)
+        for choosers in self.choosers.values():
+            choosers[:] = [NOBODY if user in rows else user for user in choosers]
+
+    def observe(self, users: Ints, items: Ints, weights: Floats) -> None:
+        """Users follow their whole history. So does a new item, once its users have."""
+        first = 0
+        for n in np.flatnonzero(items >= self.fitted_items).tolist():
+            choosers = self.choosers.setdefault(item := int(items[n]), [])
+            if len(choosers) < MOST_FOLDED_EVENTS and (
+                users[n] == NOBODY or users[n] not in choosers
+            ):
+                self._extend(users[first : n + 1], items[first : n + 1], weights[first : n + 1])
+                choosers.append(int(users[n]))
+                self.counts = grown(self.counts, item + 1)
+                self.counts[item], first = len(choosers), n + 1
+                self._fold_item(item)
+        self._extend(users[first:], items[first:], weights[first:])
+
+    def stages(self, users: Ints, items: Ints) -> Floats:
+        of_users, of_items = self.users.priors.rows, self.items.priors.rows
+        nobody = np.full_like(users, NOBODY)
+        return np.array(
+            [
+                of_users.meet(of_items, nobody, nobody),
+                of_users.meet(of_items, users, items),
+                of_users.meet(self.items.blocks, users, items),
+                self.score(users, items),
+            ]
+        )
+
+    def separable(self, users: Ints, items: Ints) -> Separable:
+        found = Separable.of_blocks(self.users.blocks.get(users), self.items.blocks.get(items))
+        content, weights = self.content, self._content_weights(items)
+        if not content.weight:
+            return found
+        profiles, words = content.profiles.get(users), content.words.get(items)
+        words.data *= np.repeat(weights, np.diff(words.indptr))
+        typical = content.typical * (np.diff(profiles.indptr) > 0)
+        dense = np.column_stack([found.users, -typical]), np.column_stack([found.items, weights])
+        return Separable(*dense, words=(profiles, words))
+
+    def _content_weights(self, items: Ints) -> Floats:
+        counts = np.where(items < len(self.counts), self.counts.take(items, mode="clip"), 0)
+        return self.content.weight / (1 + counts / HALF_WEIGHT_EVENTS)
+
+    def _extend(self, users: Ints, items: Ints, weights: Floats) -> None:
+        if (named := users != NOBODY).any():
+            rows, places = np.unique(users[named], return_inverse=True)
+            self.histories.width = max(self.histories.width, int(items.max()) + 1)
+            shape = len(rows), self.histories.width
+            added = sparse.csr_array((weights[named], (places, items[named])), shape)
+            self.histories.put(rows, self.histories.get(rows) + added)
+            self._refresh(rows)
+
+    def _refresh(self, users: Ints) -> None:
+        content = self.content
+        for row in users[:, None]:
+            history = self.histories.get(row)
+            chosen, strengths = history.indices, strengths_of(history.data)
+            # A new item's own factors came from these users, and would echo back.
+            partners = self.items.priors.rows.get(chosen)
+            fitted = chosen < self.fitted_items
+            partners[fitted] = self.items.blocks.get(chosen[fitted])
+            self.users.fold(row, partners, self.seen_weight * strengths)
+            if content.weight:
+                sums = sparse.csr_array(strengths[None] @ content.words.get(chosen))
+                content.profiles.put(row, content.profiles_of(sums))
+
+    def _fold_item(self, item: int) -> None:
+        """Most users have had no chance to choose it, so it meets zeros only as it gathers ones."""
+        choosers = np.array(self.choosers[item])
+        exposure = len(choosers) / (len(choosers) + self.counts[: self.fitted_items].mean())
+        weights = np.full(len(choosers), self.seen_weight)
+        self.items.fold(np.array([item]), self.users.blocks.get(choosers), weights, exposure)
