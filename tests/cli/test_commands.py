@@ -46,6 +46,20 @@ def test_predict_writes_what_python_returns(run, ratings):
         assert pl.read_parquet("out.parquet")["mean"].equals(expected["mean"])
 
 
+def test_a_positive_only_log_with_titles_from_fit_to_explained_lists(run, clicks):
+    saves = clicks.log.filter(response=1).select("user", "item", time=pl.int_range(pl.len()))
+    saves[:1000].write_csv("earlier.csv")
+    saves[1000:].write_csv("saves.csv")
+    clicks.items.select("item", Title=pl.format("All about {}s", "group")).write_csv("items.csv")
+    options = "--encode title=text,ngrams=2 --history earlier.csv --profiles content"
+    fitted = json.loads(run(f"fit saves.csv --items items.csv -o a.model --json {options}"))
+    assert fitted["family"] == "implicit"
+    assert "phrases" in fitted["item_features"]["Title"]
+    assert list(fitted["importance"]["user"]) == ["content_profile"]
+    [best] = json.loads(run("recommend a.model --user u1 -k 1 --explain --json"))["results"]
+    assert best["popularity"] + best["features"] + best["history"] == pytest.approx(best["score"])
+
+
 def test_recommend(run, ratings):
     run("recommend ratings.model --all -k 3 -o lists.csv")
     lists = pl.read_csv("lists.csv")

@@ -22,9 +22,13 @@ def recommend(
     include_seen: Annotated[
         bool, Option("--include-seen", help="Keep items that the user has rated or clicked.")
     ] = False,
+    explained: Annotated[
+        bool, Option("--explain", help="Split each score into popularity, features and history.")
+    ] = False,
     output: options.TableOutput = None,
     users: options.Users = None,
     items: options.Items = None,
+    threads: options.Threads = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
@@ -34,7 +38,7 @@ def recommend(
 
     from frontlist.explore.policies import Greedy
     from frontlist.models.registry import load
-    from frontlist.recommender.batch import top_lists
+    from frontlist.recommender.batch import explain, top_lists
     from frontlist.recommender.loop import Recommender
 
     check_table_output(output)
@@ -43,7 +47,9 @@ def recommend(
         recommender.add_users(users)
     if items is not None:
         recommender.add_items(items)
-    lists = top_lists(recommender, user or None, k, candidates, include_seen)
+    lists = top_lists(recommender, user or None, k, candidates, include_seen, threads)
+    if explained:
+        lists = explain(recommender, lists)
     if lists.is_empty():
         note("No item is eligible: each has ended, has not started, or has been seen.")
     show_table(lists, output, as_json)

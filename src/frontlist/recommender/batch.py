@@ -2,11 +2,21 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
+from scipy import sparse
 
+from frontlist.data.cells import id_texts
+from frontlist.data.events import Descriptions
 from frontlist.data.files import Source, load_table
+from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.errors import InputError
+from frontlist.explore.policies import Greedy
+from frontlist.models.ranking import best_items
 from frontlist.recommender.loop import Recommender
+from frontlist.sampler.workers import start_workers
+
+USERS_AT_ONCE, SLOTS_AT_ONCE = 16_384, 2_000_000
 
 
 def top_lists(
@@ -15,6 +25,7 @@ def top_lists(
     k: int,
     candidates: Source = None,
     include_seen: bool = False,
+    threads: int | None = None,
 ) -> pl.DataFrame:
     """`user`, `item`, `position` and `score`, for `users` or else for everyone.
 
@@ -34,7 +45,67 @@ def top_lists(
     users = learner.users.names if users is None else users
     if not users:
         raise InputError("the model knows no users. Name one with --user, or add --users")
+    if candidates is None and recommender.policy == Greedy():
+        quick = _by_products(recommender, id_texts(users), k, include_seen, threads)
+        if quick is not None:
+            return quick
     shown = recommender.recommend_many(
         list(users), k, candidates=shared, candidate_lists=lists, include_seen=include_seen
     )
     return shown.select("user", "item", "position", "score")
+
+
+def explain(recommender: Recommender, lists: pl.DataFrame) -> pl.DataFrame:
+    """`lists`, with three more columns that add up to `score`.
+
+    `features` is what the user's and the item's features add to the score of a pair about which
+    nothing is known. `history` is what the user's own responses add. `popularity` is the rest.
+    """
+    users, items, learner = (
+        IdColumn.of(lists["user"]),
+        IdColumn.of(lists["item"]),
+        recommender.learner,
+    )
+    with recommender.held():
+        rows = items.spread(recommender.register(items.names))
+        nothing, described, impersonal, whole = learner.stages(users, rows)
+    features = described - nothing
+    parts = {
+        "popularity": impersonal - features,
+        "features": features,
+        "history": whole - impersonal,
+    }
+    return lists.with_columns(**{name: pl.Series(part) for name, part in parts.items()})
+
+
+def _by_products(
+    recommender: Recommender, users: list[str], k: int, include_seen: bool, threads: int | None
+) -> pl.DataFrame | None:
+    """Find the best items by matrix products and score only those, if the learner can."""
+    learner, frames = recommender.learner, []
+    with recommender.held() as catalogue, start_workers(threads) as workers:
+        pool = catalogue.pool(recommender.clock())
+        if not isinstance(k, int) or k < 1 or not len(pool):
+            return None
+        k = min(k, len(pool))
+        step = max(min(USERS_AT_ONCE, SLOTS_AT_ONCE // k), 1)
+        for first in range(0, len(users), step):
+            ids = IdColumn.of_names(users[first : first + step])
+            if (scores := learner.separable(ids, pool)) is None:
+                return None
+            barred = sparse.csr_array((len(ids.codes), len(pool)))
+            if not include_seen:
+                barred = catalogue.seen(ids.spread(learner.users.find(ids.names)))[:, pool]
+            best = best_items(scores, barred, k, workers)
+            visit, slot = np.nonzero(found := best != NOBODY)
+            items, starts = pool[best[found]], np.append(0, found.sum(axis=1).cumsum())
+            # The products are single precision, so the scores themselves settle near ties.
+            table = np.full(best.shape, -np.inf)
+            table[found] = means = learner.score(ids, Descriptions(), starts, items)[0]
+            order = (np.argsort(-table, axis=1, kind="stable") + starts[:-1, None])[found]
+            columns = {
+                "user": ids.texts().gather(visit),
+                "item": IdColumn(learner.items.names, items[order]).texts(),
+            }
+            frames.append(pl.DataFrame(columns | {"position": slot + 1, "score": means[order]}))
+    return pl.concat(frames)
