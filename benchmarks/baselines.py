@@ -27,7 +27,7 @@ def error(predicted):
 def table():
     header("Model", "RMSE", "Book")
     data, test = movielens("ml-1m")
-    for name in *BOOK, "bilinear", "item-knn", "user-knn", "als", "sgd":
+    for name in *BOOK, "bilinear", "item-knn":
         row(name, f"{error(create(name, {}).fit(data).predict(test)):.4f}", BOOK.get(name, ""))
 
 

@@ -57,7 +57,7 @@ def _kind_of(table: Table, name: str, categorical: bool) -> Kind:
     labels = labels.filter(labels != "")
 
     def share(pattern: str) -> float:
-        return labels.str.contains(pattern).sum() / max(len(labels), 1)
+        return int(labels.str.contains(pattern).sum()) / max(len(labels), 1)
 
     if share(_DATE) > 0.9:
         return "date"

@@ -24,14 +24,14 @@ def best_items(scores: Separable, barred: sparse.csr_array, k: int, workers: Wor
     tiles = [slice(first, first + TILE_ITEMS) for first in range(0, count, TILE_ITEMS)]
     left, right = (np.ascontiguousarray(each, np.float32) for each in (scores.users, scores.items))
     profiles, words = scores.words or (barred[:, :0], sparse.csr_array((count, 0)))
-    postings = [_layout(words[tile].T.tocsr()) for tile in tiles] if words.nnz else []
+    postings = [kernel_layout(words[tile].T.tocsr()) for tile in tiles] if words.nnz else []
     barred.sort_indices()
     no_variances = np.zeros((0, 0), np.float32)
 
     def rank(users: slice) -> None:
         heights = np.full(best[users].shape, -np.inf, np.float32)
-        starts, items, _ = _layout(barred[users])
-        cursors, own = starts[:-1].copy(), _layout(profiles[users])
+        starts, items, _ = kernel_layout(barred[users])
+        cursors, own = starts[:-1].copy(), kernel_layout(profiles[users])
         for number, tile in enumerate(tiles):
             values, variances = left[users] @ right[tile].T, no_variances
             if postings:
@@ -46,7 +46,8 @@ def best_items(scores: Separable, barred: sparse.csr_array, k: int, workers: Wor
     return best
 
 
-def _layout(matrix: sparse.csr_array) -> tuple[Ints, Ints, Floats]:
+def kernel_layout(matrix: sparse.csr_array) -> tuple[Ints, Ints, Floats]:
+    """Fresh arrays, unsigned so that a kernel skips its checks for negative indices."""
     return (
         matrix.indptr.astype(np.uint32),
         matrix.indices.astype(np.uint32),

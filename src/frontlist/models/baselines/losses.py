@@ -22,7 +22,7 @@ class Loss(Protocol):
         """The negative log-likelihood, and its slopes in the scores and in the own parameters."""
 
 
-class Squared:
+class Squared(Loss):
     def __init__(self, responses: Floats, weights: Floats) -> None:
         self._responses, self.curvatures, self.start = responses, weights, np.zeros(0)
 
@@ -31,7 +31,7 @@ class Squared:
         return float(slopes @ (scores - self._responses)) / 2, slopes, own
 
 
-class Binomial:
+class Binomial(Loss):
     def __init__(self, rates: Floats, weights: Floats) -> None:
         self._rates, self._weights, self.start = rates, weights, np.zeros(0)
         rate = (rates @ weights + 0.5) / (weights.sum() + 1)
@@ -42,7 +42,7 @@ class Binomial:
         return float(value), self._weights * (expit(scores) - self._rates), own
 
 
-class CumulativeLogit:
+class CumulativeLogit(Loss):
     """`P(level > q) = σ(s − θ[q])`. Its parameters are the first cut, then the logs of the gaps."""
 
     def __init__(self, levels: Ints, weights: Floats) -> None:

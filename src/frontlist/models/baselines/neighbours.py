@@ -9,6 +9,7 @@ from frontlist.errors import InputError
 from frontlist.models.baselines.averages import ItemMean, item_means
 from frontlist.models.baselines.base import Baseline
 from frontlist.models.baselines.training import Training
+from frontlist.models.ranking import kernel_layout
 from frontlist.models.scored.fitted import Sum
 from frontlist.models.scored.neighbours import Likeness, Neighbours
 from frontlist.models.scored.rows import DenseRows, SparseRows
@@ -42,16 +43,8 @@ class NeighbourSettings(Baseline):
         self, deviations: sparse.csr_array, by_cosine: bool, likeness: Likeness | None = None
     ) -> SparseRows:
         """Each row's nearest rows, by correlation over shared columns or by the cosine."""
-        count, across = deviations.shape[0], deviations.T.tocsr()
-        both = [
-            each
-            for matrix in (deviations, across)
-            for each in (
-                matrix.indptr.astype(np.int64),
-                matrix.indices.astype(np.uint32),
-                matrix.data,
-            )
-        ]
+        count = deviations.shape[0]
+        own, others = kernel_layout(deviations), kernel_layout(deviations.T.tocsr())
         lengths = np.sqrt(deviations.power(2).sum(axis=1))[: count * by_cosine].astype(np.float32)
         sums, met = np.zeros((count, 4), np.float32), np.empty(count + 1, np.uint32)
         keys, bonus, kept = np.empty((count, 2), np.uint32), np.zeros(0, np.float32), []
@@ -63,7 +56,7 @@ class NeighbourSettings(Baseline):
             if likeness is not None:
                 bonus = share * (vectors[row : row + 1] @ terms).toarray()[0]
             found = _similarities(
-                row, *both, lengths, self.significance, 1 - share, bonus, sums, met,
+                row, *own, *others, lengths, self.significance, 1 - share, bonus, sums, met,
                 keys.view(np.float32), keys,
             )  # fmt: skip
             # A positive float's bits sort as it does, so each sorts with its row attached.
@@ -92,6 +85,7 @@ class ItemNeighbours(NeighbourSettings):
     def build(self, training: Training) -> Sum:
         by_user, likeness = isinstance(self, UserNeighbours), None
         by_sum, named = training.family == "implicit", training.named()
+        means: list[Floats]
         if by_sum:
             deviations = named.totals(named.weights).sign()
             means = [np.zeros(count) for count in training.shape]
@@ -166,9 +160,9 @@ def _similarities(
     keys: Ints,
 ) -> int:
     """Write each positive similarity beside its row, and return their count. `sums` stays zero."""
-    work = 0
+    work = np.int64(0)
     for n in range(starts[row], starts[row + 1]):
-        work += across_starts[columns[n] + 1] - across_starts[columns[n]]
+        work += np.int64(across_starts[columns[n] + 1] - across_starts[columns[n]])
     # Noting which rows were met costs more than scanning them all, unless few are.
     noting, count = work < len(sums) and not len(bonus), np.uintp(0)
     for n in range(starts[row], starts[row + 1]):

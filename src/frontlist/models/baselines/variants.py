@@ -17,11 +17,9 @@ from frontlist.models.scored.scorer import Factors
 
 @dataclass
 class FactorOnly(RLFM):
-    """No features: Bayesian matrix factorisation."""
+    """RLFM on the log alone. Without `who_rated_what` it is Bayesian matrix factorisation."""
 
     name = "factor-only"
-
-    who_rated_what: bool = False
 
     def _fit(self, data: Dataset, progress: Progress) -> Any:
         users, items = (

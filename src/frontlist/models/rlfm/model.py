@@ -58,7 +58,7 @@ class RLFM(Model[Any]):
     """
 
     name = "rlfm"
-    fitted_type = FittedRLFM | FittedScores  # type: ignore[assignment]
+    fitted_type = FittedRLFM | FittedScores
 
     rank: int | None = None
     family: str = "auto"

@@ -96,7 +96,7 @@ def fit_positive_only(
         means = DenseRows(priors.rows.values.copy(), rank + 1, priors.rows.count)
         means.put(np.arange(design.named), block.values[: design.named, : rank + 1])
         sides.append(FoldingSide(means, priors, block.prior.precision, block.zeros(other.design())))
-        report[f"{name}_features"] = design.encoder.describe()  # type: ignore[assignment]
+        report[f"{name}_features"] = design.encoder.describe()
         moments = partner_moments(other.block.values[:, : rank + 1])
         if design.encoder.columns:
             influence[name] = importance(design.encoder, design.features, regression.apply, moments)
