@@ -46,7 +46,7 @@ def level_loss(model, predicted):
 def ordinal():
     header("ml-100k, five folds", "RMSE", "Log loss")
     folds = [movielens("ml-100k", f"-{fold}") for fold in range(1, 6)]
-    for settings in {"family": "gaussian"}, {"family": "ordinal"}, {"method": "mcem"}:
+    for settings in {"family": "gaussian"}, {"family": "ordinal"}:
         results = []
         for data, test in folds:
             predicted = (model := fl.RLFM(**settings).fit(data)).predict(test)
