@@ -106,13 +106,15 @@ def test_neighbours_follow_the_books_formula(users, share):
 def test_mixed_similarity_reaches_a_new_item(ratings):
     data, pairs = fl.read(ratings.log, items=ratings.items), ratings.pairs(1000, new_items=True)
     mixed, plain = (
-        rmse(
-            pairs["truth"].to_numpy(),
-            baselines.ItemNeighbours(feature_share=s).fit(data).predict(pairs)["mean"].to_numpy(),
+        (
+            baselines.ItemNeighbours(feature_share=share).fit(data).predict(pairs)["mean"]
+            - pairs["truth"]
         )
-        for s in (0.5, 0)
+        ** 2
+        for share in (0.5, 0)
     )
-    assert mixed < 0.8 * plain
+    gains = pairs.with_columns(gain=plain - mixed).group_by("item").agg(pl.mean("gain"))["gain"]
+    assert gains.mean() > 3 * gains.std() / len(gains) ** 0.5
 
 
 def test_matching_measures_follow_their_formulas():
