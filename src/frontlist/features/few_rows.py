@@ -1,0 +1,112 @@
+"""Encoding the few rows of a request in plain Python, as a Polars query costs more than a row.
+
+Only cells whose reading is beyond doubt are handled here. Any other cell, and any other kind of
+column, goes to the column's own encoder, so that results and errors are the same on both paths.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frontlist.data.cells import MISSING_WORDS, TRUTH_WORDS
+from frontlist.data.table import Table, plain
+from frontlist.features.columns import MISSING, Category, Encoder, Number, Tags
+from frontlist.numerics.arrays import Floats, Ints
+
+FEW = 32
+_SPECIAL_WORDS = {*MISSING_WORDS, *TRUTH_WORDS}
+
+Cells = list[tuple[int, float]]
+
+
+class SparseRows(NamedTuple):
+    """The arrays of a CSR matrix, without the cost of building one."""
+
+    values: Floats
+    columns: Ints
+    starts: Ints
+
+
+class FewRows:
+    """Lookup tables for the columns of one `TableEncoder`."""
+
+    def __init__(self, columns: Sequence[Encoder]) -> None:
+        self._columns = columns
+        self._firsts = list(accumulate((column.width for column in columns), initial=1))
+        self._places = {column.name: place for place, column in enumerate(columns)}
+        self._spellings = {plain(name): place for name, place in self._places.items()}
+        self._levels = {
+            place: {level: code for code, level in enumerate(column.levels)}
+            for place, column in enumerate(columns)
+            if type(column) is Category or type(column) is Tags
+        }
+
+    def encode(self, table: Table, rows: int) -> SparseRows:
+        """What `TableEncoder.encode` gives, at a cost that follows the columns that `table` has."""
+        given = table.frame.to_dict(as_series=False)
+        found: dict[int, str] = {}
+        for name in given:
+            if name in self._places:
+                found[self._places[name]] = name
+            elif (place := self._spellings.get(plain(name))) is not None:
+                found.setdefault(place, name)
+
+        entries: list[Cells] = [[(0, 1.0)] for _ in range(rows)]
+        for place, name in sorted(found.items()):
+            first, read = self._firsts[place], [self._read(place, cell) for cell in given[name]]
+            if None in read:
+                read = self._read_slowly(place, table, name)
+            for row, cells in zip(entries, read, strict=False):
+                row.extend([(first + column, value) for column, value in sorted(cells or ())])
+        return SparseRows(
+            np.array([value for row in entries for _, value in row], np.float32),
+            np.array([column for row in entries for column, _ in row], np.int32),
+            np.array([0, *accumulate(map(len, entries))], np.int64),
+        )
+
+    def _read(self, place: int, cell: Any) -> Cells | None:
+        """`None` if the cell needs the general path."""
+        column = self._columns[place]
+        if type(column) is Number:
+            if cell is None:
+                return [(1, 1.0)] if column.flags_missing else []
+            if type(cell) in (int, float, bool):
+                value = (cell - column.mean) / column.scale
+                return [(0, value)] if abs(value) < 1e4 else None
+        elif type(column) is Category:
+            if (label := _label(cell)) is not None:
+                code = self._levels[place].get(label)
+                return [] if code is None else [(code, 1.0)]
+        elif type(column) is Tags and (members := _members(cell)) is not None:
+            codes = {self._levels[place].get(member, -1) for member in members} - {-1}
+            return [(code, len(codes) ** -0.5) for code in codes]
+        return None
+
+    def _read_slowly(self, place: int, table: Table, name: str) -> list[Cells | None]:
+        rows: list[Cells] = [[] for _ in range(len(table))]
+        entries = (each.tolist() for each in self._columns[place].encode(table, name))
+        for row, column, value in zip(*entries, strict=True):
+            rows[row].append((column, value))
+        return [*rows]
+
+
+def _is_clean(text: Any) -> bool:
+    return type(text) is str and text == text.strip()
+
+
+def _label(cell: Any) -> str | None:
+    if cell is None:
+        return MISSING
+    if type(cell) in (int, bool):
+        return str(cell).lower()
+    return cell if _is_clean(cell) and cell.lower() not in _SPECIAL_WORDS else None
+
+
+def _members(cell: Any) -> list[str] | None:
+    if cell is None:
+        return []
+    if type(cell) is str and not cell.startswith("["):
+        cell = cell.split("|")
+    return cell if type(cell) is list and all(map(_is_clean, cell)) else None
