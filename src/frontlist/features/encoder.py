@@ -1,6 +1,7 @@
 """All the feature columns of one table, as one sparse matrix."""
 
 from collections.abc import Collection
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -8,11 +9,12 @@ from scipy import sparse
 
 from frontlist.data.table import Table, plain
 from frontlist.features.columns import Encoder, Unused, fit_column
+from frontlist.features.few_rows import FEW, FewRows
 from frontlist.numerics.arrays import Ints
 from frontlist.sampler.priors import Features
 
 
-class TableEncoder(msgspec.Struct, frozen=True):
+class TableEncoder(msgspec.Struct, frozen=True, dict=True):
     """An intercept, then a group of matrix columns for each table column."""
 
     columns: list[Encoder] = []
@@ -37,8 +39,16 @@ class TableEncoder(msgspec.Struct, frozen=True):
         widths = [1] + [column.width for column in self.columns]
         return np.repeat(np.arange(len(widths)), widths)
 
+    @cached_property
+    def few_rows(self) -> FewRows:
+        return FewRows(self.columns)
+
     def encode(self, table: Table, rows: int) -> Features:
         """A column that `table` lacks, like a level never seen, adds nothing to its row."""
+        if rows <= FEW:
+            groups = self.groups
+            few = self.few_rows.encode(table, rows)
+            return Features(sparse.csr_array(tuple(few), shape=(rows, len(groups))), groups)
         ones = (
             np.ones(rows, np.float32),
             np.zeros(rows, np.int32),

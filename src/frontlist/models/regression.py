@@ -6,6 +6,7 @@ from scipy import sparse
 
 from frontlist.data.table import Table
 from frontlist.features.encoder import TableEncoder
+from frontlist.features.few_rows import FEW
 from frontlist.models.roster import Array
 from frontlist.numerics.arrays import Floats
 from frontlist.sampler.priors import Features
@@ -35,6 +36,11 @@ class Regression(msgspec.Struct, frozen=True):
 
 def sum_over_gaps(features: Features, per_group: Floats) -> Floats:
     """For each row, the sum of `per_group` over the groups in which it has no entry."""
+    matrix = features.matrix
+    if (rows := matrix.shape[0]) <= FEW:
+        gaps = np.ones((rows, len(per_group)), per_group.dtype)
+        gaps[np.arange(rows).repeat(np.diff(matrix.indptr)), features.groups[matrix.indices]] = 0
+        return gaps @ per_group
     return per_group.sum(axis=0) - _present(features) @ per_group
 
 
