@@ -1,0 +1,5 @@
+"""The fast online bilinear factor model."""
+
+from frontlist.models.fobfm.model import FOBFM
+
+__all__ = ["FOBFM"]

@@ -1,0 +1,148 @@
+"""FOBFM's settings and its public face."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from frontlist.data.dataset import Dataset
+from frontlist.errors import InputError
+from frontlist.models.base import Learner, Model, Progress
+from frontlist.models.family import choose_family
+from frontlist.models.fobfm.factors import Factors
+from frontlist.models.fobfm.fitting import Fit, Variant
+from frontlist.models.fobfm.learner import BilinearLearner
+from frontlist.models.fobfm.parameters import FittedFOBFM
+from frontlist.models.fobfm.tuning import choose_forgetting, saturate
+from frontlist.models.rlfm import RLFM
+from frontlist.models.roster import Roster
+from frontlist.online.gaussian import DAY
+from frontlist.sampler.workers import start_workers
+
+VARIANTS = {
+    "fobfm": Variant(),
+    "no-bilinear": Variant(bilinear=False),
+    "pcr-b": Variant("principal"),
+    "pcr": Variant("principal", bilinear=False),
+    "no-init": Variant("none", bilinear=False),
+    "offline": Variant(learns=False),
+}
+_CHOICES = {
+    "family": ("auto", "gaussian", "logistic"),
+    "per": ("item", "user"),
+    "variant": tuple(VARIANTS),
+}
+_LIMITS = {"rank": (0, 64), "factors": (0, 256), "iterations": (1, 10**4)}
+
+
+@dataclass
+class FOBFM(Model[FittedFOBFM]):
+    """The fast online bilinear factor model (Agarwal and Chen 2016, chapter 7).
+
+        s = b'x_n + x_i'A x_j + β_j + x_i'Bθ_j        θ_j ~ N(0, I)
+
+    `b`, `A` and `B` are fitted by EM. Each item's bias and few factors are learned online, so a new
+    item is personalised for visitors who are known only by their features.
+
+    Args:
+        rank: The most factors that an item has.
+        family: `auto` takes 0/1 responses and counts of views as `logistic`, others as `gaussian`.
+        per: Who has the factors. With `user`, the roles of users and items are swapped.
+        variant: `fobfm`, or one of the chapter's comparisons: `no-bilinear`, `pcr-b`, `pcr`,
+            `no-init` or `offline`.
+        select_rank: Whether an item is served by a lower rank while that predicts better.
+        factors: Fit an RLFM of this rank first, and add its user factors to the users' features.
+        iterations: The most iterations of EM.
+        seed: One seed gives one model, on any number of threads.
+        threads: The default is every core.
+
+    >>> log = [{"team": t, "item": i, "rating": 1 + 4 * (t == "ab"[i % 2])}
+    ...        for t in "ab" * 20 for i in range(30)]
+    >>> from frontlist import Recommender, read
+    >>> recommender = Recommender(FOBFM().fit(read(log, user_features="team")))
+    >>> recommender.learn([{"team": "a", "item": "new", "rating": 5}])
+    >>> shown = recommender.recommend(candidates=["new"], user_features={"team": "b"}).items[0]
+    >>> round(shown.score)
+    1
+    """
+
+    name = "fobfm"
+    fitted_type = FittedFOBFM
+
+    rank: int = 10
+    family: str = "auto"
+    per: str = "item"
+    variant: str = "fobfm"
+    select_rank: bool = True
+    factors: int = 0
+    iterations: int = 50
+    seed: int = 0
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._rlfm: RLFM | None = None
+        for setting, choices in _CHOICES.items():
+            if (value := getattr(self, setting)) not in choices:
+                raise InputError(f"{setting} must be one of {', '.join(choices)}, not {value!r}")
+        for setting, (low, high) in _LIMITS.items():
+            value = getattr(self, setting)
+            if not isinstance(value, int | np.integer) or not low <= value <= high:
+                raise InputError(f"{setting} must be a whole number from {low} to {high}")
+            setattr(self, setting, int(value))
+        checked = self._new_rlfm()
+        self.seed, self.threads = checked.seed, checked.threads
+
+    def with_factors(self, rlfm: RLFM) -> Self:
+        """Let `fit` add this fitted model's user factors to the users' features.
+
+        If `per` is `user`, its item factors join the items' features instead.
+        """
+        if not isinstance(rlfm, RLFM):
+            raise InputError(f"factors come from a fitted RLFM, not from a {type(rlfm).__name__}")
+        self._rlfm, self.factors = rlfm, rlfm.fitted.users.means.shape[1] - 1
+        return self
+
+    def learner(self) -> Learner:
+        return BilinearLearner(self.fitted)
+
+    def summary(self) -> dict[str, Any]:
+        fitted = self.fitted
+        sides = fitted.owners, fitted.partners
+        items, users = sides if fitted.per == "item" else sides[::-1]
+        is_projected = fitted.covariance.ndim == 2
+        return super().summary() | {
+            "family": fitted.family,
+            "variant": self.variant,
+            "per": fitted.per,
+            "ranks": [rung.means.shape[1] - 1 for rung in fitted.rungs] if is_projected else [],
+            "iterations": fitted.iterations,
+            "noise_sd": fitted.scale * fitted.noise_variance**0.5 or None,
+            "bias_sd": fitted.scale * float(fitted.covariance.flat[0]) ** 0.5,
+            "factor_sds": (fitted.scale * np.sqrt(fitted.partner_variances[1:])).tolist(),
+            "half_life_days": fitted.forgetting.half_life / DAY,
+            "drift": fitted.forgetting.drift,
+            "event_features": fitted.offsets.regression.encoder.describe(),
+            "user_features": users.encoder.describe(),
+            "item_features": items.encoder.describe(),
+        }
+
+    def _fit(self, data: Dataset, progress: Progress) -> FittedFOBFM:
+        family, variant = choose_family(data.events, self.family), VARIANTS[self.variant]
+        roster, rng = Roster.of(data, clicks=family == "logistic"), np.random.default_rng(self.seed)
+        factors = self._factors(data, roster, progress)
+        with start_workers(self.threads) as workers:
+            fit = Fit(data, roster, family, self.per, variant, factors, rng, workers)
+            fitted = fit.run(self.rank, self.select_rank, self.iterations, progress)
+            del fit  # Its matrices are the bulk of the memory in use.
+            tune = saturate if variant.projection == "none" else choose_forgetting
+            return tune(fitted, data.events)
+
+    def _new_rlfm(self) -> RLFM:
+        return RLFM(rank=self.factors, family=self.family, seed=self.seed, threads=self.threads)
+
+    def _factors(self, data: Dataset, roster: Roster, progress: Progress) -> Factors | None:
+        if self._rlfm is None and not self.factors:
+            return None
+        rlfm = self._rlfm or self._new_rlfm().fit(data, progress)
+        return Factors(rlfm, roster, data.events, "user" if self.per == "item" else "item")
