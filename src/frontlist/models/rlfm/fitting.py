@@ -12,12 +12,12 @@ from frontlist.models.base import weighted_counts
 from frontlist.models.regression import Regression
 from frontlist.models.rlfm.design import SideDesign, design_events, design_side
 from frontlist.models.rlfm.learner import LivePopulation
+from frontlist.models.rlfm.offsets import collect_offsets
 from frontlist.models.rlfm.parameters import FittedRLFM, NewcomerPrior, Offsets, Population
 from frontlist.models.roster import Roster
 from frontlist.numerics.arrays import Floats, Ints, group_by
 from frontlist.online.beliefs import Forgetting
 from frontlist.online.gaussian import DAY
-from frontlist.online.slots import SLOTS
 from frontlist.sampler.blocks import Block
 from frontlist.sampler.chain import Chain
 from frontlist.sampler.factors import FactorTerm, Side
@@ -28,8 +28,6 @@ from frontlist.sampler.terms import Term
 from frontlist.sampler.workers import Workers
 
 USER_FORGETTING, ITEM_FORGETTING = Forgetting(365 * DAY), Forgetting(90 * DAY)
-# The variance that online learning starts from, for a slot that the fit saw and one it did not.
-SEEN_SLOT_VARIANCE, UNSEEN_SLOT_VARIANCE = 0.02, 0.5
 
 
 class Fit:
@@ -104,21 +102,8 @@ class Fit:
         )
 
     def _offsets(self) -> Offsets:
-        design, family = self._events, self.chain.family
         coefficients = np.zeros(1) if self._linear is None else self._linear.coefficients
-        own, of_slots, of_contexts = design.split(coefficients)
-        # A slot that the log never used starts from the nearest one above it.
-        effects = np.append(0, of_slots)[design.slots.searchsorted(np.arange(SLOTS), "right")]
-        variances = np.full(SLOTS, UNSEEN_SLOT_VARIANCE)
-        variances[[design.baseline_slot, *design.slots]] = SEEN_SLOT_VARIANCE
-        contexts = (design.context_matrix @ of_contexts).tolist()
-        return Offsets(
-            family.level,
-            Regression.of(design.encoder, design.own, own[:, None]),
-            dict(zip(design.context_ids, contexts, strict=True)),
-            effects,
-            variances,
-        )
+        return collect_offsets(self._events, coefficients, self.chain.family.level)
 
 
 def _response_family(events: Events, family: str, order: Ints) -> tuple[Family, float, float]:

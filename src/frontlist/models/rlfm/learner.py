@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 
-from frontlist.data.cells import as_text
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import NO_COLUMNS, Descriptions, Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.models.base import Learner, weighted_counts
+from frontlist.models.rlfm.offsets import event_offsets
 from frontlist.models.rlfm.parameters import FittedRLFM, Population
 from frontlist.numerics.arrays import Floats, Ints, grown, pack, unpack
 from frontlist.online.beliefs import GUEST, UNLEARNED, start_beliefs, with_room, with_starts
@@ -186,13 +185,7 @@ class FactorLearner(Learner):
     def _offsets(self, features: Table, rows: int) -> Floats:
         if not features.frame.width:
             return np.full(rows, self._plain_offset)
-        offsets = self._fitted.offsets
-        values = offsets.level + offsets.regression.predict(features, rows)[:, 0].astype(np.float64)
-        if offsets.contexts and (column := features.find("context")):
-            contexts = as_text(features, column)
-            effects = contexts.replace_strict(offsets.contexts, default=0, return_dtype=pl.Float64)
-            values += effects.to_numpy()
-        return values
+        return event_offsets(self._fitted.offsets, features, rows)
 
     def _on_response_scale(self, scores: Floats) -> Floats:
         if not self.clicks:

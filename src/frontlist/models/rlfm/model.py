@@ -10,7 +10,8 @@ import numpy as np
 from frontlist.data.dataset import Dataset
 from frontlist.data.events import Events
 from frontlist.errors import ConvergenceWarning, InputError
-from frontlist.models.base import Learner, Model, Progress, require_responses
+from frontlist.models.base import Learner, Model, Progress
+from frontlist.models.family import choose_family
 from frontlist.models.rlfm.fitting import Fit
 from frontlist.models.rlfm.forgetting import choose_forgetting
 from frontlist.models.rlfm.learner import FactorLearner
@@ -92,7 +93,7 @@ class RLFM(Model[FittedRLFM]):
         }
 
     def _fit(self, data: Dataset, progress: Progress) -> FittedRLFM:
-        family = self._choose_family(data.events)
+        family = choose_family(data.events, self.family)
         who_rated_what = self.who_rated_what and family == "gaussian" and _are_ratings(data.events)
         with start_workers(self.threads) as workers:
             fit = Fit(data, family, self.rank, who_rated_what, self.seed, workers)
@@ -107,20 +108,6 @@ class RLFM(Model[FittedRLFM]):
             message = f"the fit has not settled after {self.sweeps} sweeps ({evidence}). Use more"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return fitted
-
-    def _choose_family(self, events: Events) -> str:
-        require_responses(events)
-        counted = "views" in events.numbers
-        for role in "weight", "views":
-            if role in events.numbers and not events.numbers[role].any():
-                raise InputError(f"the {role} column of {events.source.name} is 0 in every row")
-        if self.family == "gaussian" and counted:
-            raise InputError("counts of views need the logistic family. Or give --column views=")
-        if self.family == "logistic":
-            events.require_clicks()
-        if self.family != "auto":
-            return self.family
-        return "gaussian" if events.not_clicks().any() else "logistic"
 
 
 def _are_ratings(events: Events) -> bool:
