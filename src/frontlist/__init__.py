@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from frontlist import explore, metrics
     from frontlist.data.dataset import Dataset, read
     from frontlist.errors import ConvergenceWarning, InputError
+    from frontlist.models.fobfm import FOBFM
     from frontlist.models.popular import Popular
     from frontlist.models.registry import load
     from frontlist.models.rlfm import RLFM
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from frontlist.recommender.loop import Recommender
 
 __all__ = [
+    "FOBFM",
     "RLFM",
     "ConvergenceWarning",
     "Dataset",
@@ -32,6 +34,7 @@ _HOMES = {
     "ConvergenceWarning": "errors",
     "Dataset": "data.dataset",
     "Decision": "recommender.decision",
+    "FOBFM": "models.fobfm",
     "InputError": "errors",
     "Popular": "models.popular",
     "RLFM": "models.rlfm",

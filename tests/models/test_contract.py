@@ -13,12 +13,17 @@ from polars.testing import assert_frame_equal
 
 import frontlist as fl
 from frontlist.models.file import DOCUMENT
+from frontlist.models.registry import create
+
+OTHERS = ["fobfm", "online-uu", "online-plsi"]
 
 
-@pytest.fixture(scope="module", params=["gaussian", "logistic", "popular"])
+@pytest.fixture(scope="module", params=["gaussian", "logistic", "popular", *OTHERS])
 def case(request, ratings, clicks):
     world = ratings if request.param == "gaussian" else clicks
     model = fl.Popular().fit(world.log) if request.param == "popular" else world.model
+    if request.param in OTHERS:
+        model = create(request.param, {}).fit(fl.read(world.log, world.users, world.items))
     return model, world.pairs(300)
 
 
@@ -114,14 +119,14 @@ def test_a_server_may_load_and_then_fork_its_workers(case, tmp_path):
     )
 
 
-@pytest.mark.parametrize("kind", [fl.RLFM, fl.Popular])
+@pytest.mark.parametrize("kind", [fl.RLFM, fl.Popular, fl.FOBFM])
 def test_a_log_of_clicks_alone_is_refused(kind):
     for log in {"item": ["a", "b"]}, {"item": ["a", "b"], "click": [1, 1]}:
         with pytest.raises(fl.InputError, match="response"):
             kind().fit(pl.DataFrame(log))
 
 
-@pytest.mark.parametrize("kind", [fl.RLFM, fl.Popular])
+@pytest.mark.parametrize("kind", [fl.RLFM, fl.Popular, fl.FOBFM])
 def test_counts_without_users_give_each_items_rate(kind):
     rates, views = np.array([0.02, 0.03, 0.1, 0.025]), 50_000
     log = pl.DataFrame({"item": list("abcd"), "clicks": rates * views, "views": views})

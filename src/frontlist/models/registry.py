@@ -16,6 +16,9 @@ from frontlist.models.file import read_model
 MODELS = {
     "rlfm": "rlfm.RLFM",
     "popular": "popular.Popular",
+    "fobfm": "fobfm.FOBFM",
+    "online-uu": "online_baselines.OnlineUserUser",
+    "online-plsi": "online_baselines.OnlinePLSI",
 }
 
 
