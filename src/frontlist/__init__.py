@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from frontlist.errors import ConvergenceWarning, InputError
     from frontlist.features.profiles import with_profiles
     from frontlist.models import baselines
+    from frontlist.models.fobfm import FOBFM
     from frontlist.models.popular import Popular
     from frontlist.models.registry import load
     from frontlist.models.rlfm import RLFM
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from frontlist.recommender.loop import Recommender
 
 __all__ = [
+    "FOBFM",
     "RLFM",
     "ConvergenceWarning",
     "Dataset",
@@ -36,6 +38,7 @@ _HOMES = {
     "ConvergenceWarning": "errors",
     "Dataset": "data.dataset",
     "Decision": "recommender.decision",
+    "FOBFM": "models.fobfm",
     "InputError": "errors",
     "Popular": "models.popular",
     "RLFM": "models.rlfm",

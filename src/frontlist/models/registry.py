@@ -32,6 +32,9 @@ MODELS = {
     "filterbot": "baselines.FilterBot",
     "blend": "baselines.Blend",
     "stack": "baselines.Stack",
+    "fobfm": "fobfm.FOBFM",
+    "online-uu": "online_baselines.OnlineUserUser",
+    "online-plsi": "online_baselines.OnlinePLSI",
 }
 
 

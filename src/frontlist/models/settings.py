@@ -53,3 +53,13 @@ def choose_family(family: str, events: Events) -> str:
     if family != "auto":
         return family
     return "gaussian" if events.not_clicks().any() else "logistic"
+
+
+def shown_family(family: str, events: Events) -> str:
+    """The same, for a model that learns only from what was shown."""
+    if events.is_positive_only:
+        raise InputError(
+            f"{events.source.name} has no response other than 1, and this model needs ratings or "
+            "non-clicks as well. Log what was shown, or use the rlfm model"
+        )
+    return choose_family(family, events)
