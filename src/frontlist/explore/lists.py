@@ -16,6 +16,7 @@ from frontlist.numerics.jit import inlined, kernel
 
 LISTS = 256
 POOL = 2**15
+NO_SHARES = np.zeros((0, 0))
 
 
 @cache
@@ -27,18 +28,27 @@ def _noise(gumbel: bool) -> Floats:
 
 
 def choose_lists(
-    policy: Policy, scores: Floats, starts: Ints, items: Ints, k: int, seed: int, first_visit: int
+    policy: Policy,
+    scores: Floats,
+    starts: Ints,
+    items: Ints,
+    k: int,
+    seed: int,
+    first_visit: int,
+    shares: Floats = NO_SHARES,
 ) -> tuple[Ints, Floats]:
     """Choose up to `k` of `items[starts[v]:starts[v + 1]]` for each visit `v`.
 
     `scores` has a column for each of `items`: the mean and sd to report, then the centre and sd to
     rank by. Returns each slot's item, or -1, and its mean, sd and probability. A visit's
     randomness depends only on `seed` and its number, so batches and single calls agree.
+
+    `shares`, a row of zeros for each slot, receives the probability of every one of `items`.
     """
     bonus, temper, temperature = policy.perturbation()
     return _choose(
         scores, items, starts, int(min(k, len(items))), bonus, temper, temperature,
-        float(policy.epsilon), _noise(temperature > 0), seed, first_visit,
+        float(policy.epsilon), _noise(temperature > 0), seed, first_visit, shares,
     )  # fmt: skip
 
 
@@ -55,6 +65,7 @@ def _choose(
     noise: Floats,
     seed: int,
     first_visit: int,
+    shares: Floats,
 ) -> tuple[Ints, Floats]:
     visits, longest = len(starts) - 1, 0
     for visit in range(visits):
@@ -98,6 +109,10 @@ def _choose(
             chosen[visit, slot] = items[n]
             numbers[visit, slot, 0], numbers[visit, slot, 1] = scores[0, n], scores[1, n]
             numbers[visit, slot, 2] = min((1 - epsilon) * agreeing / lists + epsilon / count, 1.0)
+        for slot in range(min(length, len(shares))):
+            shares[slot, first : first + count] = epsilon / count
+            for each in range(lists):
+                shares[slot, first + leaders[slot, each]] += (1 - epsilon) / lists
     return chosen, numbers
 
 
