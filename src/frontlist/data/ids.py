@@ -54,6 +54,10 @@ class IdColumn:
     def take(self, rows: Ints) -> "IdColumn":
         """Some rows, with only the names that they use."""
         codes = self.codes[rows]
+        if 16 * len(codes) < len(self.names):  # Then sorting them beats a pass over the names.
+            kept, codes = np.unique(np.append(codes, NOBODY), return_inverse=True)
+            names = [self.names[code] for code in kept[1:].tolist()]
+            return IdColumn(names, codes[:-1].astype(np.int32) - 1)
         used = np.zeros(len(self.names) + 1, bool)
         used[codes] = True
         renumbered = np.cumsum(used, dtype=np.int32) - 1
