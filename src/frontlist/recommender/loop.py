@@ -201,6 +201,20 @@ class Recommender:
             pl.exclude("visit", "item"),
         )
 
+    def slot_probabilities(
+        self, users: IdColumn, described: Descriptions, starts: Ints, offered: Ints, k: int
+    ) -> Floats:
+        """For each of `k` slots, the chance of each of `offered[starts[v]:starts[v + 1]]`.
+
+        Those are rows from `register`, and are taken to be just what was eligible for visit `v`.
+        """
+        shares = np.zeros((k, len(offered)))
+        with self._lock:
+            scores = self.learner.score(users, described, starts, offered)
+            choose_lists(self.policy, scores, starts, offered, k, self._seed, self.visits, shares)
+            self.visits += len(users.codes)
+        return shares
+
     def learn(
         self, events: Source = None, /, *, columns: Columns | None = None, **roles: Any
     ) -> None:

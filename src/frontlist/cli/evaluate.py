@@ -1,0 +1,63 @@
+"""`frontlist evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from frontlist.cli import options
+from frontlist.cli.findings import By, Report, check_report, joined, show_findings
+from frontlist.cli.output import progress_bar
+
+
+def evaluate(
+    log: options.Log,
+    model: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME[:A=1,B=2/3]", help="A model and its settings. 2/3 tunes. Default: rlfm."
+        ),
+    ] = None,
+    split: Annotated[
+        str | None,
+        Option(metavar="KIND[:N]", help="time, random, users or items, with a share; or kfold:5."),
+    ] = None,
+    test: Annotated[Path | None, Option(metavar="TABLE", help="Rows to test on instead.")] = None,
+    k: Annotated[int, Option("-k", min=1, help="The length of a list.")] = 10,
+    threshold: Annotated[float | None, Option(help="The lowest rating that is positive.")] = None,
+    lp: Annotated[float | None, Option(metavar="P", help="Add the Lp error.")] = None,
+    by: By = None,
+    online: Annotated[bool, Option("--online", help="Also predict, then learn, each row.")] = False,
+    catalogue_users: Annotated[
+        int | None, Option(min=1, help="How many users to rank every item for.")
+    ] = None,
+    report: Report = None,
+    users: options.Users = None,
+    items: options.Items = None,
+    contexts: options.Contexts = None,
+    threads: options.Threads = None,
+    column: options.Column = None,
+    features: options.Features = None,
+    user_features: options.UserFeatures = None,
+    item_features: options.ItemFeatures = None,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    names: options.Names = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Compare models on rows that they were not fitted on."""
+    from frontlist.evaluate.offline.compare import compare
+
+    check_report(report)
+    reading = options.reading(
+        column, features, user_features, item_features, ignore, categorical, names
+    )
+    with progress_bar("Fitting") as progress:
+        findings = compare(
+            log, model or "rlfm", split=split, test=test, k=k, threshold=threshold, lp=lp,
+            by=joined(by), online=online, catalogue_users=catalogue_users, seed=seed,
+            threads=threads, progress=progress, users=users, items=items, contexts=contexts,
+            **reading,
+        )  # fmt: skip
+    show_findings(findings, report, as_json)

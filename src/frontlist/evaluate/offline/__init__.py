@@ -1,0 +1,1 @@
+"""Comparing models on rows that they were not fitted on."""

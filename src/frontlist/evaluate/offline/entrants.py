@@ -1,0 +1,43 @@
+"""The models of a comparison, with any settings to choose among."""
+
+import dataclasses
+import itertools
+from typing import Any
+
+from frontlist.errors import InputError
+from frontlist.models.base import Model
+from frontlist.models.registry import create
+
+ModelSource = str | Model[Any]
+"""A model, whose settings are used and whose fit is not; or text such as `rlfm:rank=5/10`."""
+
+
+def label_of(source: ModelSource) -> str:
+    if not isinstance(source, Model):
+        return str(source)
+    defaults, settings = dataclasses.asdict(type(source)()), dataclasses.asdict(source)
+    changed = [f"{name}={value}" for name, value in settings.items() if value != defaults[name]]
+    return source.name + (":" + ",".join(changed) if changed else "")
+
+
+def variants_of(source: ModelSource, **if_it_has: Any) -> dict[str, Model[Any]]:
+    """An unfitted model for each way to choose among values that `/` separates.
+
+    >>> list(variants_of("rlfm:rank=2/5,sweeps=60"))
+    ['rank=2', 'rank=5']
+    """
+    if isinstance(source, Model):
+        return {"": source}
+    name, _, listed = str(source).partition(":")
+    choices = {}
+    for pair in filter(str.strip, listed.split(",")):
+        setting, equals, values = pair.partition("=")
+        if not equals:
+            raise InputError(f"write a model like rlfm:rank=20,sweeps=60, not {source!r}")
+        choices[setting.strip().lower().replace("-", "_")] = [v.strip() for v in values.split("/")]
+    variants = {}
+    for values in itertools.product(*choices.values()):
+        settings = dict(zip(choices, values, strict=True))
+        label = ",".join(f"{key}={value}" for key, value in settings.items() if choices[key][1:])
+        variants[label] = create(name.strip().lower(), settings, **if_it_has)
+    return variants

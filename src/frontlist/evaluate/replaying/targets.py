@@ -1,0 +1,125 @@
+"""The policies that can be replayed, behind one question: how likely is each item in each slot?"""
+
+import copy
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frontlist.data.ids import Index
+from frontlist.errors import InputError
+from frontlist.evaluate.replaying.log import ReplayLog
+from frontlist.explore.policies import Greedy, Thompson
+from frontlist.models.base import Model
+from frontlist.models.popular import Popular
+from frontlist.models.registry import load
+from frontlist.numerics.arrays import Floats, Ints
+from frontlist.recommender.loop import Recommender
+
+PolicySource = str | os.PathLike[str] | Model[Any] | Recommender
+"""`random`, `fixed:ITEM`, `popular`, a model or its file, or a recommender with its own policy."""
+
+
+class Pinned:
+    """Puts some items in the first slots, and fills the rest at random."""
+
+    def __init__(self, log: ReplayLog, names: Sequence[str] = ()) -> None:
+        self._length, self._items = log.length, Index(log.names).find(names)[: log.length]
+
+    def shares(self, rows: Ints, starts: Ints, offered: Ints) -> Floats:
+        """A row for each slot. `rows` has a row of the log for each visit."""
+        shares, pinned, sizes = (
+            np.zeros((self._length, len(offered))),
+            len(self._items),
+            np.diff(starts),
+        )
+        shares[:pinned] = offered == self._items[:, None]
+        if pinned < self._length:
+            free = 1 - shares[:pinned].sum(axis=0)
+            shares[pinned:] = free / np.maximum(np.add.reduceat(free, starts[:-1]), 1).repeat(sizes)
+        return shares
+
+
+class Served:
+    """A copy of a recommender, reading the log's features as its model read them in training."""
+
+    def __init__(self, log: ReplayLog, recommender: Recommender) -> None:
+        self.recommender = copy.deepcopy(recommender, {id(recommender.model): recommender.model})
+        self.recommender.clock = lambda: -np.inf  # Events bring their own times.
+        learner, data = self.recommender.learner, log.data
+        if data.users is not None:
+            learner.put_users(data.users.latest())
+        if data.items is not None:
+            learner.put_items(data.items.latest())
+        described = learner.roster.layout.descriptions(
+            log.table, data.events.columns.get("context")
+        )
+        self.events = replace(data.events, features=described)
+        if "response" not in data.events.numbers:
+            numbers = data.events.numbers | {
+                "response": log.rewards * data.events.column("views", 1)
+            }
+            self.events = replace(self.events, numbers=numbers)
+        self._length, self._rows = log.length, self.recommender.register(log.names)
+
+    @property
+    def draws(self) -> bool:
+        """Whether two equal visits can get different probabilities."""
+        return any(self.recommender.policy.perturbation()[1:])
+
+    def traits(self, rows: Ints) -> list[pl.Series]:
+        """All that the recommender can know about these visits, besides their pools."""
+        features = self.events.features
+        frames = (each.frame[rows] for each in (features.event, features.user) if each.frame.width)
+        return [pl.Series(self.events.users.codes[rows]), *(c for each in frames for c in each)]
+
+    def shares(self, rows: Ints, starts: Ints, offered: Ints) -> Floats:
+        visits = self.events.users.take(rows), self.events.features.take(rows)
+        return self.recommender.slot_probabilities(
+            *visits, starts, self._rows[offered], self._length
+        )
+
+    def means(self, rows: Ints, starts: Ints, offered: Ints) -> Floats:
+        visits = self.events.users.take(rows), self.events.features.take(rows)
+        return self.recommender.learner.score(*visits, starts, self._rows[offered])[0]
+
+
+Target = Pinned | Served
+
+
+def label_of(policy: PolicySource) -> str:
+    if isinstance(policy, Recommender):
+        return f"{policy.model.name} with {type(policy.policy).__name__}"
+    return policy.name if isinstance(policy, Model) else os.fspath(policy)
+
+
+def target_of(policy: PolicySource, log: ReplayLog, explore: bool, seed: int) -> Target:
+    if policy == "random":
+        return Pinned(log)
+    if isinstance(policy, str) and policy.startswith("fixed:"):
+        name = policy.removeprefix("fixed:")
+        names = [name] if name in log.names else [each.strip() for each in name.split(",")]
+        if "" in names or len(set(names)) < len(names):
+            raise InputError(
+                f"{policy!r} must name distinct items, as in fixed:a17 or fixed:a17,a9"
+            )
+        return Pinned(log, names)
+    if not isinstance(policy, Recommender):
+        model = policy if isinstance(policy, Model) else _model_named(policy)
+        policy = Recommender(model, Thompson() if explore else Greedy(), seed=seed)
+    return Served(log, policy)
+
+
+def _model_named(name: str | os.PathLike[str]) -> Model[Any]:
+    if name == "popular":
+        return Popular()
+    if not Path(name).exists():
+        raise InputError(
+            f"{os.fspath(name)!r} is not a policy. Give random, fixed:ITEM, popular, "
+            "or a file written by `frontlist fit`"
+        )
+    return load(name)
