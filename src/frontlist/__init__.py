@@ -6,17 +6,24 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from frontlist import explore, metrics
     from frontlist.data.dataset import Dataset, read
+    from frontlist.data.movielens import movielens
     from frontlist.errors import ConvergenceWarning, InputError
+    from frontlist.evaluate.experiments.checks import sample_size
+    from frontlist.evaluate.experiments.experiment import experiment
+    from frontlist.evaluate.offline.compare import compare
+    from frontlist.evaluate.replaying.replay import replay
     from frontlist.features.profiles import with_profiles
     from frontlist.models import baselines
     from frontlist.models.popular import Popular
     from frontlist.models.registry import load
     from frontlist.models.rlfm import RLFM
+    from frontlist.recommender.buckets import Buckets
     from frontlist.recommender.decision import Decision
     from frontlist.recommender.loop import Recommender
 
 __all__ = [
     "RLFM",
+    "Buckets",
     "ConvergenceWarning",
     "Dataset",
     "Decision",
@@ -24,10 +31,15 @@ __all__ = [
     "Popular",
     "Recommender",
     "baselines",
+    "compare",
+    "experiment",
     "explore",
     "load",
     "metrics",
+    "movielens",
     "read",
+    "replay",
+    "sample_size",
     "with_profiles",
 ]
 
@@ -43,6 +55,12 @@ _HOMES = {
     "load": "models.registry",
     "read": "data.dataset",
     "with_profiles": "features.profiles",
+    "Buckets": "recommender.buckets",
+    "compare": "evaluate.offline.compare",
+    "experiment": "evaluate.experiments.experiment",
+    "movielens": "data.movielens",
+    "replay": "evaluate.replaying.replay",
+    "sample_size": "evaluate.experiments.checks",
 }
 
 

@@ -5,11 +5,15 @@ import warnings
 
 import typer
 
+from frontlist.cli.book import book
 from frontlist.cli.demo import demo
+from frontlist.cli.evaluate import evaluate
+from frontlist.cli.experiment import experiment
 from frontlist.cli.fit import fit
 from frontlist.cli.inspect import inspect
 from frontlist.cli.predict import predict
 from frontlist.cli.recommend import recommend
+from frontlist.cli.replay import replay
 from frontlist.cli.serve import serve
 from frontlist.cli.simulate import simulate
 from frontlist.errors import InputError
@@ -21,7 +25,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in demo, fit, predict, recommend, inspect, simulate, serve:
+judging = evaluate, replay, experiment, simulate, book
+for command in demo, fit, predict, recommend, inspect, *judging, serve:
     app.command()(command)
 
 
