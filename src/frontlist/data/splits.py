@@ -64,6 +64,7 @@ class Split:
         return [(np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in tests]
 
     def _tests(self, events: Events, rng: np.random.Generator) -> list[Bools]:
+        places: Ints
         if self.kind == "time":
             if "time" not in events.numbers:
                 raise InputError(

@@ -78,7 +78,8 @@ def book_tables(
     if not data_sets:
         raise InputError("name at least one data set")
     loaded = {name: movielens(name, folder, mirror=mirror) for name in data_sets}
-    cases, rows = [case for case in CASES if case.data in loaded], []
+    cases = [case for case in CASES if case.data in loaded]
+    rows: list[dict[str, Any]] = []
     for number, case in enumerate(cases):
         if progress:
             progress(number, len(cases))

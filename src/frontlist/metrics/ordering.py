@@ -20,7 +20,7 @@ class Ordering:
         self.levels, self.count = levels.astype(np.int32), len(distinct)
 
     def totals(self, weights: Floats) -> Floats:
-        return np.bincount(self.levels, weights, self.count)
+        return np.bincount(self.levels, weights, self.count).astype(float, copy=False)
 
     def below(self, weights: Floats) -> Floats:
         """For each row, the weight of lower rows and half that of its own level."""

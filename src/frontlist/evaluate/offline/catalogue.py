@@ -10,7 +10,7 @@ from frontlist.evaluate.offline.predictors import Predictor
 from frontlist.evaluate.offline.task import CLICKS, Task
 from frontlist.metrics.estimate import Estimate, Units
 from frontlist.metrics.ranking import coverage, rank_lists
-from frontlist.numerics.arrays import Floats
+from frontlist.numerics.arrays import Floats, Ints
 
 PAIRS_AT_ONCE = 500_000
 USUAL_PAIRS, FEWEST_USERS = 20_000_000, 1000
@@ -76,9 +76,8 @@ class CatalogueTest:
             scores[~offered] = -np.inf
             starts = np.arange(len(scores) + 1) * width
             parts.append(rank_lists(scores.ravel(), liked.ravel(), starts, self._k))
-            top = np.argpartition(-scores, k - 1, axis=1)[:, :k]
-            visit, slot = np.nonzero(np.take_along_axis(offered, top, axis=1))
-            shown.append(top[visit, slot])
+            visit, item = _leaders(scores, k)
+            shown.append(item)
             viewers.append(first + visit)
             ever_offered |= offered.any(axis=0)
         metrics = {
@@ -92,3 +91,12 @@ class CatalogueTest:
         places = np.unique(self._pairs[0] * width + self._pairs[1], return_inverse=True)[1]
         hits[self._rows] = np.concatenate([part.hits for part in parts])[places]
         return metrics, hits
+
+
+def _leaders(scores: Floats, k: int) -> tuple[Ints, Ints]:
+    """The places of each row's `k` highest finite scores. Ties go to the earlier column."""
+    last = np.partition(scores, -k, axis=1)[:, -k, None]
+    above, level = scores > last, (scores == last) & (last > -np.inf)
+    room = k - above.sum(axis=1, keepdims=True)
+    rows, columns = np.nonzero(above | level & (level.cumsum(axis=1, dtype=np.int32) <= room))
+    return rows, columns

@@ -105,7 +105,7 @@ def compare(
             else:
                 predictor = REFERENCES[name](fold.train, task)
             marks[name].append(fold.mark(predictor))
-            if online:
+            if online and name != "constant":
                 marks[name + ONLINE].append(fold.mark_online(predictor))
         for key, members in fold.groups.items():
             sizes[key] += len(members)

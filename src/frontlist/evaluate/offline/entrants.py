@@ -36,8 +36,8 @@ def variants_of(source: ModelSource, **if_it_has: Any) -> dict[str, Model[Any]]:
             raise InputError(f"write a model like rlfm:rank=20,sweeps=60, not {source!r}")
         choices[setting.strip().lower().replace("-", "_")] = [v.strip() for v in values.split("/")]
     variants = {}
-    for values in itertools.product(*choices.values()):
-        settings = dict(zip(choices, values, strict=True))
+    for picked in itertools.product(*choices.values()):
+        settings = dict(zip(choices, picked, strict=True))
         label = ",".join(f"{key}={value}" for key, value in settings.items() if choices[key][1:])
         variants[label] = create(name.strip().lower(), settings, **if_it_has)
     return variants

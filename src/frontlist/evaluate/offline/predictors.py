@@ -87,7 +87,7 @@ class MostPopular:
         liked = weights * (responses if task.kind == CLICKS else task.positive(events))
         # The extra 0 at the end is what a new item finds.
         self._totals, self._views, self._positives = (
-            np.bincount(items, each, len(self._index) + 1)
+            np.bincount(items, each, len(self._index) + 1).astype(float)
             for each in (responses * weights, weights, liked)
         )
         mean = float(self._constant.predict(events)[0])

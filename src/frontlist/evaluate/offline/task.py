@@ -33,7 +33,7 @@ class Task:
             return cls(CLICKS, int(k), None, lp)
         if threshold is None:
             above_lowest = responses[responses > responses.min()]
-            quartile = np.quantile(responses, 0.75, method="lower")
+            quartile = float(np.quantile(responses, 0.75, method="lower"))
             threshold = max(quartile, above_lowest.min()) if len(above_lowest) else quartile
         return cls(RATINGS, int(k), float(threshold), lp)
 
@@ -57,7 +57,7 @@ class Task:
         if self.kind == CLICKS:
             test.require_clicks()
         elif self.kind == RATINGS:
-            responses = test.responses >= self.threshold  # type: ignore[assignment]
+            responses = 1.0 * (test.responses >= (self.threshold or 0))
         needed = {CLICKS: "click", RATINGS: f"rating of {self.threshold or 0:g} or more"}
         mend = "Choose another --split" + (" or --threshold" if self.kind == RATINGS else "")
         if not weights @ responses > 0:
