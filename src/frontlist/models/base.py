@@ -56,6 +56,9 @@ class Separable(NamedTuple):
 class Learner(ABC):
     """A model's online state. It starts from the fit and never changes the model it came from."""
 
+    in_bulk = False
+    """Lets `score` take a quicker way for many visits, whose last digits depend on the batch."""
+
     def __init__(self, roster: Roster, clicks: bool) -> None:
         self.roster, self.clicks = roster, clicks
         self.users, self.items = roster.user_index.copy(), roster.item_index.copy()

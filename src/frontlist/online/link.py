@@ -20,8 +20,13 @@ def click_moments(mean: float, variance: float) -> tuple[float, float, float]:
     With rare clicks `σ(mean)` can be half of `E[p]`, and the probit shortcut is little better.
     """
     against, sd = math.exp(-min(max(mean, -30.0), 30.0)), math.sqrt(min(variance, 400.0))
+    return moments_from_odds(against, math.exp(sd * SPACING / 2))
+
+
+@inlined
+def moments_from_odds(against: float, step: float) -> tuple[float, float, float]:
+    """The rest of `click_moments`, from the odds against and their ratio over half a spacing."""
     first = second = third = 0.0
-    step = math.exp(sd * SPACING / 2)
     stride = step * step
     for node in range(len(NODES)):
         above, below = step + against, 1 + against * step

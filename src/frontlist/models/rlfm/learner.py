@@ -15,6 +15,7 @@ from frontlist.models.base import Learner, Separable, weighted_counts
 from frontlist.models.rlfm.parameters import FittedRLFM, Population
 from frontlist.models.rlfm.products import separable_starts
 from frontlist.numerics.arrays import Floats, Ints, grown, pack, unpack
+from frontlist.online.batch import score_visits
 from frontlist.online.beliefs import GUEST, UNLEARNED, start_beliefs, with_room, with_starts
 from frontlist.online.gaussian import follow_events, score_lists, start_site
 from frontlist.online.slots import SLOTS, slots_of
@@ -160,7 +161,7 @@ class FactorLearner(Learner):
         live = self.live_users
         offsets = self._offsets(features.event, len(users.codes))
         visitors = live.rows(users, live.priors_from(features.user), keep=False)
-        scores = score_lists(
+        scores = (score_visits if self.in_bulk else score_lists)(
             live.beliefs, self.live_items.beliefs, self.site, visitors, offsets, starts, candidates
         )
         return self._on_response_scale(scores)
