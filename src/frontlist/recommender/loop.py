@@ -12,6 +12,7 @@ import polars as pl
 
 from frontlist.data.cells import as_text, id_text, id_texts
 from frontlist.data.dataset import EVENT_ROLES
+from frontlist.data.entities import EntityTable
 from frontlist.data.events import Descriptions, Events, describe_rows
 from frontlist.data.files import Source, load_table
 from frontlist.data.ids import NOBODY, IdColumn
@@ -86,9 +87,12 @@ class Recommender:
 
     def add_items(self, items: Source) -> None:
         """Add rows of an items table. A known item gets new features and keeps what it learned."""
-        if not len(source := load_table(items, "the items table")):
+        if isinstance(items, EntityTable):
+            table = items.latest()
+        elif len(source := load_table(items, "the items table")):
+            table = self._layout.entities(source, "item")
+        else:
             return
-        table = self._layout.entities(source, "item")
         with self._lock:
             rows = self.learner.put_items(table)
             self._catalogue.reach(len(self.learner.items))

@@ -39,6 +39,7 @@ class Fitted:
 
     def scorer(self, test: Events, catalogue: list[str]) -> Scorer:
         learner = self.model.learner()
+        learner.in_bulk = True
         if test.features.item.frame.width:
             new = np.flatnonzero(learner.items.find(test.items.names) == NOBODY)
             if len(rows := test.items.first_rows()[new]):

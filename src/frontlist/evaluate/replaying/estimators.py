@@ -71,10 +71,7 @@ def value_log(log: ReplayLog) -> Estimate:
 def _guarded(estimate: Estimate, log: ReplayLog, mass: Floats) -> Estimate:
     """Allow for a rare reward on a heavy row, whose absence makes a sample look precise."""
     weights = mass / np.where(log.views, log.views, 1)
-    squares, sizes = mass * weights, np.abs(log.rewards)
+    squares, (lowest, highest) = mass * weights, log.typical_extremes
     heavy = float(squares @ weights / squares.sum() / mass.sum())
-    # A typical surprise is measured from the commonest kind of reward: none, or else the mean.
-    surprises = log.rewards - (0.0 if (sizes == 0).mean() > 0.5 else log.rewards.mean())
-    spread = float(surprises @ surprises)
-    skew = float((surprises * surprises) @ surprises) / spread if spread else float(not sizes.any())
-    return replace(estimate, rise=heavy * max(skew, 0.0), fall=heavy * max(-skew, 0.0))
+    rise, fall = max(highest - estimate.value, 0.0), max(estimate.value - lowest, 0.0)
+    return replace(estimate, rise=heavy * rise, fall=heavy * fall)

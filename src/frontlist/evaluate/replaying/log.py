@@ -75,6 +75,16 @@ class ReplayLog:
         relative = self.probabilities * self.pools.sizes[self.decisions]
         return bool(np.abs(relative - 1).max() < ROUNDING)
 
+    @cached_property
+    def typical_extremes(self) -> tuple[float, float]:
+        """A low reward and a high one, weighted by the variance they cause. For clicks, 0 and 1."""
+        mean = float(self.rewards.mean())
+        if not self.rewards.min() < mean < self.rewards.max():
+            return min(mean, 0.0), max(mean, 1.0)
+        sides = (self.rewards[side] for side in (self.rewards < mean, self.rewards > mean))
+        low, high = (np.average(side, weights=(side - mean) ** 2) for side in sides)
+        return float(low), float(high)
+
     @classmethod
     def of(
         cls,

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frontlist.data.ids import Index
+from frontlist.data.events import Descriptions
+from frontlist.data.ids import IdColumn, Index
 from frontlist.errors import InputError
 from frontlist.evaluate.replaying.log import ReplayLog
 from frontlist.explore.policies import Greedy, Thompson
@@ -19,6 +20,8 @@ from frontlist.models.popular import Popular
 from frontlist.models.registry import load
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.recommender.loop import Recommender
+
+PAIRS_AT_ONCE = 100_000
 
 PolicySource = str | os.PathLike[str] | Model[Any] | Recommender
 """`random`, `fixed:ITEM`, `popular`, a model or its file, or a recommender with its own policy."""
@@ -45,16 +48,18 @@ class Pinned:
 
 
 class Served:
-    """A copy of a recommender, reading the log's features as its model read them in training."""
+    """Takes over a recommender, and reads the log's features as its model read them in training."""
 
     def __init__(self, log: ReplayLog, recommender: Recommender) -> None:
-        self.recommender = copy.deepcopy(recommender, {id(recommender.model): recommender.model})
-        self.recommender.clock = lambda: -np.inf  # Events bring their own times.
+        self.recommender, self._times = recommender, log.data.events.column("time", -np.inf)
+        self._now = float(self._times[0])
+        recommender.clock = lambda: self._now
         learner, data = self.recommender.learner, log.data
+        learner.in_bulk = True
         if data.users is not None:
             learner.put_users(data.users.latest())
         if data.items is not None:
-            learner.put_items(data.items.latest())
+            recommender.add_items(data.items)
         described = learner.roster.layout.descriptions(
             log.table, data.events.columns.get("context")
         )
@@ -78,14 +83,25 @@ class Served:
         return [pl.Series(self.events.users.codes[rows]), *(c for each in frames for c in each)]
 
     def shares(self, rows: Ints, starts: Ints, offered: Ints) -> Floats:
-        visits = self.events.users.take(rows), self.events.features.take(rows)
-        return self.recommender.slot_probabilities(
-            *visits, starts, self._rows[offered], self._length
-        )
+        shares = np.empty((self._length, len(offered)))
+        for pairs, visits in self._batches(rows, starts, offered):
+            shares[:, pairs] = self.recommender.slot_probabilities(*visits, self._length)
+        return shares
 
     def means(self, rows: Ints, starts: Ints, offered: Ints) -> Floats:
-        visits = self.events.users.take(rows), self.events.features.take(rows)
-        return self.recommender.learner.score(*visits, starts, self._rows[offered])[0]
+        batches = self._batches(rows, starts, offered)
+        return np.concatenate([self.recommender.learner.score(*each)[0] for _, each in batches])
+
+    def _batches(
+        self, rows: Ints, starts: Ints, offered: Ints
+    ) -> Iterator[tuple[slice, tuple[IdColumn, Descriptions, Ints, Ints]]]:
+        """Few enough visits that their scores stay in the processor's cache."""
+        step = max(PAIRS_AT_ONCE * len(rows) // len(offered), 64)
+        for first in range(0, len(rows), step):
+            some, bounds = rows[first : first + step], starts[first : first + step + 1]
+            self._now, pairs = float(self._times[some[0]]), slice(bounds[0], bounds[-1])
+            visits = self.events.users.take(some), self.events.features.take(some)
+            yield pairs, (*visits, bounds - bounds[0], self._rows.take(offered[pairs]))
 
 
 Target = Pinned | Served
@@ -108,10 +124,11 @@ def target_of(policy: PolicySource, log: ReplayLog, explore: bool, seed: int) ->
                 f"{policy!r} must name distinct items, as in fixed:a17 or fixed:a17,a9"
             )
         return Pinned(log, names)
-    if not isinstance(policy, Recommender):
-        model = policy if isinstance(policy, Model) else _model_named(policy)
-        policy = Recommender(model, Thompson() if explore else Greedy(), seed=seed)
-    return Served(log, policy)
+    if isinstance(policy, Recommender):
+        shared = {id(each): each for each in (policy.model, policy.clock, policy.learner.roster)}
+        return Served(log, copy.deepcopy(policy, shared))
+    model = policy if isinstance(policy, Model) else _model_named(policy)
+    return Served(log, Recommender(model, Thompson() if explore else Greedy(), seed=seed))
 
 
 def _model_named(name: str | os.PathLike[str]) -> Model[Any]:

@@ -11,7 +11,7 @@ from frontlist.evaluate.replaying.targets import Served, Target
 from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.numerics.jit import kernel
 
-CELLS_AT_ONCE = 4_000_000
+CELLS_AT_ONCE = 12_000_000
 # The reward model trusts an item's own mean once it has about this many views.
 PRIOR_VIEWS = 50.0
 
@@ -61,8 +61,8 @@ def weigh(
     times = log.data.events.numbers.get("time")
     served = [each for each in (target, reward_model) if isinstance(each, Served)]
     is_repeatable = learner is None and not (isinstance(target, Served) and target.draws)
-    most_pairs, waiting = CELLS_AT_ONCE // (log.length + 4), np.zeros(0, np.int64)
-    first, window = 0, 10_000
+    most_pairs, waiting = CELLS_AT_ONCE // (log.length + 1), np.zeros(0, np.int64)
+    first, window = 0, 1_000_000
     while first < count:
         if learner and learning:
             window = learning.every
