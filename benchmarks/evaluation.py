@@ -12,7 +12,7 @@ from scipy.special import expit
 from sklearn import metrics
 
 import frontlist as fl
-from benchmarks.common import header, race, row, seconds
+from benchmarks.common import header, row, seconds
 from frontlist.metrics import ordering
 from frontlist.metrics.estimate import Units
 from frontlist.metrics.ranking import rank_lists
@@ -48,7 +48,7 @@ def replay_speed(rows=300_000):
     }
     header("Rows a second", "Log", *ways)
     for name, model in models.items():
-        fl.replay(history[:2000], model, learn=True, explore=True)
+        fl.replay(history[:20_000], model, learn=True, explore=True)  # compiles
         for label, log in logs.items():
             times = [
                 seconds(lambda log=log, model=model, way=way: fl.replay(log, model, **way))
@@ -61,7 +61,7 @@ def metric_speed(rows=10_000_000):
     rng = np.random.default_rng(0)
     users, scores = rng.integers(rows // 50, size=rows).astype(np.int32), rng.normal(size=rows)
     ratings = np.clip(np.round(2.5 + scores / 2 + rng.normal(size=rows)), 1, 5)
-    liked, units, ones = ratings >= 4, Units.of(users), np.ones(rows)
+    liked, units = ratings >= 4, Units.of(users)
 
     def lists():
         order, starts = group_by(users, units.count)
@@ -69,30 +69,16 @@ def metric_speed(rows=10_000_000):
         for values in ranked.measures.values():
             Units(ranked.lists, units.count).mean(values).interval()
 
-    def areas():
-        levels = ordering.Ordering(scores)
-        for area in ordering.roc_area, ordering.precision_recall_area:
-            area(levels, 1.0 * liked, 1.0 - liked, units).interval()
+    def ours():
+        levels = ordering.Ordering(ratings)
+        found, _ = ordering.measure_order(scores, 1.0 * liked, 1.0 - liked, levels, units)
+        return [each.interval() for each in found.values()]
 
-    def correlations():
-        pair = ordering.Ordering(scores), ordering.Ordering(ratings)
-        for correlation in ordering.spearman, ordering.kendall:
-            correlation(*pair, ones, units).interval()
+    def theirs():
+        metrics.roc_auc_score(liked, scores), metrics.average_precision_score(liked, scores)
+        stats.spearmanr(scores, ratings), stats.kendalltau(scores, ratings)
 
-    def their_areas():
-        return metrics.roc_auc_score(liked, scores), metrics.average_precision_score(liked, scores)
-
-    def their_correlations():
-        return stats.spearmanr(scores, ratings), stats.kendalltau(scores, ratings)
-
-    header(f"Seconds for {rows:,} rows", "frontlist, with intervals", "scikit-learn or SciPy")
-    row("P@k, recall@k, MAP and nDCG", f"{seconds(lists):.1f}", "")
-    for name, ours, theirs in (
-        ("AUC and precision-recall area", areas, their_areas),
-        ("Spearman and Kendall", correlations, their_correlations),
-    ):
-        times = race(1, ours=lambda f=ours: seconds(f), theirs=lambda f=theirs: seconds(f))
-        row(name, *(f"{each:.1f}" for each in times.values()))
+    return seconds(lists), seconds(ours), seconds(theirs)
 
 
 if __name__ == "__main__":
@@ -100,4 +86,7 @@ if __name__ == "__main__":
         replay_speed()
     if "replay" not in sys.argv:
         metric_speed(1000)  # compiles
-        metric_speed()
+        lists, ours, theirs = (f"{each:.1f}" for each in metric_speed())
+        header("Seconds for 10 million rows", "frontlist, with intervals", "scikit-learn and SciPy")
+        row("P@k, recall@k, MAP and nDCG", lists, "")
+        row("AUC, precision-recall area, Spearman and Kendall", ours, theirs)

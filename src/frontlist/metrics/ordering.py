@@ -4,6 +4,9 @@ scikit-learn and SciPy give these values but not each row's influence, which an 
 needs. Here all of them share one sort. A row's influence is the derivative in its log weight.
 """
 
+import copy
+from contextlib import suppress
+
 import numpy as np
 
 from frontlist.errors import InputError
@@ -16,8 +19,16 @@ class Ordering:
     """Rows by level: equal values share one, and level 0 is the lowest."""
 
     def __init__(self, values: Floats) -> None:
-        distinct, levels = np.unique(values, return_inverse=True)
-        self.levels, self.count = levels.astype(np.int32), len(distinct)
+        if (values[1:] >= values[:-1]).all():
+            self.levels = np.cumsum(np.r_[False, values[1:] > values[:-1]], dtype=np.int32)
+        else:
+            self.levels = np.unique(values, return_inverse=True)[1].astype(np.int32)
+        self.count = int(self.levels.max()) + 1
+
+    def take(self, rows: Ints) -> "Ordering":
+        twin = copy.copy(self)
+        twin.levels = self.levels[rows]
+        return twin
 
     def totals(self, weights: Floats) -> Floats:
         return np.bincount(self.levels, weights, self.count).astype(float, copy=False)
@@ -30,6 +41,26 @@ class Ordering:
     def from_the_top(self, weights: Floats) -> Floats:
         """For each level, the weight at or above it."""
         return self.totals(weights)[::-1].cumsum()[::-1]
+
+
+def measure_order(
+    scores: Floats, positives: Floats, negatives: Floats, ratings: Ordering | None, units: Units
+) -> tuple[dict[str, Estimate], tuple[Floats, Floats, Floats]]:
+    """Both areas, both correlations if there are `ratings`, and the `threshold_curves`."""
+    # In sorted order, every later pass reads memory in sequence.
+    order = np.argsort(scores)
+    levels, units = Ordering(scores[order]), units.take(order)
+    classes = positives[order], negatives[order]
+    metrics = {
+        "auc": roc_area(levels, *classes, units),
+        "pr_auc": precision_recall_area(levels, *classes, units),
+    }
+    if ratings is not None:
+        ratings, weights = ratings.take(order), classes[0] + classes[1]
+        with suppress(InputError):  # A constant has neither.
+            metrics["spearman"] = spearman(levels, ratings, weights, units)
+            metrics["kendall"] = kendall(levels, ratings, weights, units)
+    return metrics, threshold_curves(levels, *classes)
 
 
 def roc_area(scores: Ordering, positives: Floats, negatives: Floats, units: Units) -> Estimate:

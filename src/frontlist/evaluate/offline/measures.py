@@ -1,18 +1,15 @@
 """Every metric of one set of predictions."""
 
-from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 
 from frontlist.data.events import Events
 from frontlist.data.ids import NOBODY
-from frontlist.errors import InputError
 from frontlist.evaluate.offline.task import CLICKS, POSITIVE_ONLY, RATINGS, Task, per_view
-from frontlist.metrics import ordering
 from frontlist.metrics.accuracy import calibration_curve, click_losses, lp_error
 from frontlist.metrics.estimate import Estimate, Units, ratio
-from frontlist.metrics.ordering import Ordering
+from frontlist.metrics.ordering import Ordering, measure_order
 from frontlist.metrics.ranking import rank_lists
 from frontlist.numerics.arrays import Floats, Ints, group_by
 
@@ -31,7 +28,7 @@ class Answers:
 
     def accuracy(self, predictions: Floats) -> tuple[dict[str, Estimate], Curves]:
         task, units, responses, weights = self._task, self._units, self._responses, self._weights
-        errors, scores, metrics = predictions - responses, Ordering(predictions), {}
+        errors, metrics = predictions - responses, {}
         powers = {"rmse": 2.0, "mae": 1.0} | ({f"l{task.lp:g}": task.lp} if task.lp else {})
         if task.kind == CLICKS:
             metrics["log_loss"] = units.mean(click_losses(responses, predictions), weights)
@@ -43,20 +40,17 @@ class Answers:
         else:
             marked = errors, weights, units
         metrics |= {name: lp_error(*marked, power) for name, power in powers.items()}
-        metrics["auc"] = ordering.roc_area(scores, *self._classes, units)
-        metrics["pr_auc"] = ordering.precision_recall_area(scores, *self._classes, units)
         if task.kind == RATINGS:
             metrics["bias"] = units.mean(errors, weights)
-            with suppress(InputError):  # A constant has neither.
-                metrics["spearman"] = ordering.spearman(scores, self._ratings, weights, units)
-                metrics["kendall"] = ordering.kendall(scores, self._ratings, weights, units)
-        false_rate, recall, precision = ordering.threshold_curves(scores, *self._classes)
+        of_order, (false_rate, recall, precision) = measure_order(
+            predictions, *self._classes, self._ratings, units
+        )
         curves = {
             "roc": (np.r_[0, false_rate], np.r_[0, recall]),
             "precision_recall": (recall, precision),
             "calibration": calibration_curve(responses, predictions, weights),
         }
-        return metrics, curves
+        return metrics | of_order, curves
 
     def among_own_rows(self, scores: Floats) -> dict[str, Estimate]:
         """Each user's test rows, as one list."""
@@ -87,8 +81,8 @@ class Answers:
         return units.mean(marks, weights)
 
     @cached_property
-    def _ratings(self) -> Ordering:
-        return Ordering(self._responses)
+    def _ratings(self) -> Ordering | None:
+        return Ordering(self._responses) if self._task.kind == RATINGS else None
 
     @cached_property
     def _lists(self) -> tuple[Ints, Ints]:

@@ -11,7 +11,7 @@ import polars as pl
 from frontlist.evaluate.report.plots import Plot, as_svg
 
 STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 68rem;
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 80rem;
   margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
 h2 { margin: 2.2rem 0 .2rem; font-size: 1.15rem }
 p { margin: .3rem 0 .7rem; color: #4a5565 }
@@ -25,6 +25,7 @@ dd { margin: 0 }
 .table { overflow-x: auto; margin-bottom: 1rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: .9rem }
 th, td { padding: .25rem .7rem; text-align: left; border-bottom: 1px solid #e2e6ec }
+td { white-space: nowrap }
 th { border-color: #1c2430 }
 .number { text-align: right }
 img { max-width: 100%; vertical-align: top }
