@@ -129,4 +129,8 @@ class Units:
 
     def estimate(self, value: float, influence: Floats) -> Estimate:
         """From each row's influence."""
-        return Estimate(float(value), self.sum(influence), int(np.count_nonzero(self.sum())))
+        return Estimate(float(value), self.sum(influence), self._present)
+
+    @cached_property
+    def _present(self) -> int:
+        return int(np.count_nonzero(self.sum()))

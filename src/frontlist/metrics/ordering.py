@@ -20,9 +20,9 @@ class Ordering:
 
     def __init__(self, values: Floats) -> None:
         if (values[1:] >= values[:-1]).all():
-            self.levels = np.cumsum(np.r_[False, values[1:] > values[:-1]], dtype=np.int32)
+            self.levels = np.cumsum(np.r_[False, values[1:] > values[:-1]])
         else:
-            self.levels = np.unique(values, return_inverse=True)[1].astype(np.int32)
+            self.levels = np.unique(values, return_inverse=True)[1]
         self.count = int(self.levels.max()) + 1
 
     def take(self, rows: Ints) -> "Ordering":
@@ -36,7 +36,10 @@ class Ordering:
     def below(self, weights: Floats) -> Floats:
         """For each row, the weight of lower rows and half that of its own level."""
         totals = self.totals(weights)
-        return (totals.cumsum() - totals / 2)[self.levels]
+        below = totals.cumsum()
+        totals /= 2
+        below -= totals
+        return below.take(self.levels)
 
     def from_the_top(self, weights: Floats) -> Floats:
         """For each level, the weight at or above it."""
@@ -121,7 +124,7 @@ def kendall(first: Ordering, second: Ordering, weights: Floats, units: Units) ->
     """Kendall's τ-b. It is quickest when `second` has the fewer levels."""
     _require_variety(first, second, weights)
     shares = weights / weights.sum()
-    order, starts = group_by(first.levels, first.count)
+    order, starts = group_by(first.levels.astype(np.int32), first.count)
     agreement = 1 - 2 * second.below(shares)
     agreement[order] += _signs_below(starts, second.levels[order], shares[order], second.count)
     x, y = (1 - each.totals(shares)[each.levels] for each in (first, second))
