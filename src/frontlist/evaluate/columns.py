@@ -22,6 +22,8 @@ Side = tuple[IdColumn, EntityTable | None]
 
 def outcome(table: Table, name: str, missing: float | None) -> Floats:
     """A column's numbers, with `missing`, or else NaN, in its empty cells."""
+    if missing is not None and not np.isfinite(missing):
+        raise InputError(f"missing must be a finite number, not {missing}")
     values = as_numbers(table, table.require(name))
     return values if missing is None else np.where(np.isnan(values), missing, values)
 

@@ -27,6 +27,8 @@ class Estimate:
     fall: float = 0.0
     """How far one more rare event, of a kind perhaps not seen yet, would raise or lower it."""
     is_difference: bool = False
+    least: float = -math.inf
+    """No interval reaches below this."""
 
     @cached_property
     def variance(self) -> float:
@@ -47,7 +49,9 @@ class Estimate:
             shift = squared * (max(slope, unseen) if unseen else slope) / 2
             return shift + math.sqrt(squared * self.variance + shift**2)
 
-        return self.value - reach(-skew, self.fall), self.value + reach(skew, self.rise)
+        return max(self.value - reach(-skew, self.fall), self.least), self.value + reach(
+            skew, self.rise
+        )
 
     def p_value(self) -> float | None:
         """Two-sided, for a difference against 0. It is below 0.05 when the interval excludes 0."""

@@ -74,4 +74,5 @@ def _guarded(estimate: Estimate, log: ReplayLog, mass: Floats) -> Estimate:
     squares, (lowest, highest) = mass * weights, log.typical_extremes
     heavy = float(squares @ weights / squares.sum() / mass.sum())
     rise, fall = max(highest - estimate.value, 0.0), max(estimate.value - lowest, 0.0)
-    return replace(estimate, rise=heavy * rise, fall=heavy * fall)
+    least = min(estimate.value, 0.0) if log.rewards.min() >= 0 else -np.inf
+    return replace(estimate, rise=heavy * rise, fall=heavy * fall, least=least)

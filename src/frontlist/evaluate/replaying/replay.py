@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from frontlist.data.dataset import read, split_names
+from frontlist.data.dataset import Dataset, read, split_names
 from frontlist.data.files import Source, load_table
 from frontlist.errors import InputError
 from frontlist.evaluate.naming import labelled
@@ -63,6 +63,8 @@ def replay(
     """
     if not 0 <= delay < math.inf or (learn_every is not None and learn_every < 1):
         raise InputError("delay must be 0 or more seconds, and learn_every 1 or more decisions")
+    if isinstance(log, Dataset):
+        raise InputError("give replay the log itself: it needs columns that `read` drops")
     named = labelled(policies, label_of, "policy")
     names = reading.pop("names", None)
     table = load_table(log, "the log", split_names(names) if names else None)
