@@ -15,8 +15,8 @@ ModelSource = str | Model[Any]
 def label_of(source: ModelSource) -> str:
     if not isinstance(source, Model):
         return str(source)
-    defaults, settings = dataclasses.asdict(type(source)()), dataclasses.asdict(source)
-    changed = [f"{name}={value}" for name, value in settings.items() if value != defaults[name]]
+    settings = ((field, getattr(source, field.name)) for field in dataclasses.fields(source))
+    changed = [f"{field.name}={value}" for field, value in settings if value != field.default]
     return source.name + (":" + ",".join(changed) if changed else "")
 
 

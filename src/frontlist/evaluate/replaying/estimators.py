@@ -73,6 +73,6 @@ def _guarded(estimate: Estimate, log: ReplayLog, mass: Floats) -> Estimate:
     weights = mass / np.where(log.views, log.views, 1)
     squares, (lowest, highest) = mass * weights, log.typical_extremes
     heavy = float(squares @ weights / squares.sum() / mass.sum())
-    rise, fall = max(highest - estimate.value, 0.0), max(estimate.value - lowest, 0.0)
+    jump, is_low = heavy * (highest - lowest), estimate.value <= (lowest + highest) / 2
     least = min(estimate.value, 0.0) if log.rewards.min() >= 0 else -np.inf
-    return replace(estimate, rise=heavy * rise, fall=heavy * fall, least=least)
+    return replace(estimate, rise=jump * is_low, fall=jump * (not is_low), least=least)
