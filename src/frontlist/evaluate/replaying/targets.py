@@ -14,7 +14,7 @@ from frontlist.data.events import Descriptions
 from frontlist.data.ids import IdColumn, Index
 from frontlist.errors import InputError
 from frontlist.evaluate.replaying.log import ReplayLog
-from frontlist.explore.policies import Greedy, Thompson
+from frontlist.explore.policies import Greedy
 from frontlist.models.base import Model
 from frontlist.models.popular import Popular
 from frontlist.models.registry import load
@@ -128,7 +128,7 @@ def target_of(policy: PolicySource, log: ReplayLog, explore: bool, seed: int) ->
         shared = {id(each): each for each in (policy.model, policy.clock, policy.learner.roster)}
         return Served(log, copy.deepcopy(policy, shared))
     model = policy if isinstance(policy, Model) else _model_named(policy)
-    return Served(log, Recommender(model, Thompson() if explore else Greedy(), seed=seed))
+    return Served(log, Recommender(model, None if explore else Greedy(), seed=seed))
 
 
 def _model_named(name: str | os.PathLike[str]) -> Model[Any]:
