@@ -10,6 +10,7 @@ import polars as pl
 
 import frontlist as fl
 from benchmarks.common import header, row
+from frontlist.explore import Thompson
 
 ITEMS = [f"item-{number}" for number in range(8)]
 RATES = np.linspace(0.24, 0.08, len(ITEMS))
@@ -29,10 +30,10 @@ def visitors(rng, visits):
 
 
 def simulate_log(logger, seed, visits):
-    """Lists of three: uniform, or from a default `Recommender` that learns as it goes."""
+    """Lists of three: uniform, or from a Thompson `Recommender` that learns as it goes."""
     rng = np.random.default_rng(seed)
     users, eagerness = visitors(rng, visits)
-    recommender, parts = fl.Recommender(seed=seed, clock=lambda: 0.0), []
+    recommender, parts = fl.Recommender(None, Thompson(), seed=seed, clock=lambda: 0.0), []
     for batch in np.array_split(np.arange(visits), 1 if logger == "uniform" else 5):
         if logger == "uniform":
             items = rng.random((len(batch), len(ITEMS))).argsort(axis=1)[:, :3].ravel()

@@ -156,3 +156,13 @@ def test_open_bandit_is_too_small_to_tell(public_data, name):
     findings = fl.replay(log, ["random", "fixed:49", "popular"], learn=True)
     assert (findings.facts["slots"], findings.facts["users"]) == (3, 0)
     assert findings.verdict.startswith("cannot tell")
+
+
+def test_a_planned_scheme_is_replayed_by_its_plan():
+    log = uniform_log([0.1, 0.3, 0.2], 300)
+    model = fl.Popular().fit({"item": [0, 1, 2], "clicks": [10, 3, 2], "views": [100, 10, 10]})
+    recommender = fl.Recommender(model, fl.explore.Bayes2x2(traffic=1000), seed=0, clock=lambda: 0)
+    row = result(fl.replay(log, recommender, reward="item"), "doubly-robust")
+    served = recommender.recommend_many([None] * 2000, 1)["item"].cast(int).mean()
+    assert row["low"] - 0.05 < served < row["high"] + 0.05
+    assert row["high"] - row["low"] < 0.3

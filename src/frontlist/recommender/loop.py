@@ -215,6 +215,7 @@ class Recommender:
         shares = np.zeros((k, len(offered)))
         with self._lock:
             scores = self.learner.score(users, described, starts, offered)
+            self.planner.rescore(self.policy, scores, starts, offered, k, float(self.clock()))
             choose_lists(self.policy, scores, starts, offered, k, self._seed, self.visits, shares)
             self.visits += len(users.codes)
         return shares

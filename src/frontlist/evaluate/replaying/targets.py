@@ -51,7 +51,7 @@ class Served:
     """Takes over a recommender, and reads the log's features as its model read them in training."""
 
     def __init__(self, log: ReplayLog, recommender: Recommender) -> None:
-        self.recommender, self._times = recommender, log.data.events.column("time", -np.inf)
+        self.recommender, self._times = recommender, log.data.events.column("time", 0)
         self._now = float(self._times[0])
         recommender.clock = lambda: self._now
         learner, data = self.recommender.learner, log.data
@@ -74,7 +74,8 @@ class Served:
     @property
     def draws(self) -> bool:
         """Whether two equal visits can get different probabilities."""
-        return any(self.recommender.policy.perturbation()[1:])
+        policy = self.recommender.policy
+        return policy.rescores or any(policy.perturbation()[1:])
 
     def traits(self, rows: Ints) -> list[pl.Series]:
         """All that the recommender can know about these visits, besides their pools."""
