@@ -116,3 +116,10 @@ def test_a_positive_only_log_is_ranked_against_the_catalogue():
 def test_bad_input_is_named(clicks, options, message):
     with pytest.raises(fl.InputError, match=message):
         fl.compare(clicks.log, **options)
+
+
+def test_the_implicit_family_and_the_baselines_rank_a_log_without_responses(clicks):
+    saves = clicks.log.filter(response=1).select("user", "item").unique(maintain_order=True)
+    findings = fl.compare(saves, [QUICK, "blend:members=item-knn,als"])
+    ndcg = dict(findings.results.filter(metric="catalogue_ndcg@10").select("model", "value").rows())
+    assert ndcg.pop("constant") < min(ndcg.values())

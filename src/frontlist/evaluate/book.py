@@ -112,8 +112,6 @@ def _run(case: Case, data: MovieLens, **settings: Any) -> Iterator[dict[str, Any
                 fitted[name] = REFERENCES[name](
                     described, Task.of(described.events, 10, None, None)
                 )
-            elif name == "factor-only" and name not in MODELS:
-                fitted[name] = Fitted(create("rlfm", {}, **settings).fit(read(train)))
             elif name in MODELS and name not in fitted:
                 fitted[name] = Fitted(create(name, {}, **settings).fit(described))
             if name in fitted:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 from typing import Any
 
 from frontlist.errors import InputError
@@ -30,7 +31,8 @@ def variants_of(source: ModelSource, **if_it_has: Any) -> dict[str, Model[Any]]:
         return {"": source}
     name, _, listed = str(source).partition(":")
     choices = {}
-    for pair in filter(str.strip, listed.split(",")):
+    # A comma that starts no new setting is part of a value, as in `members=als,bm25`.
+    for pair in filter(str.strip, re.split(r",(?=[^,]*=|$)", listed)):
         setting, equals, values = pair.partition("=")
         if not equals:
             raise InputError(f"write a model like rlfm:rank=20,sweeps=60, not {source!r}")
