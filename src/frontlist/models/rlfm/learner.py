@@ -14,6 +14,7 @@ from frontlist.models.rlfm.offsets import event_offsets
 from frontlist.models.rlfm.parameters import FittedRLFM, Population
 from frontlist.models.rlfm.products import separable_starts
 from frontlist.numerics.arrays import Floats, Ints, grown, pack, unpack
+from frontlist.online.batch import score_visits
 from frontlist.online.beliefs import GUEST, UNLEARNED, start_beliefs, with_room, with_starts
 from frontlist.online.gaussian import follow_events, score_lists, start_site
 from frontlist.online.slots import SLOTS, slots_of
@@ -159,7 +160,7 @@ class FactorLearner(Learner):
         live = self.live_users
         offsets = self._offsets(features.event, len(users.codes))
         visitors = live.rows(users, live.priors_from(features.user), keep=False)
-        scores = score_lists(
+        scores = (score_visits if self.in_bulk else score_lists)(
             live.beliefs, self.live_items.beliefs, self.site, visitors, offsets, starts, candidates
         )
         return self._on_response_scale(scores)
