@@ -100,8 +100,8 @@ def test_predicting_from_threads_and_after_a_fork(case):
         child.kill()
 
 
-def test_a_server_may_load_and_then_fork_its_workers(case, tmp_path):
-    case[0].save(tmp_path / "a.model")
+def test_a_server_may_load_and_then_fork_its_workers(ratings, tmp_path):
+    ratings.model.save(tmp_path / "a.model")
     script = """if True:
         import os, sys, frontlist
         model = frontlist.load(sys.argv[1])
@@ -115,7 +115,8 @@ def test_a_server_may_load_and_then_fork_its_workers(case, tmp_path):
     )
     users = [{"user": "new", "group": "b", "x": 1}]
     assert (
-        float(printed) == case[0].predict([{"user": "new", "item": "i0"}], users=users)["mean"][0]
+        float(printed)
+        == ratings.model.predict([{"user": "new", "item": "i0"}], users=users)["mean"][0]
     )
 
 
