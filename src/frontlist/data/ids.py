@@ -95,6 +95,15 @@ class Index:
         """Each name's row, or `NOBODY`."""
         return np.fromiter(map(self._rows.get, names, repeat(NOBODY)), np.int32, len(names))
 
+    def row(self, name: str) -> int:
+        return self._rows.get(name, NOBODY)
+
+    def rename(self, old: str, new: str) -> None:
+        """Hand a row over to a name that has none."""
+        if old in self._rows and new not in self._rows:
+            row = self._rows[new] = self._rows.pop(old)
+            self.names[row] = new
+
     def add(self, names: Sequence[str]) -> Ints:
         """Each name's row, with new rows for new names."""
         rows = self.find(names)

@@ -92,6 +92,10 @@ class Learner(ABC):
         that a policy ranks by.
         """
 
+    def rough_scores(self, user: IdColumn, features: Descriptions, candidates: Ints) -> Floats:
+        """For one visit, the last two rows of `score`, or a quick guess that orders alike."""
+        return self.score(user, features, np.array([0, len(candidates)]), candidates)[2:]
+
     @abstractmethod
     def follow(self, events: Events, now: float, *, predict: bool, learn: bool) -> Floats:
         """Take the events in order; return rows of the mean and sd before each was learned.

@@ -9,6 +9,7 @@ from frontlist.data.events import NO_COLUMNS, Descriptions, Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.table import Table
 from frontlist.errors import InputError
+from frontlist.features.memo import Memo
 from frontlist.models.base import Learner, Separable, weighted_counts
 from frontlist.models.rlfm.offsets import event_offsets
 from frontlist.models.rlfm.parameters import FittedRLFM, Population
@@ -17,6 +18,7 @@ from frontlist.numerics.arrays import Floats, Ints, grown, pack, unpack
 from frontlist.online.batch import score_visits
 from frontlist.online.beliefs import GUEST, UNLEARNED, start_beliefs, with_room, with_starts
 from frontlist.online.gaussian import follow_events, score_lists, start_site
+from frontlist.online.rough import rough_scores
 from frontlist.online.slots import SLOTS, slots_of
 
 # How far the site's overall level wanders, in log-odds or as a share of the noise.
@@ -37,6 +39,7 @@ class LivePopulation:
             coupled_slots,
         )
         self.prior_means, self.described = fitted.prior_means.copy(), fitted.described.copy()
+        self._memo = Memo()
         self._blank = self.prior.predict(NO_COLUMNS, 1)
 
     def add(self, names: Sequence[str]) -> Ints:
@@ -70,11 +73,15 @@ class LivePopulation:
 
     def priors_from(self, features: Table) -> tuple[Floats, Floats] | None:
         """The prior of each row of features that came with events or visits, if any did."""
-        return self.prior.predict(features, len(features)) if features.frame.width else None
+        if not features.frame.width:
+            return None
+        return self._memo.get(features, lambda: self.prior.predict(features, len(features)))
 
     def rows(self, ids: IdColumn, priors: tuple[Floats, Floats] | None, keep: bool) -> Ints:
         """Each event's row. New ids join the index if `keep`, and are otherwise guests."""
         found = self.add(ids.names) if keep else self.index.find(ids.names)
+        if priors is None and len(ids.codes) == len(found) == 1 and found[0] >= 0 <= ids.codes[0]:
+            return found  # One known visitor, as in most requests.
         rows, first = ids.spread(found), len(self.index)
         guests = np.flatnonzero(rows == NOBODY)
         if priors is None:
@@ -133,6 +140,7 @@ class FactorLearner(Learner):
         self.live_items = LivePopulation(fitted.items, self.items, SLOTS - 1)
         level_variance = CLICK_LEVEL_VARIANCE if self.clicks else RATING_LEVEL_SHARE * noise
         self.site = start_site(offsets.slot_variances[1:], level_variance, noise)
+        self._memo = Memo()
         self._plain_offset = offsets.level + float(offsets.regression.predict(NO_COLUMNS, 1)[0, 0])
 
     def add_items(self, names: Sequence[str]) -> Ints:
@@ -164,6 +172,11 @@ class FactorLearner(Learner):
             live.beliefs, self.live_items.beliefs, self.site, visitors, offsets, starts, candidates
         )
         return self._on_response_scale(scores)
+
+    def rough_scores(self, user: IdColumn, features: Descriptions, candidates: Ints) -> Floats:
+        live = self.live_users
+        [row] = live.rows(user, live.priors_from(features.user), keep=False).tolist()
+        return rough_scores(live.beliefs, self.live_items.beliefs, self.site, row, candidates)
 
     def follow(self, events: Events, now: float, *, predict: bool, learn: bool) -> Floats:
         predictions = self._follow(events, now, predict, learn)
@@ -232,7 +245,8 @@ class FactorLearner(Learner):
     def _offsets(self, features: Table, rows: int) -> Floats:
         if not features.frame.width:
             return np.full(rows, self._plain_offset)
-        return event_offsets(self._fitted.offsets, features, rows)
+        offsets = self._fitted.offsets
+        return self._memo.get(features, lambda: event_offsets(offsets, features, rows)).copy()
 
     def _on_response_scale(self, scores: Floats) -> Floats:
         if not self.clicks:
