@@ -20,7 +20,7 @@ NO_SHARES = np.zeros((0, 0))
 
 
 @cache
-def _noise(gumbel: bool) -> Floats:
+def noise_for(gumbel: bool) -> Floats:
     """Shuffled quantiles. A run from a random place is far cheaper than fresh draws."""
     quantiles = (np.random.default_rng(0).permutation(POOL) + 0.5) / POOL
     pool = -np.log(-np.log(quantiles)) if gumbel else ndtri(quantiles)
@@ -48,7 +48,7 @@ def choose_lists(
     bonus, temper, temperature = policy.perturbation()
     return _choose(
         scores, items, starts, int(min(k, len(items))), bonus, temper, temperature,
-        float(policy.epsilon), _noise(temperature > 0), seed, first_visit, shares,
+        float(policy.epsilon), noise_for(temperature > 0), seed, first_visit, shares,
     )  # fmt: skip
 
 
@@ -81,7 +81,7 @@ def _choose(
         length = min(k, count)
         if length == 0:
             continue
-        stream[0] = _mix(_mix(np.uint64(seed)) + np.uint64(first_visit + visit))
+        stream[0] = stream_of(seed, first_visit + visit)
         for n in range(count):
             values[n] = scores[2, first + n] + bonus * scores[3, first + n]
             scales[n] = temperature + temper * scores[3, first + n]
@@ -93,13 +93,13 @@ def _choose(
             _rank_perturbed(
                 values[:count], scales, served[:length], noise, stream, leaders, heights
             )
-            pick = int(_uniform(stream) * lists)
+            pick = int(uniform(stream) * lists)
             for slot in range(length):
                 served[slot] = leaders[slot, pick]
-        if _uniform(stream) < epsilon:
+        if uniform(stream) < epsilon:
             deck = np.arange(count)
             for slot in range(length):
-                pick = slot + int(_uniform(stream) * (count - slot))
+                pick = slot + int(uniform(stream) * (count - slot))
                 served[slot], deck[pick] = deck[pick], deck[slot]
         for slot in range(length):
             agreeing = 0
@@ -152,7 +152,7 @@ def _rank_perturbed(
         if done[candidate]:
             continue
         done[candidate] = True
-        run = noise[int(_uniform(stream) * POOL) :]
+        run = noise[int(uniform(stream) * POOL) :]
         centre = np.float32(values[candidate] - values[favourites[0]])
         scale = np.float32(scales[candidate])
         enters = np.int32(0)
@@ -181,6 +181,11 @@ def _mix(state: np.uint64) -> np.uint64:
 
 
 @inlined
-def _uniform(stream: Ints) -> float:
+def uniform(stream: Ints) -> float:
     stream[0] += np.uint64(0x9E3779B97F4A7C15)
     return (_mix(stream[0]) >> np.uint64(11)) * 2.0**-53
+
+
+@inlined
+def stream_of(seed: int, visit: int) -> np.uint64:
+    return _mix(_mix(np.uint64(seed)) + np.uint64(visit))

@@ -1,6 +1,7 @@
 """Which items may be shown, and to whom."""
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 
 from frontlist.data.ids import NOBODY
@@ -10,15 +11,19 @@ from frontlist.numerics.jit import kernel
 
 # An unlisted item has only been named as a candidate: it is shown to callers who name it.
 UNLISTED, LISTED, REMOVED = range(3)
+STATUSES = pl.Enum(["unlisted", "listed", "removed"])
 NO_ROWS = np.zeros(0, np.int32)
 
 
 class Catalogue:
     """Items' lifetimes and users' histories, by the learner's row numbers."""
 
-    def __init__(self, roster: Roster) -> None:
+    def __init__(self, roster: Roster, now: float) -> None:
         self._status = np.full(len(roster.items), LISTED, np.int8)
         self._starts, self._ends = roster.starts.copy(), roster.ends.copy()
+        self.births = np.where(np.isfinite(roster.starts), roster.starts, now)
+        """When each item started, or else when it was first met."""
+        self._covered = len(roster.items)
         self._pool, self._pool_span = NO_ROWS, (np.inf, -np.inf)
         self._marks, self._stamp = np.zeros(len(roster.items), np.int64), 0
 
@@ -26,16 +31,40 @@ class Catalogue:
         # Online history is a linked list for each user. Link 0 ends a list.
         self._heads, self._links, self._used = np.zeros(0, np.int64), np.zeros((1, 2), np.int64), 1
 
-    def reach(self, items: int) -> None:
+    def reach(self, items: int, now: float) -> None:
         """Cover this many item rows."""
         if items > (known := len(self._status)):
             self._status, self._marks = grown(self._status, items), grown(self._marks, items)
             self._starts, self._ends = grown(self._starts, items), grown(self._ends, items)
             self._starts[known:], self._ends[known:] = -np.inf, np.inf
+        if items > self._covered:
+            self.births = grown(self.births, items)
+            self.births[self._covered : items], self._covered = now, items
 
     def put(self, rows: Ints, starts: Floats | float, ends: Floats | float) -> None:
         self._starts[rows], self._ends[rows] = starts, ends
+        self.births[rows] = np.where(np.isfinite(starts), starts, self.births[rows])
         self._set_status(rows, LISTED)
+
+    def replace(self, rows: Ints, table: pl.DataFrame) -> None:
+        """Set these rows' `status`, `starts`, `ends` and `birth`. Other items become unlisted."""
+        self._status[:] = UNLISTED
+        starts, ends = table["starts"].fill_null(-np.inf), table["ends"].fill_null(np.inf)
+        self.put(rows, starts.to_numpy(), ends.to_numpy())
+        self.births[rows] = table["birth"].to_numpy()
+        self._status[rows] = table["status"].cast(STATUSES).to_physical().to_numpy()
+
+    def absence(self, row: int, now: float, is_named: bool) -> tuple[str, str] | None:
+        """Why an item is not on offer, if it is not."""
+        if self._status[row] == REMOVED:
+            return "deleted", "It was deleted."
+        if self._status[row] == UNLISTED and not is_named:
+            return "unlisted", "It has only been a candidate, and was never added as an item."
+        if now < self._starts[row]:
+            return "not_started", f"It starts in {self._starts[row] - now:,.0f} seconds."
+        if now >= self._ends[row]:
+            return "ended", f"It ended {now - self._ends[row]:,.0f} seconds ago."
+        return None
 
     def remove(self, rows: Ints) -> None:
         self._set_status(rows, REMOVED)
@@ -61,6 +90,11 @@ class Catalogue:
         self._heads = grown(self._heads, user_count)
         self._links = grown(self._links, self._used + len(items))
         self._used = _link(users, items, self._heads, self._links, self._used)
+
+    def has_seen_any(self, user: int) -> bool:
+        starts, heads = self._fitted_seen[0], self._heads
+        in_fit = 0 <= user < len(starts) - 1 and starts[user] < starts[user + 1]
+        return bool(in_fit or (0 <= user < len(heads) and heads[user]))
 
     def forget_seen(self, user: int) -> None:
         if user < len(self._heads):

@@ -1,29 +1,51 @@
-"""Joining outcomes to decisions, and learning each decision once its wait is over."""
+"""Joining outcomes to decisions, and deciding which events a model may learn."""
 
-from collections import deque
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 import numpy as np
 
-from frontlist.data.events import Events, describe_rows
+from frontlist.data.events import Descriptions, Events, describe_rows
 from frontlist.data.ids import IdColumn
-from frontlist.recommender.loop import Recommender
+from frontlist.errors import InputError
 
-CLICK, RATING = "click", "rating"
+CLICK, RATING, SEEN = "click", "rating", "seen"
+CAP_PERIOD = 3600.0
+
+_UNDESCRIBED = Descriptions()
+Row = TypeVar("Row")
 
 
-class Visit(msgspec.Struct, kw_only=True, omit_defaults=True):
+class Visit(msgspec.Struct, omit_defaults=True, gc=False):
     """Who came, and in what setting."""
 
     user: str | None = None
     user_features: dict[str, Any] | None = None
     features: dict[str, Any] | None = None
     context: str | None = None
+    module: str | None = None
 
 
-class Response(msgspec.Struct, omit_defaults=True):
+class Impression(msgspec.Struct, gc=False):
+    """What one visit was shown, in the order of the page."""
+
+    token: str
+    """The secret half of the decision's id. The other half is its number in the log."""
+    bucket: str
+    visit: Visit
+    items: tuple[str, ...]
+
+
+class Outcome(msgspec.Struct, array_like=True, gc=False):
+    decision: int
+    item: str
+    type: str
+    value: float
+
+
+class Response(msgspec.Struct, omit_defaults=True, gc=False):
     """One event to learn."""
 
     visit: Visit
@@ -34,72 +56,175 @@ class Response(msgspec.Struct, omit_defaults=True):
     weight: float = 1.0
 
 
-def events_of(responses: Sequence[Response], times: Sequence[float] | float) -> Events:
+class Lesson(msgspec.Struct, gc=False):
+    """An event, with when it happened and the bucket that showed it, if one did."""
+
+    event: Response
+    time: float
+    bucket: str | None = None
+
+
+def events_of(lessons: Sequence[Lesson], wanted: Sequence[str]) -> Events:
+    """`wanted` names the event features that the model reads."""
+    responses = [each.event for each in lessons]
     visits = [each.visit for each in responses]
     numbers = {
-        "time": np.full(len(responses), times, float),
+        "time": np.array([each.time for each in lessons], float),
         "response": np.array([each.response for each in responses], float),
         "position": np.array([each.position for each in responses], float),
         "weight": np.array([each.weight for each in responses], float),
     }
     if any(each.views is not None for each in responses):
         numbers["views"] = np.array([1 if e.views is None else e.views for e in responses], float)
-    described = describe_rows(
-        [visit.features for visit in visits],
-        [visit.user_features for visit in visits],
-        [visit.context for visit in visits],
-    )
+    described = _UNDESCRIBED
+    if any(each.features or each.user_features or each.context or each.module for each in visits):
+        described = describe_rows(
+            [features_of(visit, wanted) for visit in visits],
+            [visit.user_features for visit in visits],
+            [visit.context for visit in visits],
+        )
     users = IdColumn.of_names([visit.user for visit in visits])
     return Events(users, IdColumn.of_names([each.item for each in responses]), numbers, described)
 
 
-class _Waiting(msgspec.Struct):
-    decision: str
+def describe(visit: Visit, wanted: Sequence[str]) -> Descriptions:
+    """One visit's features as tables. Visits are much alike, and a table is slow to make."""
+    given = features_of(visit, wanted), visit.user_features, visit.context
+    if not any(given):
+        return _UNDESCRIBED
+    text = msgspec.json.encode(given)
+    return (_described if len(text) < 1000 else _described.__wrapped__)(text)
+
+
+@lru_cache(2048)
+def _described(text: bytes) -> Descriptions:
+    return describe_rows(*([each] for each in msgspec.json.decode(text)))
+
+
+def features_of(visit: Visit, wanted: Sequence[str]) -> dict[str, Any] | None:
+    """The visit's event features, among which its module is one."""
+    if not wanted:
+        return None
+    if visit.module is None or "module" not in wanted:
+        return visit.features
+    return {**(visit.features or {}), "module": visit.module}
+
+
+def refused_by(use: Callable[[Sequence[Row]], object], rows: Sequence[Row]) -> list[Row]:
+    """Use all the rows that can be used, in order, and return the others.
+
+    `use` must change nothing when it raises. Rows are checked before they are logged, but a later
+    model may read a column more strictly than the one that checked it.
+    """
+    try:
+        if rows:
+            use(rows)
+    except InputError:
+        if (half := len(rows) // 2) == 0:
+            return list(rows)
+        return refused_by(use, rows[:half]) + refused_by(use, rows[half:])
+    return []
+
+
+class Waiting(msgspec.Struct, array_like=True, gc=False):
+    is_plain: ClassVar[bool] = True
+    """A snapshot may hold many of these as JSON."""
+
     time: float
-    visit: Visit
-    responses: dict[str, float | None]
-    """For each shown item, in the order of the page."""
+    shown: Impression
+    responses: dict[str, float] | None = None
+    seen: list[str] | None = None
 
 
 class RewardJoiner:
-    """Holds a decision for `learn_after` seconds, then learns its clicks and non-clicks at once.
+    """Holds decisions for a while, so that their clicks and non-clicks are learned together.
 
     Clicks arrive sooner than their absence can be known, so learning them at once would inflate
     every new item.
     """
 
-    def __init__(self, recommender: Recommender, learn_after: float) -> None:
-        self._recommender, self.learn_after = recommender, learn_after
-        self._queue: deque[_Waiting] = deque()
-        self._by_id: dict[str, _Waiting] = {}
+    def __init__(self) -> None:
+        self.waiting: dict[int, Waiting] = {}
+        self.settled = 0
+        """Decisions up to this number wait no more."""
+        self._last = 0
 
-    def open(self, decision: str, time: float, visit: Visit, items: Sequence[str]) -> None:
-        self._by_id[decision] = waiting = _Waiting(decision, time, visit, dict.fromkeys(items))
-        self._queue.append(waiting)
+    def open(self, number: int, time: float, shown: Impression) -> None:
+        if not self.waiting:
+            self.settled = number - 1
+        self.waiting[number], self._last = Waiting(time, shown), number
 
-    def is_waiting(self, decision: str) -> bool:
-        return decision in self._by_id
+    def note(self, outcome: Outcome, learned_type: str) -> bool:
+        """Whether the decision was still waiting."""
+        if (waiting := self.waiting.get(outcome.decision)) is None:
+            return False
+        if outcome.type == learned_type:
+            waiting.responses = {**(waiting.responses or {}), outcome.item: outcome.value}
+        elif outcome.type == SEEN:
+            waiting.seen = [*(waiting.seen or ()), outcome.item]
+        return True
 
-    def note(self, decision: str, item: str, kind: str, value: float) -> None:
-        """Only the kind of outcome that the model predicts is learned."""
-        predicted = CLICK if self._recommender.learner.clicks else RATING
-        if kind == predicted and (waiting := self._by_id.get(decision)):
-            waiting.responses[item] = value
+    def due(self, made_by: float, most: int) -> int | None:
+        """The number up to which about `most` items are ready to be learned, if any are."""
+        through = None
+        for number, waiting in self._in_order(self._last):
+            if waiting.time > made_by or most <= 0:
+                break
+            through, most = number, most - max(len(waiting.shown.items), 1)
+        return through
 
-    def learn_due(self, now: float) -> None:
-        """Learn the decisions whose wait is over. No click is a 0, but no rating is nothing."""
-        silence = 0.0 if self._recommender.learner.clicks else None
-        responses, times = [], []
-        while self._queue and self._queue[0].time + self.learn_after <= now:
-            waiting = self._by_id.pop(self._queue.popleft().decision)
-            for slot, (item, given) in enumerate(waiting.responses.items()):
-                if (response := silence if given is None else given) is not None:
-                    responses.append(Response(waiting.visit, item, response, slot + 1))
-                    times.append(waiting.time)
-        if responses:
-            self._recommender.learn(events_of(responses, times))
+    def settle(self, through: int, clicks: bool, require_seen: bool) -> list[Lesson]:
+        """No click is a 0, but no rating is nothing; and so is an item that was not seen.
 
-    def forget_user(self, user: str) -> None:
-        for waiting in self._queue:
-            if waiting.visit.user == user:
-                waiting.visit = Visit()
+        Every item counts as seen, unless some were reported as seen or that is required.
+        """
+        lessons = []
+        for number, waiting in self._in_order(through):
+            del self.waiting[number]
+            shown, given, seen = waiting.shown, waiting.responses or {}, waiting.seen or ()
+            for position, item in enumerate(shown.items, 1):
+                if item in given or (clicks and (item in seen or not (seen or require_seen))):
+                    event = Response(shown.visit, item, given.get(item, 0.0), position)
+                    lessons.append(Lesson(event, waiting.time, shown.bucket))
+        self.settled = max(self.settled, through)
+        return lessons
+
+    def forget(self, users: Sequence[str]) -> None:
+        names = set(users)
+        for number in [n for n, each in self.waiting.items() if each.shown.visit.user in names]:
+            del self.waiting[number]
+
+    def _in_order(self, through: int) -> Iterator[tuple[int, Waiting]]:
+        # Finding the front of a dict that is emptied from the front gets slower and slower.
+        for number in range(self.settled + 1, through + 1) if self.waiting else ():
+            if (waiting := self.waiting.get(number)) is not None:
+                yield number, waiting
+
+
+class TeachingCap:
+    """Lets each user teach only so many events in each hour of the clock."""
+
+    def __init__(self) -> None:
+        self._counts: dict[int, dict[str, int]] = {}
+
+    def allowed(self, lessons: list[Lesson], cap: int) -> list[Lesson]:
+        if not cap:
+            return lessons
+        kept = []
+        for lesson in lessons:
+            if (user := lesson.event.visit.user) is not None:
+                hour = int(lesson.time // CAP_PERIOD)
+                if (counts := self._counts.get(hour)) is None:
+                    # The hour before is kept for the decisions that are still waiting.
+                    self._counts = {at: each for at, each in self._counts.items() if at >= hour - 1}
+                    counts = self._counts[hour] = {}
+                counts[user] = taught = counts.get(user, 0) + 1
+                if taught > cap:
+                    continue
+            kept.append(lesson)
+        return kept
+
+    def forget(self, users: Sequence[str]) -> None:
+        for counts in self._counts.values():
+            for user in users:
+                counts.pop(user, None)

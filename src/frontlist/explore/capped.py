@@ -1,0 +1,91 @@
+"""Drawing a list in which each category has a quota, with exact probabilities.
+
+The perturbed lists of `frontlist.explore.lists` simply pass over an item whose category is full.
+But a uniform list may break a quota, so the random list is dealt from tickets: a category of `n`
+items has `t = min(quota, n)` of the `T` tickets, each slot takes a ticket without replacement, and
+each ticket a distinct item of its category. So `P(item in slot) = t/(T·n)`, in every slot.
+"""
+
+import numpy as np
+
+from frontlist.explore.lists import LISTS, POOL, noise_for, stream_of, uniform
+from frontlist.explore.policies import Policy
+from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.jit import kernel
+
+
+def choose_capped(
+    policy: Policy, scores: Floats, categories: Ints, quotas: Ints, k: int, seed: int, visit: int
+) -> tuple[Ints, Floats]:
+    """The places of one visit's chosen items, and their probabilities.
+
+    `scores` is as `choose_lists` takes it. `categories` are places in `quotas`.
+    """
+    bonus, temper, temperature = policy.perturbation()
+    values, scales = scores[2] + bonus * scores[3], temperature + temper * scores[3]
+    lists = LISTS if temper > 0 or temperature > 0 else 1
+    noise, epsilon = noise_for(temperature > 0), float(policy.epsilon)
+    return _choose(values, scales, categories, quotas, k, lists, epsilon, noise, seed, visit)
+
+
+@kernel
+def _choose(
+    values: Floats,
+    scales: Floats,
+    categories: Ints,
+    quotas: Ints,
+    k: int,
+    lists: int,
+    epsilon: float,
+    noise: Floats,
+    seed: int,
+    visit: int,
+) -> tuple[Ints, Floats]:
+    count, stream = len(values), np.empty(1, np.uint64)
+    stream[0] = stream_of(seed, visit)
+    sizes, left = np.zeros(len(quotas), np.int64), np.empty(len(quotas), np.int64)
+    runs, total = np.empty(count, np.int64), 0
+    for n in range(count):
+        runs[n] = int(uniform(stream) * POOL)
+        sizes[categories[n]] += 1
+        total += sizes[categories[n]] <= quotas[categories[n]]
+    length = min(k, total)
+    leaders, heights = np.empty((lists + 1, length), np.int32), np.empty(count)
+    for each in range(lists):
+        for n in range(count):
+            heights[n] = values[n] + scales[n] * noise[runs[n] + each]
+        for category in range(len(quotas)):
+            left[category] = quotas[category]
+        for slot in range(length):
+            best, highest = -1, -np.inf
+            for n in range(count):
+                if heights[n] > highest and left[categories[n]] > 0:
+                    best, highest = n, heights[n]
+            leaders[each, slot], heights[best] = best, -np.inf
+            left[categories[best]] -= 1
+
+    served = int(uniform(stream) * lists)
+    if uniform(stream) < epsilon:
+        served, free, dealt = lists, np.zeros(len(quotas), np.int64), np.zeros(count, np.bool_)
+        for category in range(len(quotas)):
+            left[category], free[category] = min(quotas[category], sizes[category]), sizes[category]
+        for slot in range(length):
+            ticket, category = int(uniform(stream) * (total - slot)), 0
+            while ticket >= left[category]:
+                ticket -= left[category]
+                category += 1
+            skip, pick = int(uniform(stream) * free[category]), -1
+            while skip >= 0:
+                pick += 1
+                skip -= categories[pick] == category and not dealt[pick]
+            leaders[served, slot], dealt[pick] = pick, True
+            left[category] -= 1
+            free[category] -= 1
+    probabilities = np.empty(length)
+    for slot in range(length):
+        agreeing, category = 0, categories[leaders[served, slot]]
+        for each in range(lists):
+            agreeing += leaders[each, slot] == leaders[served, slot]
+        at_random = min(quotas[category], sizes[category]) / (total * sizes[category])
+        probabilities[slot] = min((1 - epsilon) * agreeing / lists + epsilon * at_random, 1.0)
+    return leaders[served], probabilities
