@@ -37,6 +37,15 @@ def decisions_of(table: Table) -> IdColumn:
     return decisions
 
 
+def shown_rows(table: Table) -> Table:
+    """Without an export's complete events, which have neither a decision nor a bucket."""
+    if (decision := table.find("decision")) and (bucket := table.find("bucket")):
+        shown = as_text(table, decision).is_not_null() | as_text(table, bucket).is_not_null()
+        if shown.any() and not shown.all():
+            return table.take(shown.arg_true().to_numpy().astype(np.int64))
+    return table
+
+
 def groups_by(name: str, tables: Sequence[Table], sides: Sequence[Side]) -> IdColumn:
     """Each row's group, by a column of the rows' own tables or of one that describes them."""
     for table in tables:

@@ -11,7 +11,7 @@ from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.roles import Columns, assign_roles, missing_role
 from frontlist.data.table import Table, plain
 from frontlist.errors import InputError
-from frontlist.evaluate.columns import decisions_of, outcome
+from frontlist.evaluate.columns import decisions_of, outcome, shown_rows
 from frontlist.metrics.estimate import Units
 from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.online.gaussian import DAY
@@ -37,7 +37,7 @@ class Trial:
     def of(cls, table: Table, columns: Columns, control: str | None, skip_days: float) -> "Trial":
         if not len(table):
             raise InputError(f"{table.name} has no rows")
-        roles = assign_roles(table, columns, roles=ROLES)
+        roles = assign_roles(table := shown_rows(table), columns, roles=ROLES)
         if "bucket" not in roles:
             raise missing_role(table, "bucket")
         times = None

@@ -10,6 +10,7 @@ from typing import Any
 from frontlist.data.dataset import Dataset, read, split_names
 from frontlist.data.files import Source, load_table
 from frontlist.errors import InputError
+from frontlist.evaluate.columns import shown_rows
 from frontlist.evaluate.naming import labelled
 from frontlist.evaluate.replaying.estimators import NORMALISED, Valuation, value_log, value_policy
 from frontlist.evaluate.replaying.log import ReplayLog
@@ -20,6 +21,7 @@ from frontlist.metrics.estimate import Estimate
 from frontlist.models.base import Model, Progress
 from frontlist.models.registry import load
 from frontlist.recommender.loop import Recommender
+from frontlist.recommender.rules import AGE
 
 LOGGED = "(as logged)"
 
@@ -67,7 +69,7 @@ def replay(
         raise InputError("give replay the log itself: it needs columns that `read` drops")
     named = labelled(policies, label_of, "policy")
     names = reading.pop("names", None)
-    table = load_table(log, "the log", split_names(names) if names else None)
+    table = shown_rows(load_table(log, "the log", split_names(names) if names else None))
     if reward is not None and not learn:
         reading["columns"] = {"response": None, **(reading.get("columns") or {})}
     data = read(table, users, items, **reading)
@@ -105,7 +107,7 @@ def replay(
 def _cautions(name: str, target: Served, learn: bool) -> list[str]:
     learner, cautions = target.recommender.learner, []
     layout, found = learner.roster.layout, target.events.features
-    present = {*found.event.frame.columns, *found.user.frame.columns}
+    present = {AGE, *found.event.frame.columns, *found.user.frame.columns}
     if absent := [each for each in layout.features + layout.user_features if each not in present]:
         cautions.append(f"The log lacks features that {name} was fitted with: {', '.join(absent)}.")
     if learn:

@@ -20,6 +20,8 @@ from frontlist.models.popular import Popular
 from frontlist.models.registry import load
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.recommender.loop import Recommender
+from frontlist.recommender.rules import AGE
+from frontlist.recommender.scoring import reads_age
 
 PAIRS_AT_ONCE = 100_000
 
@@ -63,6 +65,9 @@ class Served:
         described = learner.roster.layout.descriptions(
             log.table, data.events.columns.get("context")
         )
+        if reads_age(learner):  # The log has the shown item's, and each candidate has its own.
+            others = (name for name in described.event.frame.columns if name != AGE)
+            described = described._replace(event=described.event.select(others))
         self.events = replace(data.events, features=described)
         if "response" not in data.events.numbers:
             numbers = data.events.numbers | {
@@ -81,12 +86,15 @@ class Served:
         """All that the recommender can know about these visits, besides their pools."""
         features = self.events.features
         frames = (each.frame[rows] for each in (features.event, features.user) if each.frame.width)
-        return [pl.Series(self.events.users.codes[rows]), *(c for each in frames for c in each)]
+        own = [self.events.users.codes, *[self._times] * reads_age(self.recommender.learner)]
+        return [*(pl.Series(each[rows]) for each in own), *(c for each in frames for c in each)]
 
     def shares(self, rows: Ints, starts: Ints, offered: Ints) -> Floats:
         shares = np.empty((self._length, len(offered)))
         for pairs, visits in self._batches(rows, starts, offered):
-            shares[:, pairs] = self.recommender.slot_probabilities(*visits, self._length)
+            shares[:, pairs] = self.recommender.slot_probabilities(
+                *visits, self._length, self._batch_times
+            )
         return shares
 
     def means(self, rows: Ints, starts: Ints, offered: Ints) -> Floats:
@@ -101,6 +109,7 @@ class Served:
         for first in range(0, len(rows), step):
             some, bounds = rows[first : first + step], starts[first : first + step + 1]
             self._now, pairs = float(self._times[some[0]]), slice(bounds[0], bounds[-1])
+            self._batch_times = self._times[some]
             visits = self.events.users.take(some), self.events.features.take(some)
             yield pairs, (*visits, bounds - bounds[0], self._rows.take(offered[pairs]))
 
