@@ -1,1 +1,1 @@
-"""Where the service keeps its log."""
+"""Where the service keeps what it must not lose: a log, a manifest and files."""

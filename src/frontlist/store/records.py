@@ -1,50 +1,73 @@
-"""What the event log holds. Replaying its records in order rebuilds the service's state."""
+"""What the log holds. Applying its records in order rebuilds the service's state."""
 
 from typing import Any, Literal
 
 import msgspec
 
-from frontlist.recommender.decision import Shown
-from frontlist.recommender.rewards import Response, Visit
+from frontlist.recommender.rewards import Impression, Outcome, Response
 
-Side = Literal["items", "users"]
+Side = Literal["item", "user"]
 
 
-class _Record(msgspec.Struct, tag_field="kind", tag=str.lower, omit_defaults=True):
+class _Record(msgspec.Struct, tag_field="kind", tag=str.lower, omit_defaults=True, gc=False):
     time: float
 
 
+class Pool(_Record):
+    """Items that were on offer together. Decisions name it by its key, to stay small."""
+
+    key: str
+    items: list[str]
+
+
 class Decided(_Record):
-    token: str
-    """The secret half of the decision's id. The other half is the record's number."""
+    shown: Impression
+    probabilities: list[float]
     model: str
-    visit: Visit
-    items: list[Shown]
-    candidates: list[str | dict[str, Any]] | None = None
-    exclude: list[str] = []
-    module: str | None = None
-
-
-class Outcome(msgspec.Struct):
-    decision: str
-    item: str
-    type: str
-    value: float
+    pool: str
+    left_out: list[str] = []
+    """The items of the pool that this visit could not be shown."""
 
 
 class Reported(_Record):
     outcomes: list[Outcome] = []
     responses: list[Response] = []
+    receipts: list[int] = []
+    """What marks a repeat of these events. The store forgets them along with the record."""
+
+
+class Settled(_Record):
+    """The learner's word that the wait is over for all decisions up to a number."""
+
+    through: int
 
 
 class Put(_Record):
     side: Side
     rows: list[dict[str, Any]]
+    digests: dict[str, str] = {}
+    """Of each item's features, if a request described them as candidates. That lists no item."""
 
 
-class Deleted(_Record):
-    side: Side
-    id: str
+class Removed(_Record):
+    item: str
 
 
-Record = Decided | Reported | Put | Deleted
+class Linked(_Record):
+    logins: dict[str, str]
+    """For each cookie."""
+
+
+class Forgotten(_Record):
+    users: list[str]
+    """A login and its cookies."""
+
+
+class Blank(_Record):
+    """What is left of a record that was about a deleted user."""
+
+
+Record = Pool | Decided | Reported | Settled | Put | Removed | Linked | Forgotten | Blank
+
+encode = msgspec.json.Encoder().encode
+decode = msgspec.json.Decoder(Record).decode

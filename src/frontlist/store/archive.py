@@ -1,0 +1,70 @@
+"""The Parquet parts of a store, and the upkeep of all its files."""
+
+import io
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+
+import polars as pl
+
+from frontlist.store.base import ANYONE, Store
+from frontlist.store.manifest import Manifest, Part
+from frontlist.store.shelf import Folder, MissingFile, Shelf, age_of, new_name
+from frontlist.store.tables import Tables
+
+UNPUBLISHED_FOR = 6 * 3600.0  # A younger file may be waiting for its place in the manifest.
+
+
+class Archive:
+    """Parts go into `folder` if there is one, and otherwise among the store's own files."""
+
+    def __init__(self, store: Store, folder: str | None) -> None:
+        self._store = store
+        self._shelves: list[Shelf] = [Folder(Path(folder))] if folder else []
+        self._shelves.append(store.files)
+
+    def write(self, tables: Tables) -> Part:
+        files = {}
+        for name, frame in tables._asdict().items():
+            if len(frame):
+                frame.write_parquet(buffer := io.BytesIO())
+                files[name] = new_name(name, "parquet")
+                self._shelves[0].put(files[name], buffer.getvalue())
+        responses = (tables.events["response"] > 0).sum() + len(tables.outcomes)
+        return Part(files, len(tables.events), int(responses))
+
+    def read(self, part: Part, names: Collection[str] = Tables._fields) -> Tables:
+        wanted = {name: file for name, file in part.files.items() if name in names}
+        return Tables.of(**{name: pl.read_parquet(self._get(wanted[name])) for name in wanted})
+
+    def publish(
+        self, change: Callable[[Manifest], object], now: float, fence: int = ANYONE
+    ) -> Manifest:
+        """Change the manifest, and delete the files that it no longer names."""
+        before: set[str] = set()
+
+        def noting(manifest: Manifest) -> None:
+            before.clear()
+            before.update(manifest.files())
+            change(manifest)
+
+        manifest = self._store.update(noting, now, fence)
+        for name in before - manifest.files():
+            for shelf in self._shelves:
+                shelf.delete(name)
+        return manifest
+
+    def sweep(self, older_than: float = UNPUBLISHED_FOR) -> None:
+        """Delete the files of jobs that were killed before they could publish."""
+        for shelf in self._shelves:
+            old = {name for name in shelf.names() if age_of(name) > older_than}
+            for name in old - self._store.manifest().files():
+                shelf.delete(name)
+            if isinstance(shelf, Folder):
+                shelf.drop_unfinished()
+
+    def _get(self, name: str) -> bytes:
+        for shelf in self._shelves[:0:-1]:
+            with suppress(MissingFile):
+                return shelf.get(name)
+        return self._shelves[0].get(name)

@@ -1,0 +1,78 @@
+import io
+import warnings
+import zipfile
+from collections import deque
+
+import msgspec
+import numpy as np
+import pytest
+
+import frontlist as fl
+from frontlist.errors import InputError
+from frontlist.models.registry import MODELS, create
+from frontlist.service.erasing import forget
+from frontlist.store.snapshot import SnapshotError, dump, restore
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def saved(request, simulator, tmp_path_factory):
+    """A small model of each kind, with the world that it was fitted on."""
+    for clicks in True, False:
+        world = simulator(clicks, users=60, items=20, events=1500)
+        model = create(request.param, {}, sweeps=8, rank=2, threads=1)
+        try:
+            with warnings.catch_warnings(action="ignore", category=fl.ConvergenceWarning):
+                model.fit(fl.read(world.log, world.users, world.items))
+        except InputError:
+            continue
+        model.save(path := tmp_path_factory.mktemp("model") / "model")
+        return path, world
+    pytest.skip("it needs columns that this log lacks")
+
+
+def test_a_restored_recommender_goes_on_exactly_as_the_first(saved):
+    path, world = saved
+    first, model = fl.Recommender(fl.load(path), seed=0, clock=float), fl.load(path)
+    first.add_items([{"item": "new", "group": "a"}])
+    first.learn(world.pairs(200, new_users=True))
+    attributes = {name: each for name, each in first.__getstate__().items() if name != "clock"}
+    second = fl.Recommender.__new__(fl.Recommender)
+    second.__setstate__(restore(dump(attributes, [first.model]), [model]) | {"clock": float})
+    assert second.model is model
+    later = world.pairs(200, new_items=True)
+    for each in first, second:
+        each.learn(later)
+        each.learn(user="stranger", item="newer", response=1)
+    users = ["u1", "u55", "stranger", None]
+    assert first.recommend_many(users, 30).equals(second.recommend_many(users, 30))
+
+
+def test_a_forgotten_user_leaves_the_model_and_nobody_else_changes(saved, tmp_path):
+    path, _ = saved
+    model, pairs = fl.load(path), [{"user": "u2", "item": f"i{n}"} for n in range(20)]
+    before = model.predict(pairs)
+    assert forget(model, {"u1": 1})
+    model.save(tmp_path / "scrubbed")
+    model = fl.load(tmp_path / "scrubbed")
+    assert b'"u1"' not in zipfile.ZipFile(tmp_path / "scrubbed").read("frontlist-model.json")
+    assert model.predict(pairs).equals(before)
+
+
+def test_plain_values_keep_their_types_and_sharing():
+    shared = np.arange(3.0)
+    state = {(1, 2): deque([shared], 5), "b": shared, 3: [2**70, -np.inf, {"x"}, np.float32(2)]}
+    state["long"] = dict.fromkeys(map(str, range(2500)), 1.5)
+    back = restore(dump(state, []), [])
+    assert back[1, 2][0] is back["b"]
+    assert (back[1, 2].maxlen, back[3], back["long"]) == (5, state[3], state["long"])
+
+
+@pytest.mark.parametrize(
+    "name", ["subprocess:Popen", "frontlist.data.files:Path", "frontlist.data.files:write_table"]
+)
+@pytest.mark.parametrize("tag", ["object", "struct", "tuple"])
+def test_a_snapshot_can_name_only_classes_of_state(name, tag):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("tree", msgspec.msgpack.encode([tag, 1, name, {}]))
+    with pytest.raises(SnapshotError):
+        restore(buffer.getvalue(), [])
