@@ -1,167 +1,165 @@
-import sqlite3
-from contextlib import closing, contextmanager
-from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
-from litestar.testing import TestClient
 
-import frontlist as fl
-from frontlist.service.app import create_app
-from frontlist.service.core import Service
-from frontlist.store.sqlite import SqliteStore
+from frontlist.errors import InputError
+from frontlist.service.guard import Keys
 
-
-@pytest.fixture
-def start(tmp_path):
-    clock = SimpleNamespace(now=1000.0)
-
-    @contextmanager
-    def running(model=None, folder="data"):
-        service = Service(SqliteStore(tmp_path / folder), model, seed=0, clock=lambda: clock.now)
-        with TestClient(create_app(service)) as client:
-
-            def post(route, body):
-                answer = client.post(f"/v1/{route}", json=body)
-                assert answer.status_code == 200, answer.text
-                return answer.json()
-
-            def wait(seconds):
-                clock.now += seconds
-                post("feedback", [])
-
-            def score(item, **visit):
-                return post("recommend", {"candidates": [item], **visit})["items"][0]["score"]
-
-            yield SimpleNamespace(client=client, post=post, wait=wait, score=score)
-
-    return running
+SERVING, ADMIN = "a-serving-key-0123", "an-admin-key-01234"
 
 
-def test_health_and_schema(start):
+def test_health_metrics_and_schema(start):
     with start() as site:
         assert site.client.get("/health/live").status_code == 200
         assert site.client.get("/health/ready").json()["model"] == "popular"
         assert "/v1/recommend" in site.client.get("/docs/openapi.json").json()["paths"]
-
-
-def test_clicks_and_non_clicks_are_learned_together_after_the_wait(start):
-    with start() as site:
-        answer = site.post("recommend", {"user": 7, "k": 2, "candidates": ["a", "b"]})
-        assert set(answer["items"][0]) == {"item", "position", "score", "sd", "probability"}
-        prior = answer["items"][0]["score"]
-        assert (
-            site.post("feedback", [{"decision": answer["decision"], "item": "a"}])["accepted"] == 1
-        )
-        site.wait(59)
-        assert site.score("a") == prior
-        site.wait(1)
-        assert site.score("a") > site.score("unseen") > site.score("b")
-
-
-def test_a_missing_rating_is_not_a_zero(start, ratings):
-    with start(ratings.model) as site:
-        before = site.score("i1", user="u1")
-        site.wait(100)
-        answer = site.post("recommend", {"user": "u1", "candidates": ["i1"]})
-        assert answer["items"][0]["score"] == before
-        rating = {"decision": answer["decision"], "item": "i1", "type": "rating", "value": 9}
-        site.post("feedback", [rating])
-        site.wait(100)
-        assert site.score("i1", user="u1") > before
-
-
-def test_each_kind_of_stray_feedback_is_named(start):
-    with start() as site:
-        decision = site.post("recommend", {"candidates": ["a", "b", "c"]})["decision"]
-        click, event = {"decision": decision, "item": "a"}, {"id": 1, "item": "z", "response": 1}
-        strays = [
-            {**click, "decision": each} for each in ("1-forged", "0" + decision, "x", "9" * 40)
-        ]
-        receipt = site.post(
-            "feedback", [click, click, event, event, {**click, "item": "z"}, *strays]
-        )
-        assert (receipt["accepted"], receipt["duplicate"]) == (2, 2)
-        assert [r["reason"] for r in receipt["refused"]] == ["not_shown"] + ["unknown_decision"] * 4
-    with start() as site:
-        site.wait(100)
-        receipt = site.post("feedback", [click, event, {**click, "item": "b"}])
-        assert (receipt["duplicate"], receipt["accepted"], receipt["late"]) == (2, 1, 1)
-        site.wait(24 * 3600)
-        assert site.post("feedback", [{**click, "item": "c"}])["refused"][0]["reason"] == "expired"
-
-
-def test_a_restart_reaches_the_same_state(start, clicks):
-    def before(site):
-        site.client.put("/v1/items", json=[{"item": "new", "group": "a", "x": 1}])
-        site.client.put("/v1/users", json=[{"user": "fresh", "group": "b"}])
-        site.client.delete("/v1/items/i1")
-        site.post("feedback", [{"user": "fresh", "item": "new", "response": 1}])
-        inline = {"item": "inline", "features": {"group": "c"}}
-        visit = {"user_features": {"group": "a"}, "candidates": ["new", inline]}
-        return site.post("recommend", visit)["decision"]
-
-    def after(site, decision):
-        site.post("feedback", [{"decision": decision, "item": "inline"}])
-        site.wait(100)
-        shown = site.post("recommend", {"user": "fresh", "k": 100})["items"]
-        return shown, site.score("inline"), site.score("new")
-
-    with start(clicks.model, "unbroken") as site:
-        expected = after(site, before(site))
-    with start(clicks.model) as site:
-        decision = before(site)
-    with start(clicks.model) as site:
-        assert after(site, decision) == expected
+        site.client.post("/v1/recommend", json={"k": 0})
+        site.client.delete("/v1/users/someone")
+        site.client.get("/nowhere")
+        text = site.client.get("/metrics").text
+    for route, status in ("/v1/recommend", 422), ("/v1/users", 204), ("other", 404):
+        assert f'frontlist_request_seconds_count{{route="{route}",status="{status}"}} 1' in text
 
 
 @pytest.mark.parametrize("name", ["a/b:c", "a//b/", "新聞", "100%25", "007", "a b?c#d"])
 def test_ids_survive_urls(start, name):
     with start() as site:
-        site.client.put("/v1/items", json=[{"item": name}, {"item": "7"}])
-        assert {each["item"] for each in site.post("recommend", {})["items"]} == {name, "7"}
-        assert site.client.delete(f"/v1/items/{quote(name, safe='')}").status_code == 204
-        assert [each["item"] for each in site.post("recommend", {})["items"]] == ["7"]
+        site.put("items", [{"item": name}, {"item": 7}])
+        assert set(site.items()) == {name, "7"}
+        site.send("DELETE", f"items/{quote(name, safe='')}")
+        assert site.items() == site.items(candidates=[name, "7"]) == ["7"]
+
+
+BAD = [
+    ("recommend", {"k": 0}, "k"),
+    ("recommend", {"k": 1001}, "k"),
+    ("recommend", {"candidate": []}, "candidate"),
+    ("recommend", {"candidates": ["a"] * 10_001}, "10000"),
+    ("recommend", {"user_features": {"x": "tall"}}, "'tall' is not a number"),
+    ("recommend", {"user_features": {"x": {"a": 1}}}, "user_features"),
+    ("recommend", {"candidates": [{"item": "a", "features": {"x": "?"}}]}, "not a number"),
+    ("feedback", [{"item": "a"}], "decision"),
+    ("feedback", [{"item": "a", "response": 1}, {"item": "a", "response": 4}], "row 2"),
+    ("feedback", [{"item": "a", "response": 1, "user_features": {"x": "?"}}], "not a number"),
+    ("feedback", [{"item": "a", "decision": "1-a", "value": 2}], "0 or 1"),
+    ("links", [{"cookie": "a", "user": "b"}, {"cookie": "b", "user": "c"}], "is a login"),
+    ("items", [{"section": "sport"}], "no item column"),
+    ("items", [{"item": "a", "ends": "soon"}], "not a time"),
+    ("items", [{"item": "a", "x": "tall"}], "not a number"),
+    ("items", [{"item": "a" * 1001}], "1,000 characters"),
+    ("users", [{"user": "u"}] * 10_001, "10,000 rows"),
+    ("retrain", {"model": "other"}, "one of default"),
+    ("rollback", {}, "oldest version"),
+]
+
+
+def test_a_bad_request_is_explained_and_leaves_no_trace(start, clicks):
+    with start(model=clicks.model) as site:
+        for route, body, message in BAD:
+            method = "PUT" if route in ("items", "users") else "POST"
+            answer = site.client.request(method, f"/v1/{route}", json=body)
+            assert (answer.status_code, message in answer.text) == (422, True), answer.text
+        for content in b"", b"{", b'{"user": "\xff"}', b"[" * 100_000:
+            for route in "recommend", "feedback":
+                assert site.client.post(f"/v1/{route}", content=content).status_code in (400, 422)
+        assert site.client.post("/v1/feedback", content=b" " * 10_000_001).status_code == 413
+        assert site.service.store.bounds() == (0, 0)
+
+
+def test_browsers_on_other_sites_are_refused(start):
+    with start() as site:
+        for headers, status in [
+            ({"origin": "https://elsewhere.example"}, 403),
+            ({"origin": "null"}, 403),
+            ({"sec-fetch-site": "cross-site"}, 403),
+            ({"host": "rebound.example", "origin": "http://rebound.example"}, 403),
+            ({"origin": "http://127.0.0.1:8000"}, 200),
+            ({"host": "[::1]:8000"}, 200),
+        ]:
+            assert site.client.post("/v1/recommend", json={}, headers=headers).status_code == status
+
+
+def test_each_key_opens_only_its_own_routes(start, caplog):
+    def statuses(site, **options):
+        calls = [("GET", "/health/ready", None), ("POST", "/v1/recommend", {})]
+        calls += [("PUT", "/v1/items", []), ("GET", "/metrics", None), ("GET", "/", None)]
+        return [
+            site.client.request(*call, json=body, **options).status_code for *call, body in calls
+        ]
+
+    with caplog.at_level("DEBUG", "frontlist"), start(keys=Keys(SERVING, ADMIN)) as site:
+        for wrong in {}, {"x-api-key": SERVING[:-1]}, {"authorization": "Basic !"}:
+            assert statuses(site, headers=wrong) == [200, 401, 401, 401, 401]
+        serving = {"authorization": f"Bearer {SERVING}"}
+        assert statuses(site, headers=serving) == [200, 200, 403, 403, 403]
+        assert statuses(site, auth=("anyone", ADMIN)) == [200] * 5
+    assert SERVING[:-1] not in caplog.text
+    with start(keys=Keys(SERVING)) as site:
+        assert statuses(site, headers={"x-api-key": ""}) == [200, 401, 401, 401, 401]
+    for keys in (SERVING, SERVING), ("short", None):
+        with pytest.raises(InputError):
+            Keys(*keys)
 
 
 @pytest.mark.parametrize(
-    ("route", "body", "message"),
+    ("config", "message"),
     [
-        ("recommend", {"k": 0}, "k"),
-        ("recommend", {"candidate": []}, "candidate"),
-        ("recommend", {"user_features": {"x": "tall"}}, "'tall' is not a number"),
-        ("recommend", {"user_features": {"x": {"a": 1}}}, "holds an object"),
-        ("feedback", [{"item": "a"}], "decision"),
-        ("feedback", [{"item": "a", "response": 1}, {"item": "a", "response": 4}], "row 2"),
-        ("feedback", [{"item": "a", "response": 1, "user_features": {"x": "?"}}], "not a number"),
-        ("items", [{"section": "sport"}], "no item column"),
-        ("items", [{"item": "a", "ends": "soon"}], "not a time"),
-        ("users", [{"user": "u"}] * 10_001, "10,000 rows"),
+        ("learn_afterr = 1", "learn_afterr"),
+        ("learn_after = 1e6", "longer than"),
+        ("learn_after = ", "not TOML"),
+        ("rules = 3", "must be a table"),
+        ("rules.category = 'a'", "per_category"),
+        ("rules.pins = {a = 1, b = 1}", "one position"),
+        ("modules.top.max_age = -1", "max_age"),
+        ("buckets = []", "not all 0"),
+        ("buckets = [{name = 'a'}, {name = 'a'}]", "same name"),
+        ("buckets = [{name = 'a', policy = 'psychic'}]", "psychic"),
+        ("buckets = [{name = 'a', policy = 'ucb', settings.wdth = 1}]", "wdth"),
+        ("buckets = [{name = 'a', model = 'b'}]", "under \\[models\\]"),
+        ("models.default.kind = 'oracle'", "oracle"),
+        ("models.default.learns_from = ['b']", "not a bucket"),
+        ("models.default.file = 'missing.model'", "cannot be read"),
     ],
 )
-def test_a_bad_request_is_explained_and_leaves_no_trace(
-    start, clicks, tmp_path, route, body, message
-):
-    with start(clicks.model) as site:
-        method = "PUT" if route in ("items", "users") else "POST"
-        answer = site.client.request(method, f"/v1/{route}", json=body)
-    assert answer.status_code == 422
-    assert message in answer.json()["detail"]
-    with closing(SqliteStore(tmp_path / "data")) as store:
-        assert list(store.records()) == []
+def test_a_bad_setting_is_named(start, config, message):
+    with pytest.raises(InputError, match=message), start(config=config):
+        pass
 
 
-def test_pages_on_other_sites_are_refused(start):
-    with start() as site:
-        headers = {"origin": "https://elsewhere.example"}
-        assert site.client.post("/v1/recommend", json={}, headers=headers).status_code == 403
+def test_buckets_have_their_own_models_policies_and_rules(start, clicks, location):
+    config = """
+        modules.front = {}
+        modules.sport = {only.section = "sport", pins.s2 = 1, frequency_cap = 2}
+        models.alone = {learns_from = ["lab"], retrain = false}
+        buckets = [
+            {name = "main", share = 6},
+            {name = "lab", share = 3, model = "alone", policy = "bayes2x2"},
+            {name = "random", share = 1, policy = "random"},
+        ]"""
+    with start(location, clicks.model, config) as site:
+        site.put("items", [{"item": f"s{n}", "section": "sport"} for n in range(3)])
+        answers = [site.post("recommend", {"user": n % 100, "k": 1}) for n in range(200)]
+        buckets = [each["bucket"] for each in answers]
+        assert buckets[:100] == buckets[100:]
+        assert abs(buckets[:100].count("main") - 60) < 4 * 24**0.5
+        for answer in answers:
+            assert (answer["model"] == "popular") == (answer["bucket"] == "lab")
+            if answer["bucket"] == "random":
+                assert answer["items"][0]["probability"] == pytest.approx(1 / 63)
 
+        sport = {"user": "fan", "module": "sport"}
+        assert [site.items(**sport)[:1] for _ in range(3)] == [["s2"], ["s2"], []]
+        [why] = site.post("recommend", {**sport, "explain": ["s1"]})["explanations"]
+        assert why["reason"] == "frequency_cap"
+        assert site.client.post("/v1/recommend", json={"module": "typo"}).status_code == 422
 
-def test_a_directory_in_use_or_from_a_newer_version_is_refused(tmp_path):
-    SqliteStore(tmp_path).close()
-    with closing(SqliteStore(tmp_path)), pytest.raises(fl.InputError, match="another frontlist"):
-        SqliteStore(tmp_path)
-    with closing(sqlite3.connect(tmp_path / "events.sqlite")) as database:
-        database.execute("PRAGMA user_version = 99")
-    with pytest.raises(fl.InputError, match="format version 99"):
-        SqliteStore(tmp_path)
+        lab, main = (buckets.index(name) for name in ("lab", "main"))
+        before = site.score("fresh", user=lab)
+        for user in [main] * 20:
+            page = site.post("recommend", {"user": user, "candidates": ["fresh"]})
+            site.post("feedback", [{"decision": page["decision"], "item": "fresh"}])
+        site.wait(60)
+        assert site.score("fresh", user=lab) == site.score("other", user=lab) <= before
+        assert site.score("fresh", user=main) > site.score("other", user=main)
+    with start(location, config=None) as site:
+        assert site.post("recommend", {"user": lab})["bucket"] == "lab"

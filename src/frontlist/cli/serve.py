@@ -1,55 +1,90 @@
 """`frontlist serve`."""
 
+import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from frontlist.cli import options
-from frontlist.cli.output import note, show
+from frontlist.cli.output import show
 from frontlist.errors import InputError
+
+if TYPE_CHECKING:
+    import socket
+
+    from frontlist.store.base import Store
+
+Data = Annotated[Path | None, Option(metavar="DIR", help="Where everything is kept, in SQLite.")]
+Address = Annotated[
+    str | None,
+    Option(
+        "--store", metavar="URL", envvar="FRONTLIST_STORE", help="redis://…, in place of --data."
+    ),
+]
+
+
+def store_of(data: Path | None, address: str | None, create: bool = True) -> "Store":
+    from frontlist.store.base import open_store
+
+    if address is not None and "://" not in address:
+        raise InputError("--store takes an address, such as redis://localhost:6379")
+    if (location := address or data) is None:
+        raise InputError("give --data DIR, or --store redis://HOST:PORT")
+    return open_store(location, create=create)
 
 
 def serve(
-    data: Annotated[Path, Option(metavar="DIR", help="Where the event log is kept.")],
     model: Annotated[
-        Path | None, Argument(metavar="[MODEL]", help="Without one, it serves the most popular.")
+        Path | None, Argument(metavar="[MODEL]", help="Without one, it starts from most popular.")
+    ] = None,
+    data: Data = None,
+    address: Address = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="Default: the settings of the last start.")
     ] = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
-    host: Annotated[str, Option(help="The IPv4 address to listen on.")] = "127.0.0.1",
+    host: Annotated[str, Option(help="Any but loopback needs FRONTLIST_API_KEY.")] = "127.0.0.1",
     learn_after: Annotated[
-        float, Option(min=0, help="Seconds to wait for a decision's clicks before learning it.")
-    ] = 60,
+        float | None, Option(min=0, help="Seconds to wait for a decision's clicks. Default: 60.")
+    ] = None,
     seed: Annotated[int | None, Option(min=0, help="Makes the decisions repeatable.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Serve recommendations over HTTP, and learn from feedback."""
-    import hashlib
-    import socket
+    """Serve recommendations over HTTP, learn from feedback, and retrain."""
+    from frontlist.service.guard import SERVING_KEY, Keys, is_loopback
+
+    keys = Keys.of(os.environ)
+    if not (keys.are_set or is_loopback(host)):
+        raise InputError(f"{host or 'that'} is not a loopback address, so set {SERVING_KEY} first")
+
     import sys
 
-    import uvicorn
+    from frontlist.service.core import Service
+    from frontlist.service.lineup import stored_settings
+    from frontlist.service.logs import log_as_json
+    from frontlist.service.server import run
+    from frontlist.service.settings import read_settings, with_changes
 
-    from frontlist.models.registry import load
-    from frontlist.service.app import create_app
-    from frontlist.service.core import Service, warm_up
-    from frontlist.store.sqlite import SqliteStore
+    settings = read_settings(config) if config else None
+    listener, store = _listen(host, port), store_of(data, address)
+    if learn_after is not None:
+        settings = with_changes(settings or stored_settings(store), learn_after=learn_after)
+    log_as_json()
+    service = Service(store, settings, model, seed=seed)
+    name, port, *_ = listener.getsockname()
+    version = next(iter(service.state.models.values())).version.name
+    url = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
+    show({"url": url, "model": version}, as_json)
+    sys.stdout.flush()
+    run(service, keys, listener)
 
-    loaded, version = None, "popular"
-    if model is not None:
-        loaded = load(model)
-        with model.open("rb") as file:
-            version = f"{loaded.name}-{hashlib.file_digest(file, 'sha256').hexdigest()[:10]}"
+
+def _listen(host: str, port: int) -> "socket.socket":
+    import socket
+
     try:
-        listener = socket.create_server((host, port))
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from error
-    address, port = listener.getsockname()
-    if not address.startswith("127."):
-        note(f"Warning: the service has no authentication, and {address} is not loopback.")
-    service = Service(SqliteStore(data), loaded, version, learn_after=learn_after, seed=seed)
-    warm_up(loaded)
-    show({"url": f"http://{address}:{port}", "model": version}, as_json)
-    sys.stdout.flush()
-    config = uvicorn.Config(create_app(service), access_log=False, log_level="warning")
-    uvicorn.Server(config).run([listener])

@@ -1,88 +1,138 @@
-"""The HTTP routes. Handlers run on the event loop, one at a time, so the core needs no locks."""
+"""The HTTP routes."""
 
-import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from typing import Any
-from urllib.parse import unquote_to_bytes, urlsplit
+from typing import Annotated, Any
+from urllib.parse import unquote_to_bytes
 
 from litestar import Litestar, Request, Response, delete, get, post, put
-from litestar.exceptions import PermissionDeniedException, ValidationException
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
-from litestar.params import JSONBody
+from litestar.openapi.spec import Components, SecurityScheme
+from litestar.params import JSONBody, QueryParameter
+from prometheus_client import generate_latest
 
 from frontlist.errors import InputError
+from frontlist.service import dashboard, messages
 from frontlist.service.core import Service
-from frontlist.service.messages import (
-    MOST_ROWS,
-    Feedback,
-    FeedbackReceipt,
-    Recommendation,
-    RecommendRequest,
-)
+from frontlist.service.front import REFUSALS, Front, Problem
+from frontlist.service.guard import Keys
+from frontlist.service.messages import MOST_BYTES, MOST_ROWS, Accepted, Row
+from frontlist.service.metrics import Metrics
+from frontlist.store.base import Unavailable
 
+log = logging.getLogger("frontlist")
 AnyRequest = Request[Any, Any, Any]
-LEARN_EVERY = 0.25
 
 
-def create_app(service: Service) -> Litestar:
-    @post("/v1/recommend", status_code=200)
-    async def recommend(data: JSONBody[RecommendRequest]) -> Recommendation:
-        return service.recommend(data)
+def create_app(service: Service, keys: Keys | None = None) -> Litestar:
+    metrics = Metrics(service)
 
-    @post("/v1/feedback", status_code=200)
-    async def feedback(data: JSONBody[list[Feedback]]) -> FeedbackReceipt:
-        return service.report(_bounded(data))
+    @post("/v1/recommend", status_code=200, summary="Choose a list, and log the decision")
+    async def recommend(data: JSONBody[messages.RecommendRequest]) -> messages.Recommendation:
+        return await service.recommend(data)
 
-    @put("/v1/items")
-    async def put_items(data: JSONBody[list[dict[str, Any]]]) -> dict[str, int]:
-        service.put("items", _bounded(data))
-        return {"accepted": len(data)}
+    @post("/v1/feedback", status_code=200, summary="Report outcomes and complete events")
+    async def feedback(data: JSONBody[list[messages.Feedback]]) -> messages.FeedbackReceipt:
+        metrics.note(receipt := await service.report(_bounded(data)))
+        return receipt
 
-    @put("/v1/users")
-    async def put_users(data: JSONBody[list[dict[str, Any]]]) -> dict[str, int]:
-        service.put("users", _bounded(data))
-        return {"accepted": len(data)}
+    @post("/v1/links", status_code=200, summary="Link cookie ids to logins")
+    async def link(data: JSONBody[list[messages.Link]]) -> Accepted:
+        await service.link(_bounded(data))
+        return Accepted(len(data))
 
-    @delete("/v1/items/{id:path}")
+    @put("/v1/items", summary="Add items, or replace their features")
+    async def put_items(data: JSONBody[list[Row]]) -> Accepted:
+        await service.put("item", _bounded(data))
+        return Accepted(len(data))
+
+    @put("/v1/users", summary="Add users, or replace their features")
+    async def put_users(data: JSONBody[list[Row]]) -> Accepted:
+        await service.put("user", _bounded(data))
+        return Accepted(len(data))
+
+    @delete("/v1/items/{id:path}", summary="Never show an item again")
     async def delete_item(request: AnyRequest) -> None:
-        service.delete("items", _id_in_path(request))
+        await service.remove_item(_id_in_path(request))
 
-    @delete("/v1/users/{id:path}")
+    @delete("/v1/users/{id:path}", summary="Erase a user")
     async def delete_user(request: AnyRequest) -> None:
-        service.delete("users", _id_in_path(request))
+        await service.forget_user(_id_in_path(request))
 
-    @get("/health/live")
+    @get("/v1/models", summary="Each model's versions, and how its last retraining went")
+    async def models() -> dict[str, dict[str, Any]]:
+        return await service.describe_models()
+
+    @post("/v1/retrain", status_code=202, summary="Fit a new version in the background")
+    async def retrain(
+        data: JSONBody[messages.RetrainRequest | None] = None,
+    ) -> dict[str, dict[str, Any]]:
+        await service.retrain(data or messages.RetrainRequest())
+        return await service.describe_models()
+
+    @post("/v1/rollback", status_code=202, summary="Go back to an earlier version")
+    async def rollback(
+        data: JSONBody[messages.RollbackRequest | None] = None,
+    ) -> dict[str, dict[str, Any]]:
+        await service.roll_back(data or messages.RollbackRequest())
+        return await service.describe_models()
+
+    @get("/health/live", summary="Whether the process answers")
     async def live() -> dict[str, str]:
         return {"status": "live"}
 
-    @get("/health/ready")
-    async def ready() -> dict[str, str]:
-        return {"status": "ready", "model": service.model_version}
+    @get("/health/ready", summary="Whether it can log what it is sent")
+    async def ready() -> dict[str, Any]:
+        await service.require_store()
+        model = next(iter(service.state.models.values())).version.name
+        return {"status": "ready", "model": model, "alarms": list(service.alarms())}
+
+    @get("/metrics", media_type="text/plain; version=0.0.4", summary="Prometheus metrics")
+    async def exposition() -> str:
+        return generate_latest(metrics.registry).decode()
+
+    @get("/", media_type="text/html", response_headers=dashboard.HEADERS, summary="The dashboard")
+    async def page(
+        user: Annotated[str | None, QueryParameter()] = None,
+        item: Annotated[str | None, QueryParameter()] = None,
+        module: Annotated[str | None, QueryParameter()] = None,
+    ) -> str:
+        return await dashboard.render(service, user, item, module)
 
     @asynccontextmanager
-    async def learning(_: Litestar) -> AsyncIterator[None]:
-        async def keep_learning() -> None:
-            while True:
-                await asyncio.sleep(LEARN_EVERY)
-                service.learn_due()
+    async def running(_: Litestar) -> AsyncIterator[None]:
+        await service.steward.start()
+        try:
+            yield
+        finally:
+            await service.steward.stop()
+            service.store.close()
+            log.info("stopped")
 
-        task = asyncio.create_task(keep_learning())
-        yield
-        task.cancel()
-        service.store.close()
-
-    return Litestar(
-        [recommend, feedback, put_items, put_users, delete_item, delete_user, live, ready],
-        lifespan=[learning],
-        before_request=_refuse_other_sites,
-        exception_handlers={InputError: _refuse, ValidationException: _refuse},
+    handlers = [recommend, feedback, link, put_items, put_users, delete_item, delete_user]
+    handlers += [models, retrain, rollback, live, ready, exposition, page]
+    app = Litestar(
+        handlers,
+        lifespan=[running],
+        logging_config=None,
+        request_max_body_size=MOST_BYTES,
+        exception_handlers=dict.fromkeys([*REFUSALS, Unavailable, 500], _explain),
         openapi_config=OpenAPIConfig(
-            "frontlist", version("frontlist"), path="/docs", render_plugins=[JsonRenderPlugin()]
+            "frontlist",
+            version("frontlist"),
+            path="/docs",
+            render_plugins=[JsonRenderPlugin()],
+            components=Components(
+                security_schemes={"key": SecurityScheme("http", scheme="bearer")}
+            ),
+            security=[{"key": []}],
         ),
     )
+    app.asgi_handler = Front(app.asgi_handler, service, keys or Keys(), metrics)
+    return app
 
 
 def _bounded(rows: list[Any]) -> list[Any]:
@@ -94,19 +144,9 @@ def _bounded(rows: list[Any]) -> list[Any]:
 def _id_in_path(request: AnyRequest) -> str:
     """The router tidies slashes, which would change an id that has them."""
     escaped = request.scope["raw_path"].partition(b"?")[0].split(b"/", 3)[-1]
-    return unquote_to_bytes(escaped).decode(errors="replace")
+    return unquote_to_bytes(escaped).decode()
 
 
-async def _refuse_other_sites(request: AnyRequest) -> None:
-    """Any web page can make a browser post to loopback, but cannot hide where it came from."""
-    origin = request.headers.get("origin")
-    if origin is not None and urlsplit(origin).netloc != request.headers.get("host"):
-        raise PermissionDeniedException("pages on other sites cannot call this service")
-
-
-def _refuse(_: AnyRequest, error: Exception) -> Response[dict[str, Any]]:
-    detail = str(error)
-    if isinstance(error, ValidationException):
-        faults = error.extra if isinstance(error.extra, list) else []
-        detail = "; ".join(f"{each.get('key')}: {each['message']}" for each in faults) or detail
-    return Response({"status_code": 422, "detail": detail}, status_code=422)
+def _explain(_: AnyRequest, error: Exception) -> Response[Problem]:
+    problem = Problem.of(error)
+    return Response(problem, status_code=problem.status_code)

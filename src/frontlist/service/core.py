@@ -1,179 +1,251 @@
-"""The service without its HTTP: a recommender whose every input goes into a log."""
+"""The service without its HTTP. Each call checks its input, commits a record, and then answers."""
 
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from hashlib import blake2b
+from pathlib import Path
 from typing import Any
 
-import msgspec
-
+from frontlist.data.files import load_table
 from frontlist.errors import InputError
-from frontlist.models.base import Model
-from frontlist.recommender.loop import Recommender
-from frontlist.recommender.rewards import CLICK, RATING, Response, RewardJoiner, events_of
-from frontlist.service.messages import (
-    DescribedCandidate,
-    Feedback,
-    FeedbackReceipt,
-    Recommendation,
-    RecommendRequest,
-    Refusal,
-)
-from frontlist.store.records import Decided, Deleted, Outcome, Put, Record, Reported, Side
-from frontlist.store.sqlite import SqliteStore
+from frontlist.recommender.ranking import Choice, Question
+from frontlist.recommender.rewards import Impression, describe
+from frontlist.service import feedback, messages
+from frontlist.service.building import advance, open_state, warm_up
+from frontlist.service.journal import Journal
+from frontlist.service.lineup import install, stored_settings
+from frontlist.service.rows import entity_rows, require_readable
+from frontlist.service.settings import DEFAULT, Settings
+from frontlist.service.state import Served, State
+from frontlist.service.steward import JobRunner, Steward, run_in_process
+from frontlist.store import records
+from frontlist.store.base import Store, Trimmed
+from frontlist.store.manifest import Manifest
+from frontlist.store.shelf import MissingFile
 
-LEARN_AFTER = 60.0
-ATTRIBUTION_WINDOW = 24 * 3600.0
+POOLS_REMEMBERED = 256
 
 
 class Service:
-    """Starts by replaying the store, so a restart reaches the same state. Not thread-safe."""
+    """Its coroutines all run on one event loop, so the state needs no locks.
+
+    Args:
+        settings: Without them, those that the store already has.
+        model: A file to start the default model from.
+    """
 
     def __init__(
         self,
-        store: SqliteStore,
-        model: Model[Any] | None = None,
-        model_version: str = "popular",
+        store: Store,
+        settings: Settings | None = None,
+        model: Path | None = None,
         *,
-        learn_after: float = LEARN_AFTER,
         seed: int | None = None,
         clock: Callable[[], float] = time.time,
+        run_job: JobRunner = run_in_process,
     ) -> None:
-        self.store, self.model_version, self._clock = store, model_version, clock
-        self.recommender = Recommender(model, seed=seed, clock=clock)
-        self._rewards = RewardJoiner(self.recommender, learn_after)
-        for number, record in store.records():
-            try:
-                self._apply(number, record)
-            except InputError as error:
-                raise InputError(
-                    f"record {number} of the data directory does not suit this model: {error}"
-                ) from error
+        self.store, self.clock = store, clock
+        if not store.is_shared:
+            store.lead(0)  # A second process must be refused before it changes anything.
+        given = settings.served if settings else {}
+        files = {name: Path(each.file) for name, each in given.items() if each.file}
+        files |= {DEFAULT: model} if model else {}
+        install(store, settings or stored_settings(store), files, clock())
+        self.journal = Journal(store, _current_state(store))
+        self.steward = Steward(self.journal, clock, run_job)
+        self._seed = secrets.randbits(63) if seed is None else seed % 2**63
+        self._visits = self.state.tally.decisions
+        self._pools: dict[tuple[str, bytes], str] = {}
+        self._pools_of: State | None = None
 
-    def recommend(self, request: RecommendRequest) -> Recommendation:
-        visit, exclude = request.visit(), [str(item) for item in request.exclude]
-        candidates = None if request.candidates is None else list(map(_plain, request.candidates))
-        shown = self.recommender.recommend(
-            k=request.k, candidates=candidates, exclude=exclude, **msgspec.structs.asdict(visit)
-        ).items
-        token, version = secrets.token_hex(8), self.model_version
-        record = Decided(
-            self._clock(), token, version, visit, shown, candidates, exclude, request.module
+    @property
+    def state(self) -> State:
+        return self.journal.state
+
+    async def recommend(self, request: messages.RecommendRequest) -> messages.Recommendation:
+        candidates = None if request.candidates is None else await self._names(request.candidates)
+        state, token = self.state, secrets.token_hex(8)
+        state.now = now = self.clock()
+        settings, visit = state.settings, feedback.visit_of(request, state)
+        bucket, is_dry = settings.buckets[0], request.dry_run or request.explain is not None
+        if len(settings.buckets) > 1:
+            key = token if is_dry else f"{self._seed} {self._visits}"
+            arm = settings.assignment.assign(visit.user, key)
+            bucket = settings.bucket_named[arm]
+        served, rules = state.models[bucket.model], settings.rules_of(visit.module)
+        recommender = served.recommender
+        question = Question(
+            visit.user,
+            describe(visit, recommender.learner.roster.layout.features),
+            request.k,
+            None if candidates is None else recommender.register(candidates),
+            list(map(str, request.exclude)) if request.exclude else (),
+            False,
+            rules,
+            state.showings.of(visit.user, now) if rules.counts_showings else {},
         )
-        decision = self._open(self.store.append(record), record)
-        return Recommendation(decision, version, "default", shown)
+        choice = recommender.choose(question, bucket.chosen_policy, self._seed, self._visits)
+        answer = messages.Recommendation(None, served.version.name, bucket.name, choice.shown)
+        if is_dry:
+            asked = list(map(str, request.explain or ()))
+            reasons = recommender.reasons(question, choice, asked)
+            answer.explanations = [messages.Explanation(*each) for each in reasons]
+            return answer
 
-    def report(self, batch: list[Feedback]) -> FeedbackReceipt:
-        """A malformed entry refuses the whole batch. One that fits no decision is only listed."""
-        record, receipt = Reported(self._clock()), FeedbackReceipt()
-        keys: set[str] = set()
-        self._rewards.learn_due(record.time)
-        for index, feedback in enumerate(batch):
-            own_keys = _keys(feedback)
-            if any(key in keys or self.store.has_receipt(key) for key in own_keys):
-                receipt.duplicate += 1
-                continue
-            if feedback.decision is None:
-                record.responses.append(_response(feedback))
+        self._visits += 1
+        shown = Impression(token, bucket.name, visit, tuple([each.item for each in choice.shown]))
+        probabilities = [each.probability for each in choice.shown]
+        pool, left_out = self._log_pool(bucket.model, served, choice, now)
+        record = records.Decided(now, shown, probabilities, answer.model, pool, left_out)
+        answer.decision = f"{await self.journal.commit(record)}-{token}"
+        return answer
+
+    async def report(self, batch: list[messages.Feedback]) -> messages.FeedbackReceipt:
+        return await feedback.report(self.journal, batch, self.clock())
+
+    async def put(
+        self, side: records.Side, rows: list[Any], digests: dict[str, str] | None = None
+    ) -> None:
+        if rows:
+            recommenders = self.state.recommenders()
+            source = load_table(rows, "the candidates" if digests else f"the {side}s")
+            table = recommenders[0].learner.roster.layout.entities(source, side)
+            require_readable(table, side, recommenders)
+            record = records.Put(self.clock(), side, entity_rows(table, side), digests or {})
+            await self.journal.commit(record)
+
+    async def remove_item(self, item: str) -> None:
+        await self.journal.commit(records.Removed(self.clock(), item))
+
+    async def forget_user(self, user: str) -> None:
+        if self.store.is_shared:
+            await self.journal.follow()  # Another replica may just have linked a cookie.
+        login = self.state.logins.get(user, user)
+        names = [login, *self.state.cookies.get(login, ())]
+        await self.journal.commit(records.Forgotten(self.clock(), names))
+
+    async def link(self, links: Sequence[messages.Link]) -> None:
+        state, logins = self.state, dict[str, str]()
+        targets: set[str] = set()
+        for link in links:
+            cookie, user = str(link.cookie), str(link.user)
+            login = logins.get(user) or state.logins.get(user, user)
+            if cookie != login:
+                if cookie in state.cookies or cookie in targets:
+                    raise InputError(f"{cookie!r} is a login, so it cannot be a cookie too")
+                logins[cookie] = login
+                targets.add(login)
+        if logins := {a: b for a, b in logins.items() if state.logins.get(a) != b}:
+            await self.journal.commit(records.Linked(self.clock(), logins))
+
+    async def retrain(self, request: messages.RetrainRequest) -> None:
+        served = self.state.settings.served
+        names = [name for name, model in served.items() if model.retrain]
+        if request.model is not None:
+            names = [self._model_named(request.model)]
+
+        def change(manifest: Manifest) -> None:
+            for name in names:
+                manifest.models[name].asked = "force" if request.force else "retrain"
+
+        await self.journal.call(self.store.update, change, self.clock())
+
+    async def roll_back(self, request: messages.RollbackRequest) -> None:
+        name = self._model_named(request.model or next(iter(self.state.settings.served)))
+
+        def change(manifest: Manifest) -> None:
+            line = manifest.models[name]
+            kept = [each.name for each in line.versions]
+            if request.version is None and kept[0] == line.active:
+                raise InputError(f"{line.active} is the oldest version that is kept")
+            if request.version not in (None, *kept):
+                raise InputError(f"the version must be one of {', '.join(kept)}")
+            line.active = request.version or kept[kept.index(line.active) - 1]
+
+        await self.journal.call(self.store.update, change, self.clock())
+
+    async def describe_models(self) -> dict[str, dict[str, Any]]:
+        manifest, described = await self.steward.refresh(), {}
+        for name, served in self.state.models.items():
+            line = manifest.models[name]
+            described[name] = {
+                "serving": served.version.name,
+                "pending": bool(line.asked) or served.key != self.steward.plan.get(name),
+                "versions": line.versions,
+                "last_attempt": line.attempt,
+            }
+        return described
+
+    async def require_store(self) -> None:
+        """After a failed commit, try another: a replica that gets no traffic must still recover."""
+        if self.journal.fault is not None:
+            await self.journal.commit(records.Blank(self.clock()))
+        if self.store.is_shared:
+            await self.journal.follow()
+
+    def alarms(self) -> dict[str, str]:
+        state, alarms = self.state, {}
+        families = {getattr(each.model.fitted, "family", None) for each in state.recommenders()}
+        if state.clicks and families != {"implicit"} and state.tally.fed_only_clicks():
+            alarms["only_clicks"] = "The models are fed only clicks. Send non-clicks as well."
+        if self.steward.has_failed:
+            alarms["upkeep_failed"] = "The last snapshot, erasure or fit failed. See the log."
+        return alarms
+
+    def _model_named(self, name: str) -> str:
+        if name not in self.state.models:
+            raise InputError(f"the model must be one of {', '.join(self.state.models)}")
+        return name
+
+    async def _names(self, candidates: Sequence[Any]) -> list[str]:
+        """The candidates' ids. Features that are new go into the log first, for every model."""
+        names, changed, digests, known = [], {}, {}, self.state.descriptions
+        for candidate in candidates:
+            if isinstance(candidate, messages.DescribedCandidate):
+                names.append(name := str(candidate.item))
+                if (given := candidate.features) and known.get(name) != (digest := _digest(given)):
+                    changed[name], digests[name] = {**given, "item": name}, digest
             else:
-                outcome = self._outcome(index, feedback.decision, feedback)
-                if reason := self._objection(outcome, record.time):
-                    receipt.refused.append(Refusal(index, reason))
-                    continue
-                record.outcomes.append(outcome)
-                receipt.late += not self._rewards.is_waiting(outcome.decision)
-            receipt.accepted += 1
-            keys.update(own_keys)
-        if record.responses:
-            self.recommender.learner.check(events_of(record.responses, record.time))
-        if receipt.accepted:
-            self._apply(self.store.append(record, keys), record)
-        return receipt
+                names.append(str(candidate))
+        await self.put("item", list(changed.values()), digests)
+        return names
 
-    def put(self, side: Side, rows: list[dict[str, Any]]) -> None:
-        self._change(Put(self._clock(), side, rows))
-
-    def delete(self, side: Side, name: str) -> None:
-        self._change(Deleted(self._clock(), side, name))
-
-    def learn_due(self) -> None:
-        self._rewards.learn_due(self._clock())
-
-    def _change(self, record: Put | Deleted) -> None:
-        # Applying it is the check: a record that fails must never reach the log.
-        self._apply(0, record)
-        self.store.append(record)
-
-    def _apply(self, number: int, record: Record) -> None:
-        recommender = self.recommender
-        if isinstance(record, Decided):
-            recommender.register(record.candidates or [])
-            recommender.visits += 1
-            self._open(number, record)
-            return
-        # Whenever the timer fired, decisions that were due come before this record.
-        self._rewards.learn_due(record.time)
-        match record:
-            case Reported():
-                for each in record.outcomes:
-                    self._rewards.note(each.decision, each.item, each.type, each.value)
-                if record.responses:
-                    recommender.learn(events_of(record.responses, record.time))
-            case Put(side="items"):
-                recommender.add_items(record.rows)
-            case Put():
-                recommender.add_users(record.rows)
-            case Deleted(side="items"):
-                recommender.remove_items([record.id])
-            case Deleted():
-                self._rewards.forget_user(record.id)
-                recommender.remove_users([record.id])
-
-    def _open(self, number: int, record: Decided) -> str:
-        decision = f"{number}-{record.token}"
-        self._rewards.open(decision, record.time, record.visit, [s.item for s in record.items])
-        return decision
-
-    def _outcome(self, index: int, decision: str, feedback: Feedback) -> Outcome:
-        if feedback.type == CLICK and feedback.value not in (None, 0, 1):
-            raise InputError(f"feedback {index}: a click's value is 0 or 1, not {feedback.value}")
-        if feedback.type == RATING and feedback.value is None:
-            raise InputError(f"feedback {index}: a rating needs a value")
-        value = 1.0 if feedback.value is None else feedback.value
-        return Outcome(decision, str(feedback.item), feedback.type, value)
-
-    def _objection(self, outcome: Outcome, now: float) -> str | None:
-        number, _, token = outcome.decision.partition("-")
-        is_number = number.isascii() and number.isdigit() and len(number) < 18
-        decided = self.store.get(int(number)) if is_number and number[0] != "0" else None
-        if not isinstance(decided, Decided) or decided.token != token:
-            return "unknown_decision"
-        if all(shown.item != outcome.item for shown in decided.items):
-            return "not_shown"
-        return "expired" if now > decided.time + ATTRIBUTION_WINDOW else None
+    def _log_pool(
+        self, model: str, served: Served, choice: Choice, now: float
+    ) -> tuple[str, list[str]]:
+        """The key of what was on offer, which is logged once, and what this visit did without."""
+        state, names = self.state, served.recommender.learner.items.names
+        if self._pools_of is not state or len(self._pools) > POOLS_REMEMBERED:
+            self._pools, self._pools_of = {}, state
+        rows = model, choice.offered.tobytes()
+        if (key := self._pools.get(rows)) not in state.pools:
+            items = list(dict.fromkeys([names[row] for row in choice.offered.tolist()]))
+            key = self._pools[rows] = _digest(items)
+            if key not in state.pools:
+                # It shares the decision's commit, and so its fate.
+                logged = self.journal.commit(records.Pool(now, key, items))
+                logged.add_done_callback(lambda done: done.exception())
+        left_out = []
+        if len(choice.eligible) < len(choice.offered):
+            gone = set(choice.offered.tolist()).difference(choice.eligible.tolist())
+            left_out = [names[row] for row in sorted(gone)]
+        return key or "", left_out
 
 
-def _plain(candidate: str | int | DescribedCandidate) -> str | dict[str, Any]:
-    if isinstance(candidate, DescribedCandidate):
-        return {"item": str(candidate.item), "features": candidate.features}
-    return str(candidate)
+def _digest(value: Any) -> str:
+    return blake2b(records.encode(value), digest_size=8).hexdigest()
 
 
-def _response(feedback: Feedback) -> Response:
-    numbers = float(feedback.response or 0), feedback.position, feedback.views, feedback.weight
-    return Response(feedback.visit(), str(feedback.item), *numbers)
-
-
-def _keys(feedback: Feedback) -> list[str]:
-    """What marks a duplicate: the id; and for a click, or lacking an id, the outcome itself."""
-    keys: list[list[str]] = [] if feedback.id is None else [[str(feedback.id)]]
-    if feedback.decision is not None and (feedback.type == CLICK or feedback.id is None):
-        keys.append([feedback.decision, str(feedback.item), feedback.type])
-    return [msgspec.json.encode(key).decode() for key in keys]
-
-
-def warm_up(model: Model[Any] | None) -> None:
-    """Load or compile the kernels on a spare recommender, so that no visitor waits for them."""
-    spare = Recommender(model)
-    spare.recommend("user", candidates=["item"])
-    spare.learn(user="user", item="item", response=1)
+def _current_state(store: Store) -> State:
+    while True:
+        manifest = store.manifest()
+        try:
+            state = open_state(store, manifest)
+            warm_up(state)
+            advance(store, state)
+        except (Trimmed, MissingFile):
+            if store.manifest() == manifest:
+                raise
+        else:
+            return state

@@ -1,65 +1,75 @@
-"""The bodies of requests and answers."""
+"""The bodies of requests and answers. The client uses them too, so they import nothing heavy."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
-from frontlist.data.events import LARGEST
 from frontlist.recommender.decision import Shown
-from frontlist.recommender.rewards import CLICK, Visit
 
-MOST_ROWS = 10_000
-Id = Annotated[str, Meta(min_length=1, max_length=1000)] | int
-Number = Annotated[float, Meta(gt=-LARGEST, lt=LARGEST)]
-Count = Annotated[float, Meta(ge=0, lt=LARGEST)]
+MOST_ROWS, MOST_SHOWN, MOST_BYTES = 10_000, 1000, 10_000_000
+Text = Annotated[str, Meta(min_length=1, max_length=1000)]
+Name = Annotated[str, Meta(min_length=1, max_length=200)]
+Id = Text | int
+Number = Annotated[float, Meta(gt=-1e15, lt=1e15)]
+Count = Annotated[float, Meta(ge=0, lt=1e15)]
+Whole = Annotated[int, Meta(ge=-(2**63) + 1, le=2**63 - 1)]
+Cell = str | Whole | float | bool | None
+Features = Annotated[dict[Name, Cell | list[Cell]], Meta(max_length=500)]
+Ids = Annotated[list[Id], Meta(max_length=MOST_ROWS)]
 
 
-class _Request(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+class _Request(
+    msgspec.Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=True, gc=False
+):
     """A misspelt field is refused, since ignoring it would change the answer silently."""
 
 
-class _FromVisit(_Request, kw_only=True):
+class FromVisit(_Request, kw_only=True):
     user: Id | None = None
-    user_features: dict[str, Any] | None = None
-    features: dict[str, Any] | None = None
+    user_features: Features | None = None
+    features: Features | None = None
     context: Id | None = None
-
-    def visit(self) -> Visit:
-        return Visit(
-            user=None if self.user is None else str(self.user),
-            user_features=self.user_features,
-            features=self.features,
-            context=None if self.context is None else str(self.context),
-        )
+    module: Name | None = None
 
 
 class DescribedCandidate(_Request, kw_only=True):
     item: Id
-    features: dict[str, Any] | None = None
+    features: Features | None = None
 
 
-class RecommendRequest(_FromVisit, kw_only=True):
-    module: str | None = None
-    k: Annotated[int, Meta(ge=1, le=1000)] = 10
+class RecommendRequest(FromVisit, kw_only=True):
+    k: Annotated[int, Meta(ge=1, le=MOST_SHOWN)] = 10
     candidates: Annotated[list[Id | DescribedCandidate], Meta(max_length=MOST_ROWS)] | None = None
-    exclude: Annotated[list[Id], Meta(max_length=MOST_ROWS)] = []
+    exclude: Ids | None = None
+    dry_run: bool = False
+    """No decision is logged."""
+    explain: Ids | None = None
+    """Items to give reasons for. This makes the request a dry run."""
 
 
-class Recommendation(msgspec.Struct):
-    decision: str
+class Explanation(msgspec.Struct):
+    item: str
+    reason: str
+    detail: str
+
+
+class Recommendation(msgspec.Struct, omit_defaults=True):
+    decision: str | None
+    """`None` for a dry run, and for a client's fallback list."""
     model: str
     bucket: str
     items: list[Shown]
+    explanations: list[Explanation] | None = None
 
 
-class Feedback(_FromVisit, kw_only=True):
+class Feedback(FromVisit, kw_only=True):
     """An outcome, which names its `decision`; or a complete event, which has a `response`."""
 
     item: Id
     id: Id | None = None
-    decision: str | None = None
-    type: str = CLICK
+    decision: Text | None = None
+    type: Name = "click"
     value: Number | None = None
     response: Number | bool | None = None
     position: Annotated[int, Meta(ge=1, le=10**6)] = 1
@@ -73,7 +83,7 @@ class Feedback(_FromVisit, kw_only=True):
 
 class Refusal(msgspec.Struct):
     index: int
-    reason: str
+    reason: Literal["unknown_decision", "not_shown", "expired"]
 
 
 class FeedbackReceipt(msgspec.Struct):
@@ -82,3 +92,27 @@ class FeedbackReceipt(msgspec.Struct):
     """Of those accepted, how many were stored but came too late to be learned online."""
     duplicate: int = 0
     refused: list[Refusal] = []
+
+
+class Link(_Request, kw_only=True):
+    cookie: Id
+    user: Id
+
+
+class RetrainRequest(_Request, kw_only=True):
+    model: Name | None = None
+    """The default is every model that retrains."""
+    force: bool = False
+
+
+class RollbackRequest(_Request, kw_only=True):
+    model: Name | None = None
+    version: Name | None = None
+    """The default is the one before the version in use."""
+
+
+class Accepted(msgspec.Struct):
+    accepted: int
+
+
+Row = dict[str, Any]

@@ -1,0 +1,162 @@
+"""A client of the service. It imports only the standard library and msgspec."""
+
+import http.client
+import logging
+import queue
+import secrets
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+from urllib.parse import quote, urlsplit
+
+import msgspec
+
+from frontlist.errors import InputError
+from frontlist.recommender.decision import Shown
+from frontlist.service.messages import MOST_ROWS, Feedback, FeedbackReceipt, Recommendation
+
+__all__ = ["Client", "Feedback", "FeedbackReceipt", "Recommendation", "ServiceError"]
+
+log = logging.getLogger("frontlist.client")
+FALLBACK = "fallback"
+Id = str | int
+
+
+class ServiceError(Exception):
+    """The service could not be reached, or could not take the request."""
+
+
+class Client:
+    """Threads may share one. A request that the service refuses raises `InputError`.
+
+    Args:
+        key: The serving key; or the admin key, which items, users and deletions need.
+        fallback: What `recommend` gives while the service is down or slow.
+        timeout: Seconds that `recommend` waits. Other calls wait longer, and try three times.
+    """
+
+    def __init__(
+        self, url: str, key: str | None = None, fallback: Sequence[Id] = (), timeout: float = 0.25
+    ) -> None:
+        self._url, self.fallback, self.timeout = urlsplit(url), fallback, timeout
+        if self._url.scheme not in ("http", "https") or not self._url.hostname:
+            raise InputError("the address must start with http:// or https://")
+        self._headers = {"Content-Type": "application/json"}
+        if key:
+            self._headers["Authorization"] = f"Bearer {key}"
+        self._is_falling_back = False
+        self._idle: queue.LifoQueue[http.client.HTTPConnection] = queue.LifoQueue()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        while not self._idle.empty():
+            self._idle.get_nowait().close()
+
+    def recommend(
+        self,
+        user: Id | None = None,
+        k: int = 10,
+        *,
+        candidates: Sequence[Id | Mapping[str, Any]] | None = None,
+        exclude: Sequence[Id] = (),
+        user_features: Mapping[str, Any] | None = None,
+        features: Mapping[str, Any] | None = None,
+        context: Id | None = None,
+        module: str | None = None,
+    ) -> Recommendation:
+        """A fallback list has no `decision`. Given candidates, it is the first of those."""
+        visit = {"user": user, "user_features": user_features, "features": features}
+        visit |= {"context": context, "module": module}
+        body = {**visit, "k": k, "candidates": candidates, "exclude": exclude}
+        try:
+            answer = self._send("POST", "/v1/recommend", body, self.timeout)
+        except ServiceError as error:
+            if not self._is_falling_back:
+                log.warning("serving the fallback list: %s", error)
+            self._is_falling_back = True
+            offered = self.fallback if candidates is None else candidates
+            names = (str(each["item"] if isinstance(each, Mapping) else each) for each in offered)
+            barred = set(map(str, exclude))
+            items = [name for name in dict.fromkeys(names) if name not in barred][:k]
+            shown = [Shown(item, slot, 0.0, 0.0, 1.0) for slot, item in enumerate(items, 1)]
+            return Recommendation(None, FALLBACK, FALLBACK, shown)
+        self._is_falling_back = False
+        return msgspec.json.decode(answer, type=Recommendation)
+
+    def feedback(self, entries: Iterable[Feedback]) -> FeedbackReceipt:
+        """Entries without an id are given one, so that trying again counts nothing twice."""
+        named = [
+            each if each.id is not None else msgspec.structs.replace(each, id=secrets.token_hex(12))
+            for each in entries
+        ]
+        return msgspec.json.decode(
+            self._insist("POST", "/v1/feedback", named), type=FeedbackReceipt
+        )
+
+    def outcome(
+        self, decision: str | None, item: Id, type: str = "click", value: float | None = None
+    ) -> FeedbackReceipt:
+        """Report one outcome. That of a fallback list is dropped."""
+        if decision is None:
+            return FeedbackReceipt()
+        return self.feedback([Feedback(decision=decision, item=item, type=type, value=value)])
+
+    def put_items(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        self._put("/v1/items", rows)
+
+    def put_users(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        self._put("/v1/users", rows)
+
+    def delete_item(self, item: Id) -> None:
+        self._insist("DELETE", f"/v1/items/{quote(str(item), safe='')}", None)
+
+    def delete_user(self, user: Id) -> None:
+        self._insist("DELETE", f"/v1/users/{quote(str(user), safe='')}", None)
+
+    def link(self, cookie: Id, user: Id) -> None:
+        self._insist("POST", "/v1/links", [{"cookie": cookie, "user": user}])
+
+    def _put(self, path: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        for first in range(0, len(rows), MOST_ROWS):
+            self._insist("PUT", path, rows[first : first + MOST_ROWS])
+
+    def _insist(self, method: str, path: str, body: Any) -> bytes:
+        for pause in 0.1, 1.0:
+            try:
+                return self._send(method, path, body, 30)
+            except ServiceError:
+                time.sleep(pause)
+        return self._send(method, path, body, 30)
+
+    def _send(self, method: str, path: str, body: Any, timeout: float) -> bytes:
+        content = None if body is None else msgspec.json.encode(body)
+        try:
+            connection = self._idle.get_nowait()
+        except queue.Empty:
+            is_plain = self._url.scheme == "http"
+            kind = http.client.HTTPConnection if is_plain else http.client.HTTPSConnection
+            connection = kind(self._url.netloc, timeout=timeout)
+        was_open = connection.sock is not None
+        try:
+            if was_open:
+                connection.sock.settimeout(timeout)
+            connection.request(method, self._url.path.rstrip("/") + path, content, self._headers)
+            response = connection.getresponse()
+            answer = response.read()
+        except (OSError, http.client.HTTPException) as error:
+            connection.close()
+            if was_open and isinstance(error, ConnectionError):  # It was closed while idle.
+                return self._send(method, path, body, timeout)
+            raise ServiceError(f"{self._url.netloc} did not answer: {error!r}") from error
+        if not response.will_close:
+            self._idle.put(connection)
+        if response.status >= 300:
+            is_refusal = 400 <= response.status < 500 and response.status not in (408, 429)
+            message = f"{response.status}: {answer[:1000].decode(errors='replace')}"
+            raise (InputError if is_refusal else ServiceError)(message)
+        return answer

@@ -1,0 +1,147 @@
+"""Checking a batch of feedback, and committing what is new in it."""
+
+from collections import Counter
+from hashlib import blake2b
+
+import msgspec
+
+from frontlist.errors import InputError
+from frontlist.recommender.rewards import (
+    CLICK,
+    RATING,
+    SEEN,
+    Impression,
+    Lesson,
+    Outcome,
+    Response,
+    Visit,
+    events_of,
+)
+from frontlist.service.journal import Journal
+from frontlist.service.messages import Feedback, FeedbackReceipt, FromVisit, Refusal
+from frontlist.service.state import State
+from frontlist.store.records import Decided, Reported, decode
+
+
+class _Entry(msgspec.Struct, gc=False):
+    event: Outcome | Response
+    receipts: list[int]
+
+
+def visit_of(request: FromVisit, state: State) -> Visit:
+    user = None if request.user is None else str(request.user)
+    context = None if request.context is None else str(request.context)
+    login = state.logins.get(user, user) if user else None
+    return Visit(login, request.user_features, request.features, context, request.module)
+
+
+async def report(journal: Journal, batch: list[Feedback], now: float) -> FeedbackReceipt:
+    """A malformed entry refuses the whole batch. One that fits no decision is only listed."""
+    decisions = await _find(journal, {each.decision for each in batch if each.decision})
+    state, receipt, entries = journal.state, FeedbackReceipt(), []
+    for index, feedback in enumerate(batch):
+        item, keys = str(feedback.item), [] if feedback.id is None else [f"id {feedback.id}"]
+        if feedback.decision is None:
+            numbers = feedback.position, feedback.views, feedback.weight
+            response = float(feedback.response or 0)
+            event: Outcome | Response = Response(
+                visit_of(feedback, state), item, response, *numbers
+            )
+        else:
+            value = _value_of(feedback, index, state)
+            if (found := decisions.get(feedback.decision)) is None:
+                receipt.refused.append(Refusal(index, "unknown_decision"))
+                continue
+            number, time, shown = found
+            if shown is None or now > time + state.settings.attribution_window:
+                receipt.refused.append(Refusal(index, "expired"))
+                continue
+            if item not in shown.items:
+                receipt.refused.append(Refusal(index, "not_shown"))
+                continue
+            event = Outcome(number, item, feedback.type, value)
+            # An item is clicked or seen once. Other outcomes can recur, under ids of their own.
+            if feedback.type in (CLICK, SEEN) or not keys:
+                keys.append(f"{number} {shown.items.index(item)} {value != 0} {feedback.type}")
+        entries.append(_Entry(event, list(map(_receipt, keys))))
+    _check([each.event for each in entries if isinstance(each.event, Response)], state, now)
+
+    known: set[int] = set()
+    while fresh := _without(entries, known):
+        outcomes = [each.event for each in fresh if isinstance(each.event, Outcome)]
+        responses = [each.event for each in fresh if isinstance(each.event, Response)]
+        receipts = [key for each in fresh for key in each.receipts]
+        late = sum(each.decision not in journal.state.rewards.waiting for each in outcomes)
+        result = await journal.commit(Reported(now, outcomes, responses, receipts), receipts)
+        if isinstance(result, int):
+            receipt.accepted, receipt.late = len(fresh), late
+            break
+        known.update(result)
+    receipt.duplicate = len(entries) - receipt.accepted
+    return receipt
+
+
+def kinds_of(receipt: FeedbackReceipt) -> Counter[str]:
+    counts = Counter[str](each.reason for each in receipt.refused)
+    counts.update(accepted=receipt.accepted, late=receipt.late, duplicate=receipt.duplicate)
+    return counts
+
+
+async def _find(journal: Journal, ids: set[str]) -> dict[str, tuple[int, float, Impression | None]]:
+    """Each known decision's number, time and page. One that is archived has no page."""
+    numbers = {}
+    for decision in ids:
+        digits = decision.partition("-")[0]
+        if digits.isascii() and digits.isdigit() and len(digits) < 16:
+            numbers[decision] = int(digits)
+    waiting = journal.state.rewards.waiting
+    pages = {n: (waiting[n].time, waiting[n].shown) for n in numbers.values() if n in waiting}
+    trimmed = 0
+    if older := list(set(numbers.values()) - pages.keys()):
+        texts = await journal.call(journal.store.get, older)
+        for number, text in zip(older, texts, strict=True):
+            if text is not None and isinstance(record := decode(text), Decided):
+                pages[number] = record.time, record.shown
+        if None in texts:
+            trimmed, _ = await journal.call(journal.store.bounds)
+    found: dict[str, tuple[int, float, Impression | None]] = {}
+    for decision, number in numbers.items():
+        if number in pages and decision == f"{number}-{pages[number][1].token}":
+            found[decision] = number, *pages[number]
+        elif 0 < number <= trimmed:
+            found[decision] = number, 0.0, None
+    return found
+
+
+def _value_of(feedback: Feedback, index: int, state: State) -> float:
+    kind, value = feedback.type, feedback.value
+    is_learned = kind == state.outcome
+    if (kind == CLICK or (is_learned and state.clicks)) and value not in (None, 0, 1):
+        raise InputError(f"feedback {index}: the value of a {kind} is 0 or 1, not {value}")
+    if kind == SEEN and value not in (None, 1):
+        raise InputError(f"feedback {index}: report only the items that were seen")
+    if value is None and (kind == RATING or (is_learned and not state.clicks)):
+        raise InputError(f"feedback {index}: a {kind} needs a value")
+    return 1.0 if value is None else value
+
+
+def _check(responses: list[Response], state: State, now: float) -> None:
+    if responses:
+        lessons = [Lesson(each, now) for each in responses]
+        for recommender in state.recommenders():
+            learner = recommender.learner
+            learner.check(events_of(lessons, learner.roster.layout.features))
+
+
+def _receipt(key: str) -> int:
+    """63 bits: among a billion receipts, a new one is mistaken once in ten billion times."""
+    return int.from_bytes(blake2b(key.encode(), digest_size=8).digest()) >> 1
+
+
+def _without(entries: list[_Entry], known: set[int]) -> list[_Entry]:
+    taken, fresh = set(known), []
+    for entry in entries:
+        if taken.isdisjoint(entry.receipts):
+            taken.update(entry.receipts)
+            fresh.append(entry)
+    return fresh

@@ -1,0 +1,139 @@
+"""Everything that the store holds up to one record, as tables with outcomes joined."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import polars as pl
+
+from frontlist.recommender.rewards import CAP_PERIOD, SEEN
+from frontlist.recommender.rules import AGE, AGE_LABELS, age_classes
+from frontlist.service.settings import Settings
+from frontlist.store.archive import Archive
+from frontlist.store.base import Store
+from frontlist.store.manifest import Manifest
+from frontlist.store.tables import Tables, tabulate
+
+IS_SHOWN, IS_IMPORTED = pl.col("token").is_not_null(), pl.col("number") == 0
+_CHANGE, _ID = pl.col("change"), pl.col("id")
+
+
+class History:
+    """Deleted users are left out, and a cookie's events belong to the first login it had."""
+
+    def __init__(self, store: Store, manifest: Manifest, settings: Settings, through: int) -> None:
+        self.manifest, self.settings = manifest, settings
+        self._archive = Archive(store, settings.archive)
+        self._recent = tabulate(store.read(manifest.archived, through))
+        changes = self._whole("changes").sort("number", "time", maintain_order=True)
+        is_user = pl.col("side") == "user"
+        deleted = changes.filter(is_user, _CHANGE == "deleted").select("id", "number")
+        self.deleted: dict[str, int] = dict(deleted.iter_rows())
+        """Users who are not yet erased from the files, and the record that deleted each."""
+        self._changes = changes.filter(~is_user | self._survives("id"))
+
+    @cached_property
+    def links(self) -> pl.DataFrame:
+        """`id` is a cookie and `row` its login, in order."""
+        return self._changes.filter(_CHANGE == "linked").select("id", "row")
+
+    def pools(self) -> pl.DataFrame:
+        return self._whole("pools").unique(maintain_order=True)
+
+    def versions(self, side: str) -> pl.DataFrame:
+        """`id`, `time`, `change` and `row`, each time that an id's features were set."""
+        rows = self._changes.filter(pl.col("side") == side, _CHANGE.is_in(["put", "described"]))
+        if side == "user":
+            # A login without features of its own takes its cookie's.
+            login = self._login_of("id")
+            rows = rows.filter((login == _ID) | ~login.is_in(_ID.implode()))
+            rows = rows.with_columns(login.alias("id"))
+        return rows.select("id", "time", "change", "row")
+
+    @cached_property
+    def catalogue(self) -> pl.DataFrame:
+        """Every item: its `status`, `starts`, `ends` and time of `birth`."""
+        changes = self._changes.filter(pl.col("side") == "item")
+        row = pl.col("row").filter(_CHANGE.is_in(["put", "listed"])).last()
+        items = changes.group_by("id", maintain_order=True).agg(
+            row,
+            set_by=_CHANGE.filter(_CHANGE.is_in(["put", "listed", "deleted"])).last(),
+            met_by=_CHANGE.first(),
+            met=pl.col("time").filter(pl.col("time").is_finite()).min(),
+        )
+        starts, ends = (
+            pl.col("row").str.json_path_match(f"$.{name}").cast(pl.Float64).alias(name)
+            for name in ("starts", "ends")
+        )
+        status = (
+            pl.when(pl.col("set_by") == "deleted")
+            .then(pl.lit("removed"))
+            .when(pl.col("set_by").is_not_null() | (pl.col("met_by") == "learned"))
+            .then(pl.lit("listed"))
+            .otherwise(pl.lit("unlisted"))
+        )
+        birth = pl.coalesce(starts, "met", self.manifest.created).alias("birth")
+        return items.select(_ID.alias("item"), status.alias("status"), starts, ends, birth)
+
+    def events(
+        self, outcome: str, clicks: bool, most: int | None = None
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """At least the `most` latest events, in time order; and their outcomes.
+
+        A shown item's `response` is its `outcome`, however late that came. `seen` says whether
+        it counts as seen, by the rule of `RewardJoiner.settle`.
+        """
+        tables = Tables.joined([*reversed(list(self._latest_parts(most))), self._recent])
+        events = tables.events.filter(self._survives("user"))
+        kind, value = pl.col("type"), pl.col("value")
+        is_single = kind.first().is_in([outcome, SEEN])
+        total = pl.when(is_single).then(value.last()).otherwise(value.sum())
+        outcomes = tables.outcomes.group_by("item", "type", number="decision").agg(total)
+        for name, label in (outcome, "given"), (SEEN, "seen"):
+            found = outcomes.filter(kind == name).select("number", "item", value.alias(label))
+            events = events.join(found, ["number", "item"], "left", maintain_order="left")
+        given, seen = pl.col("given"), pl.col("seen").is_not_null()
+        reports_seen = seen.any().over("number") | self.settings.require_seen
+        births = self.catalogue.select("item", "birth")
+        events = events.join(births, "item", "left", maintain_order="left")
+        ages = age_classes((events["time"] - events["birth"]).to_numpy())
+        events = events.with_columns(
+            self._login_of("user"),
+            pl.when(~IS_IMPORTED).then(AGE_LABELS.gather(ages)).alias(AGE),
+            response=pl.coalesce("response", given, 0.0 if clicks else None),
+            seen=~IS_SHOWN | seen | given.is_not_null() | ~reports_seen,
+        )
+        return events.drop("given", "birth").sort("time", maintain_order=True), outcomes
+
+    def lessons(self, outcome: str, clicks: bool, settled: int, most: int) -> pl.DataFrame:
+        """The events that a model may learn: settled, seen, answered, and within users' caps."""
+        events, _ = self.events(outcome, clicks, most)
+        is_settled = ~IS_SHOWN | (pl.col("number") <= settled)
+        events = events.filter(is_settled, "seen", pl.col("response").is_not_null())
+        if cap := self.settings.user_cap:
+            taught = pl.int_range(pl.len()).over("user", pl.col("time") // CAP_PERIOD)
+            events = events.filter(IS_IMPORTED | pl.col("user").is_null() | (taught < cap))
+        return events
+
+    def _latest_parts(self, most: int | None) -> Iterator[Tables]:
+        """Newest first. Imports may be of any time, but are taken as older than the log."""
+        count = len(self._recent.events)
+        newest_first = self.manifest.parts[::-1]
+        for part in sorted(newest_first, key=lambda each: each.imported):
+            if most is not None and count >= most:
+                return
+            yield self._archive.read(part, ["events", "outcomes"])
+            count += part.events
+
+    def _whole(self, name: str) -> pl.DataFrame:
+        parts: Iterable[Tables] = (self._archive.read(part, [name]) for part in self.manifest.parts)
+        return getattr(Tables.joined([*parts, self._recent]), name)
+
+    def _survives(self, column: str) -> pl.Expr:
+        if not self.deleted:
+            return pl.lit(True)
+        deleted_at = pl.col(column).replace_strict(self.deleted, default=-1, return_dtype=pl.Int64)
+        return pl.col("number") > deleted_at.fill_null(-1)
+
+    def _login_of(self, column: str) -> pl.Expr:
+        first = self.links.unique("id", keep="first")
+        return pl.col(column).replace(first["id"], first["row"])

@@ -1,0 +1,127 @@
+"""Fitting a new version, and judging it against the one in use (Agarwal and Chen 2016, 5.2.2)."""
+
+import dataclasses
+import warnings
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frontlist.errors import ConvergenceWarning, InputError
+from frontlist.metrics.accuracy import click_losses
+from frontlist.models.base import Model, weighted_counts
+from frontlist.models.registry import create
+from frontlist.recommender.rewards import refused_by
+from frontlist.recommender.shared import SharedRecommender
+from frontlist.service.building import are_clicks, catch_up, lessons_of, stocked, unseen_by
+from frontlist.service.history import IS_IMPORTED, History
+from frontlist.service.lineup import shelve
+from frontlist.service.state import State
+from frontlist.service.training import dataset_of, events_from
+from frontlist.store.base import Store
+from frontlist.store.manifest import Comparison, Version
+
+HELD_OUT_SHARE, FEWEST_HELD_OUT, MOST_HELD_OUT = 0.1, 100, 200_000
+LEAST_HISTORY = 0.5  # of the events that the version in use was fitted on
+_TIME = pl.col("time")
+
+
+class Kept(Exception):
+    """The version in use stays."""
+
+    def __init__(self, reason: str, comparison: Comparison | None = None) -> None:
+        super().__init__(reason)
+        self.comparison = comparison
+
+
+def retrain(
+    store: Store, history: History, state: State, name: str, now: float, force: bool
+) -> Version:
+    """A new version, stored but not yet published. `force` takes it however it compares."""
+    old, clicks = state.models[name], state.clicks
+    lessons = lessons_of(history, state, name, clicks, 2 * old.version.events)
+    # Without a model the service takes its responses for clicks, until ratings are imported.
+    becomes_ratings = clicks and old.version.file is None and not are_clicks(lessons)
+    if becomes_ratings:
+        policies = (bucket.chosen_policy for bucket in state.settings.buckets)
+        if len(state.models) > 1 or any(each and each.rescores for each in policies):
+            raise Kept("the imported events are ratings, but the buckets need clicks")
+        lessons = lessons.filter(IS_IMPORTED)
+    unseen = unseen_by(old.version, lessons)
+    held_out = min(max(int(HELD_OUT_SHARE * len(lessons)), FEWEST_HELD_OUT), MOST_HELD_OUT)
+    held_out = min(held_out, len(unseen) // 2)
+    cutoff = now
+    if held_out >= FEWEST_HELD_OUT:
+        cutoff = unseen["time"][-held_out]
+    elif not force:
+        raise Kept(f"only {len(unseen):,} events are new to the model in use: too few to compare")
+    fitted_on = lessons.filter(cutoff > _TIME)
+    if len(fitted_on) < LEAST_HISTORY * old.version.events and not force:
+        raise Kept(
+            f"the service holds {len(fitted_on):,} events, and the model in use was fitted on "
+            f"{old.version.events:,}. Import that history"
+        )
+
+    model = _fit(history, state, name, fitted_on)
+    if model.learner().clicks != clicks and not becomes_ratings:
+        raise Kept("one of the two models predicts clicks, and the other ratings")
+    tested_on, comparison = unseen.filter(cutoff <= _TIME).head(MOST_HELD_OUT), None
+    if held_out >= FEWEST_HELD_OUT and not becomes_ratings:
+        before = unseen.filter(cutoff > _TIME)
+        old_losses = _losses(
+            stocked(old.recommender.model, history, state, name), before, tested_on
+        )
+        new_losses = _losses(stocked(model, history, state, name), before.clear(), tested_on)
+        comparison = compare(old_losses, new_losses, tested_on["user"])
+        if not comparison.new_loss <= comparison.old_loss and not force:
+            raise Kept("the new fit predicted the latest events less well", comparison)
+    label, file = shelve(store, model)
+    seen = cutoff, state.number, state.rewards.settled
+    return Version(label, now, file, len(fitted_on), *seen, True, comparison)
+
+
+def compare(old: np.ndarray, new: np.ndarray, users: pl.Series) -> Comparison:
+    """The interval takes users, not events, as independent. Anonymous events stand alone."""
+    if not (usable := ~np.isnan(old) & ~np.isnan(new)).any():
+        raise InputError("the two models have no held-out event that both can read")
+    gaps = (new - old)[usable]
+    frame = pl.DataFrame({"user": users.filter(usable), "gap": gaps - gaps.mean()})
+    alone = pl.when(pl.col("user").is_null()).then(pl.int_range(pl.len())).alias("alone")
+    sums = frame.group_by("user", alone).agg(pl.col("gap").sum())["gap"].to_numpy()
+    margin = 1.96 * np.sqrt(sums @ sums) / len(gaps)
+    means = old[usable].mean(), new[usable].mean(), gaps.mean() - margin, gaps.mean() + margin
+    return Comparison(len(gaps), *map(float, means))
+
+
+def _fit(history: History, state: State, name: str, lessons: pl.DataFrame) -> Model[Any]:
+    chosen, old = state.settings.served[name], state.models[name]
+    current = old.recommender.model
+    kind = chosen.kind or (current.name if old.version.file else "rlfm")
+    inherited = dataclasses.asdict(current) if kind == current.name else {}
+    inherited["threads"] = state.settings.retraining.threads
+    model = create(kind, chosen.settings, **inherited)
+    categorical = {*current.fitted.roster.layout.categorical}
+    categorical.update(*(part.categorical for part in history.manifest.parts))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # The comparison judges it.
+        return model.fit(dataset_of(history, lessons, sorted(categorical)))
+
+
+def _losses(
+    recommender: SharedRecommender, before: pl.DataFrame, tested: pl.DataFrame
+) -> np.ndarray:
+    """Each event's loss as it would be served: predicted, and then learned."""
+    catch_up(recommender, before)
+    learner, losses = recommender.learner, np.full(len(tested), np.nan)
+
+    def follow(rows: Any) -> None:
+        events = events_from(tested[rows])
+        means, _ = learner.follow(events, -np.inf, predict=True, learn=True)
+        responses, views = weighted_counts(events)
+        if learner.clicks:
+            losses[rows] = click_losses(responses, means, views)
+        else:
+            losses[rows] = views * (events.responses - means) ** 2
+
+    refused_by(follow, range(len(tested)))
+    return losses

@@ -1,0 +1,159 @@
+"""The service's settings, as a TOML file gives them. Times are in seconds."""
+
+import tomllib
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from frontlist import explore
+from frontlist.errors import InputError
+from frontlist.explore.registry import policy
+from frontlist.models.registry import create
+from frontlist.recommender.buckets import Buckets
+from frontlist.recommender.rules import Rules
+
+DEFAULT, POPULAR, RANDOM = "default", "popular", "random"
+SHORTLIST = 300
+Seconds = Annotated[float, Meta(ge=0, lt=1e10)]
+Name = Annotated[str, Meta(min_length=1, max_length=200)]
+
+
+class _Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=True):
+    pass
+
+
+class Retraining(_Section, frozen=True, kw_only=True):
+    every: Seconds = 6 * 3600.0
+    """0 retrains only on request."""
+    first_after: Annotated[int, Meta(ge=1)] = 500
+    """Clicks or ratings. It also retrains each time that their number has doubled."""
+    window_events: Annotated[int, Meta(ge=100)] = 5_000_000
+    threads: Annotated[int, Meta(ge=1, le=1024)] = 1
+    versions: Annotated[int, Meta(ge=2)] = 5
+
+
+class ModelSettings(_Section, frozen=True, kw_only=True):
+    file: str | None = None
+    retrain: bool = True
+    kind: str | None = None
+    """What to fit. The default is the kind of the model in use, or RLFM if it is unfitted."""
+    settings: dict[str, Any] = {}
+    learns_from: list[str] | None = None
+    """Buckets. The default is all of them. Complete events reach every model."""
+
+    def __post_init__(self) -> None:
+        if self.kind is not None:
+            create(self.kind, self.settings)
+
+
+class Bucket(_Section, frozen=True, kw_only=True):
+    name: Name
+    share: Annotated[float, Meta(ge=0, lt=1e10)] = 1.0
+    model: str = DEFAULT
+    policy: str | None = None
+    """The default is the model's own."""
+    settings: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        self.chosen_policy  # noqa: B018
+
+    @cached_property
+    def chosen_policy(self) -> explore.Policy | None:
+        if self.policy in (None, RANDOM):
+            if self.settings:
+                raise InputError(f"the bucket {self.name!r} has settings, but no policy for them")
+            return explore.EpsilonGreedy(epsilon=1.0) if self.policy else None
+        return policy(self.policy, self.settings)
+
+
+class Settings(_Section, frozen=True, kw_only=True):
+    learn_after: Seconds = 60.0
+    attribution_window: Seconds = 24 * 3600.0
+    outcome: Name | None = None
+    """The type of feedback that models predict: by default `click`, or `rating`."""
+    require_seen: bool = False
+    user_cap: Annotated[int, Meta(ge=0)] = 1000
+    experiment: str = "frontlist"
+    bucket_by: Literal["user", "request"] = "user"
+    snapshot_every: Seconds = 600.0
+    lease: Annotated[float, Meta(ge=0.5, le=3600)] = 5.0
+    archive: str | None = None
+    retraining: Retraining = Retraining()
+    rules: Rules = Rules(shortlist=SHORTLIST)
+    modules: dict[Name, Rules] = {}
+    models: dict[Name, ModelSettings] = {}
+    buckets: list[Bucket] = msgspec.field(default_factory=lambda: [Bucket(name=DEFAULT)])
+
+    def __post_init__(self) -> None:
+        if self.learn_after > self.attribution_window:
+            raise InputError("learn_after cannot be longer than attribution_window")
+        if len(self.bucket_named) < len(self.buckets):
+            raise InputError("two buckets have the same name")
+        self.assignment  # noqa: B018
+        for name, model in self.served.items():
+            if unknown := set(model.learns_from or ()) - self.bucket_named.keys():
+                raise InputError(f"the model {name!r} learns from {min(unknown)!r}, not a bucket")
+
+    @cached_property
+    def bucket_named(self) -> dict[str, Bucket]:
+        return {bucket.name: bucket for bucket in self.buckets}
+
+    @cached_property
+    def assignment(self) -> Buckets:
+        shares = {bucket.name: bucket.share for bucket in self.buckets}
+        return Buckets(self.experiment, shares, self.bucket_by)
+
+    @cached_property
+    def served(self) -> dict[str, ModelSettings]:
+        """The models that buckets use. The first one checks requests and names the outcome."""
+        known = {DEFAULT: ModelSettings(), POPULAR: ModelSettings(retrain=False)} | self.models
+        names = dict.fromkeys(bucket.model for bucket in self.buckets)
+        if unknown := names.keys() - known.keys():
+            raise InputError(f"a bucket uses the model {min(unknown)!r}. Add it under [models]")
+        return {name: known[name] for name in sorted(names, key=DEFAULT.__ne__)}
+
+    @cached_property
+    def counts_showings(self) -> bool:
+        return any(rules.counts_showings for rules in (self.rules, *self.modules.values()))
+
+    def rules_of(self, module: str | None) -> Rules:
+        if module is None or not self.modules:
+            return self.rules
+        if module not in self.modules:
+            raise InputError(f"the module must be one of {', '.join(self.modules)}, not {module!r}")
+        return self.modules[module]
+
+
+def read_settings(path: Path) -> Settings:
+    """A module starts from `[rules]`, and paths start from the file's own folder."""
+    try:
+        document = tomllib.loads(path.read_text("utf-8-sig"))
+        rules = document["rules"] = {"shortlist": SHORTLIST} | document.get("rules", {})
+        document["modules"] = {k: rules | own for k, own in document.get("modules", {}).items()}
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from error
+    except (TypeError, AttributeError) as error:
+        raise InputError(f"{path}: rules, and each module, must be a table") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
+    try:
+        settings = msgspec.convert(document, Settings)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: {error}") from error
+
+    def beside(name: str | None) -> str | None:
+        return name and str((path.parent / name).absolute())
+
+    replace = msgspec.structs.replace
+    models = {name: replace(each, file=beside(each.file)) for name, each in settings.models.items()}
+    return replace(settings, models=models, archive=beside(settings.archive))
+
+
+def with_changes(settings: Settings, **changes: Any) -> Settings:
+    try:
+        return msgspec.convert(msgspec.to_builtins(settings) | changes, Settings)
+    except msgspec.ValidationError as error:
+        raise InputError(str(error)) from error

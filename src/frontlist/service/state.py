@@ -1,0 +1,174 @@
+"""All that the service has in memory. Only records of the log change it, so it is the same on
+every replica, and after every restart."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from frontlist.recommender.rewards import (
+    CLICK,
+    RATING,
+    Lesson,
+    RewardJoiner,
+    TeachingCap,
+    events_of,
+    refused_by,
+)
+from frontlist.recommender.rules import Showings
+from frontlist.recommender.shared import SharedRecommender
+from frontlist.service.settings import Settings
+from frontlist.service.tally import Tally
+from frontlist.store import records
+from frontlist.store.manifest import Version
+
+MOST_POOLS = 10_000
+
+
+class Served(msgspec.Struct):
+    """One model, with all that it has learned online."""
+
+    version: Version
+    key: str
+    """It must be built afresh if this changes; see `plan_of`."""
+    recommender: SharedRecommender
+
+
+class State:
+    def __init__(self, settings: Settings, number: int) -> None:
+        self.settings, self.number = settings, number
+        self.models: dict[str, Served] = {}
+        self.now = 0.0
+        """The time of the record or the request in hand: the clock of every recommender."""
+        self.rewards, self.cap, self.showings = RewardJoiner(), TeachingCap(), Showings()
+        self.tally = Tally()
+        self.logins: dict[str, str] = {}
+        self.cookies: dict[str, list[str]] = {}
+        self.pools: dict[str, None] = {}
+        """Keys of pools that the log is known to hold."""
+        self.descriptions: dict[str, str] = {}
+        """For each item, a digest of the features that a request last gave it."""
+        self.last_forgotten = 0
+
+    def clock(self) -> float:
+        return self.now
+
+    @property
+    def plan(self) -> dict[str, str]:
+        return {name: served.key for name, served in self.models.items()}
+
+    @property
+    def clicks(self) -> bool:
+        return self.models[next(iter(self.settings.served))].recommender.learner.clicks
+
+    @property
+    def outcome(self) -> str:
+        return self.settings.outcome or (CLICK if self.clicks else RATING)
+
+    def recommenders(self) -> list[SharedRecommender]:
+        return [served.recommender for served in self.models.values()]
+
+    def apply(self, number: int, record: records.Record) -> None:
+        self.number, self.now, settings = number, record.time, self.settings
+        match record:
+            case records.Decided(shown=shown):
+                self.tally.decisions += 1
+                self.rewards.open(number, record.time, shown)
+                if settings.counts_showings and shown.visit.user is not None:
+                    self.showings.note(shown.visit.user, shown.items, record.time)
+            case records.Settled():
+                lessons = self.rewards.settle(record.through, self.clicks, settings.require_seen)
+                if lessons:
+                    self.tally.note_shown(lessons)
+                    self._teach(lessons, "decisions")
+            case records.Reported():
+                self._report(record)
+            case records.Pool():
+                if len(self.pools) >= MOST_POOLS:
+                    self.pools.clear()
+                self.pools[record.key] = None
+                for recommender in self.recommenders():
+                    recommender.register(record.items)
+            case records.Put():
+                if record.side == "item":
+                    self._note_descriptions(record)
+                for recommender in self.recommenders():
+                    self.put(recommender, record.side, record.rows, not record.digests)
+            case records.Removed():
+                for recommender in self.recommenders():
+                    recommender.remove_items([record.item])
+            case records.Linked():
+                for cookie, login in record.logins.items():
+                    self.link(cookie, login)
+            case records.Forgotten():
+                self._forget(record.users)
+
+    def put(
+        self,
+        recommender: SharedRecommender,
+        side: str,
+        rows: Sequence[dict[str, Any]],
+        listed: bool,
+    ) -> None:
+        """An item whose features the model cannot read is added without them."""
+        add: Callable[[Any], None] = recommender.add_users
+        if side == "item":
+            add = recommender.add_items if listed else recommender.describe_items
+        if refused := refused_by(add, rows):
+            self.tally.unusable += len(refused)
+            add([{k: row[k] for k in (side, "starts", "ends") if k in row} for row in refused])
+
+    def link(self, cookie: str, login: str) -> None:
+        if cookie not in self.logins:
+            for recommender in self.recommenders():
+                recommender.link_user(cookie, login)
+            self.showings.move(cookie, login)
+        self.logins[cookie] = login
+        if cookie not in (cookies := self.cookies.setdefault(login, [])):
+            cookies.append(cookie)
+
+    def _note_descriptions(self, record: records.Put) -> None:
+        for row in record.rows:
+            self.descriptions.pop(row["item"], None)
+        self.descriptions.update(record.digests)
+
+    def _report(self, record: records.Reported) -> None:
+        learned_type, tally = self.outcome, self.tally
+        tally.outcomes += len(record.outcomes)
+        tally.late += sum(not self.rewards.note(each, learned_type) for each in record.outcomes)
+        if record.responses:
+            tally.complete += len(record.responses)
+            self._teach([Lesson(each, record.time) for each in record.responses], "events")
+
+    def _teach(self, lessons: list[Lesson], source: str) -> None:
+        if logins := self.logins:
+            for lesson in lessons:
+                if (user := lesson.event.visit.user) in logins:
+                    lesson.event.visit.user = logins[user]
+        allowed = self.cap.allowed(lessons, self.settings.user_cap)
+        self.tally.capped += len(lessons) - len(allowed)
+        self.tally.note(allowed, source)
+        for name, served in self.models.items():
+            own, cutoff = allowed, served.version.cutoff
+            if cutoff is not None and self.number <= served.version.position:
+                own = [each for each in own if each.time >= cutoff]
+            if (buckets := self.settings.served[name].learns_from) is not None:
+                own = [each for each in own if each.bucket is None or each.bucket in buckets]
+            self.tally.unusable += len(refused_by(_teacher(served.recommender), own))
+
+    def _forget(self, users: list[str]) -> None:
+        self.last_forgotten = self.number
+        self.rewards.forget(users)
+        self.cap.forget(users)
+        for recommender in self.recommenders():
+            recommender.remove_users(users)
+        for user in users:
+            self.showings.move(user, None)
+            self.cookies.pop(user, None)
+            if user in (others := self.cookies.get(self.logins.pop(user, ""), [])):
+                others.remove(user)
+
+
+def _teacher(recommender: SharedRecommender) -> Callable[[Sequence[Lesson]], None]:
+    wanted = recommender.learner.roster.layout.features
+    return lambda lessons: recommender.learn(events_of(lessons, wanted))

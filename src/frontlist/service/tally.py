@@ -1,0 +1,59 @@
+"""Counts for the dashboard, the metrics and the alarms. Every replica has the same."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import msgspec
+
+from frontlist.recommender.rewards import Lesson
+
+MINUTES_KEPT = 24 * 60
+CLICKS_IN_A_ROW = 100
+
+
+class Tally(msgspec.Struct):
+    decisions: int = 0
+    outcomes: int = 0
+    late: int = 0
+    complete: int = 0
+    learned: int = 0
+    capped: int = 0
+    unusable: int = 0
+    """Rows that a model could not read, though the model of their day could."""
+    responses: int = 0
+    """Learned events with a response above 0."""
+    runs: dict[str, int] = {}
+    """For decisions and for complete events, how many clicks came since the last non-click."""
+    minutes: dict[int, dict[str, list[float]]] = {}
+    """For each bucket, the shown items that were learned and the sum of their responses."""
+    hours: dict[int, dict[str, int]] = {}
+    """How often each item was shown, in this hour and the last."""
+
+    def note(self, lessons: Sequence[Lesson], source: str) -> None:
+        self.learned += len(lessons)
+        self.responses += sum(each.event.response > 0 for each in lessons)
+        run = 0
+        for lesson in reversed(lessons):
+            if lesson.event.response < (lesson.event.views or 1):
+                self.runs[source] = 0
+                break
+            run += 1
+        self.runs[source] = self.runs.get(source, 0) + run
+
+    def note_shown(self, lessons: Sequence[Lesson]) -> None:
+        """The lessons of one batch are near enough in time to share a minute."""
+        minute = int(lessons[-1].time // 60)
+        if minute not in self.minutes:
+            self.minutes = {at: n for at, n in self.minutes.items() if at > minute - MINUTES_KEPT}
+            self.hours = {at: n for at, n in self.hours.items() if at >= minute // 60 - 1}
+        buckets = self.minutes.setdefault(minute, {})
+        for bucket, count in Counter(each.bucket for each in lessons).items():
+            sums = buckets.setdefault(bucket or "", [0, 0.0])
+            sums[0] += count
+            sums[1] += sum(each.event.response for each in lessons if each.bucket == bucket)
+        items = self.hours.setdefault(minute // 60, {})
+        for item, count in Counter(each.event.item for each in lessons).items():
+            items[item] = items.get(item, 0) + count
+
+    def fed_only_clicks(self) -> bool:
+        return max(self.runs.values(), default=0) >= CLICKS_IN_A_ROW

@@ -1,0 +1,164 @@
+"""One real server, with keys, as its users meet it: by client, browser and command line."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from html import escape
+from pathlib import Path
+
+import httpx
+import polars as pl
+import pytest
+import uvicorn
+from typer.testing import CliRunner
+
+from benchmarks.servers import Server, free_port, wait_for
+from examples.relay import create_site
+from frontlist.cli import app
+from frontlist.client import Client, Feedback
+from frontlist.errors import InputError
+
+SERVING, ADMIN = "a-serving-key-0123", "an-admin-key-01234"
+MARKUP = '"><img src=x onerror="document.title=1"><script>document.title=2</script>'
+EXAMPLE = Path(__file__).parents[2] / "examples/service.toml"
+
+
+def command(*words):
+    result = CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    environment = os.environ | {"FRONTLIST_API_KEY": SERVING, "FRONTLIST_ADMIN_KEY": ADMIN}
+    options = "--data", folder / "data", "--config", EXAMPLE, "--learn-after", 0.5
+    with (folder / "log").open("w") as log, Server(*options, env=environment, log=log) as running:
+        running.folder, running.admin = folder, Client(running.url, ADMIN, timeout=600)
+        sections = [{"item": f"story {n}", "section": f"section {n}"} for n in range(3)]
+        running.admin.put_items([*sections, {"item": MARKUP}, {"item": "=1+1"}])
+        yield running
+
+        running.process.send_signal(signal.SIGTERM)
+        running.process.wait(600)
+    lines = [json.loads(line) for line in (folder / "log").read_text().splitlines()]
+    assert lines[-1]["message"] == "stopped"
+    assert [line for line in lines if line["level"] == "error"] == []
+    assert "key-0123" not in str(lines)
+
+
+def browse(url, folder):
+    """The page as Chromium holds it. No name resolves, so it can reach nothing but loopback."""
+    if not shutil.which("chromium"):
+        pytest.skip("Chromium is not installed")
+    options = ["--headless", "--no-sandbox", "--disable-gpu", "--no-proxy-server"]
+    options += ["--disable-background-networking", "--disable-component-update"]
+    options += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    options += [f"--user-data-dir={folder}", "--virtual-time-budget=2000", "--dump-dom"]
+    return subprocess.run(["chromium", *options, url], capture_output=True, text=True).stdout
+
+
+def test_the_export_is_read_by_fit_replay_and_experiment_and_can_be_imported(server, tmp_path):
+    with Client(server.url, SERVING, timeout=600) as client:
+        for user in range(300):
+            page = client.recommend(user, 2, exclude=["story 1"] * (user % 2), module="front")
+            if user % 3 == 0:
+                assert client.outcome(page.decision, page.items[0].item).accepted == 1
+        client.feedback([Feedback(user="007", item="story 1", response=n) for n in (0, 1)])
+        with pytest.raises(InputError, match="403"):
+            client.delete_item("story 1")
+    time.sleep(0.6)
+    for ending in "csv", "parquet":
+        files = command(
+            "export", "--data", server.folder / "data", "-o", tmp_path / f"log.{ending}"
+        )
+        assert (files["rows"], files["decisions"]) == (602, 300)
+        log, items, model = files["output"], f"--items={files['items']}", tmp_path / "model"
+        tables = items, f"--users={files['users']}"
+        assert command("fit", log, *tables, "--model=popular", "-o", model)["events"] == 602
+        replayed = command(
+            "replay", log, *tables, f"--pools={files['eligible']}", "--policy=random"
+        )
+        assert (replayed["rows"], replayed["mean_pool"]) == (600, 4.5)
+        assert len(command("experiment", log, "--metric=response")["results"]) == 3
+        assert command("import", log, *tables, "--data", tmp_path / ending)["events"] == 602
+    assert "'=1+1" in pl.read_csv(tmp_path / "log.csv", infer_schema=False)["item"]
+
+
+def test_the_dashboard_keeps_markup_as_text_in_chromium(server, tmp_path):
+    page = server.admin.recommend("someone", 5)
+    server.admin.outcome(page.decision, MARKUP)
+    wait_for(lambda: 'id="chart"' in httpx.get(server.url, auth=("", ADMIN)).text)
+    url = httpx.URL(
+        server.url, username="me", password=ADMIN, params={"user": MARKUP, "item": MARKUP}
+    )
+    dom = browse(str(url), tmp_path)
+    assert "<title>frontlist</title>" in dom
+    assert dom.count(f">{escape(MARKUP, quote=False)}</") == 3
+    assert {"chart", "buckets", "trial", "models", "items"} <= set(re.findall(r'id="(\w+)"', dom))
+    assert not re.search(r'<(img|script)|(src|href)="(?!data:)', re.sub(r'value="[^"]*"', "", dom))
+
+
+def test_the_relay_passes_on_what_a_browser_saw(server, tmp_path):
+    def outcomes():
+        text = httpx.get(f"{server.url}/metrics", auth=("", ADMIN)).text
+        return float(re.search(r'kind="outcomes"} (\S+)', text)[1])
+
+    before, site = outcomes(), create_site(Client(server.url, SERVING, timeout=600))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        relay = uvicorn.Server(uvicorn.Config(site, log_config=None))
+        (thread := threading.Thread(target=relay.run, args=[[listener]])).start()
+        try:
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            decision = re.search(r'data-decision="([^"]+)"', browse(url, tmp_path))[1]
+            httpx.post(
+                f"{url}/report",
+                json={"decision": decision, "item": MARKUP, "type": "click"},
+                timeout=600,
+            )
+            wait_for(lambda: outcomes() == before + 6, 20)
+        finally:
+            relay.should_exit = True
+            thread.join()
+
+
+def test_the_client_falls_back_when_the_service_is_down_or_slow():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        for port in free_port(), silent.getsockname()[1]:
+            client = Client(f"http://127.0.0.1:{port}", fallback=["a", 7, "c"], timeout=0.05)
+            page = client.recommend("ann", 2, exclude=["a"])
+            assert (page.decision, [each.item for each in page.items]) == (None, ["7", "c"])
+            assert client.outcome(page.decision, "c").accepted == 0
+    probe = "import sys, frontlist.client; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", probe]).returncode == 0
+
+
+def test_a_second_process_and_an_open_address_are_refused(server, monkeypatch):
+    monkeypatch.delenv("FRONTLIST_API_KEY", raising=False)
+    monkeypatch.delenv("FRONTLIST_ADMIN_KEY", raising=False)
+    monkeypatch.setattr("frontlist.service.logs.log_as_json", lambda: None)
+    with pytest.raises(InputError, match="another frontlist"):
+        command("serve", "--data", server.folder / "data", "--port=0")
+    # Were it not refused, it still must not listen.
+    monkeypatch.delattr(sys.modules["frontlist.cli.serve"], "_listen")
+    with pytest.raises(InputError, match="FRONTLIST_API_KEY"):
+        command("serve", "--data", server.folder / "data", "--host=0.0.0.0")
+
+
+def test_schemathesis_finds_no_server_error(server, tmp_path):
+    program = Path(sys.executable).with_name("schemathesis")
+    options = ["--checks=not_a_server_error", "--phases=fuzzing", "--suppress-health-check=all"]
+    options += [f"--max-examples={os.environ.get('FRONTLIST_FUZZ_EXAMPLES', 8)}"]
+    options += [f"--auth=me:{ADMIN}", "--request-timeout=600", "--generation-database=none"]
+    run = [program, "run", f"{server.url}/docs/openapi.json", *options]
+    done = subprocess.run(run, cwd=tmp_path, capture_output=True, text=True)
+    print(done.stdout)
+    assert done.returncode == 0
