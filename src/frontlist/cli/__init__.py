@@ -10,6 +10,7 @@ from frontlist.cli.demo import demo
 from frontlist.cli.evaluate import evaluate
 from frontlist.cli.experiment import experiment
 from frontlist.cli.fit import fit
+from frontlist.cli.history import export, import_
 from frontlist.cli.inspect import inspect
 from frontlist.cli.predict import predict
 from frontlist.cli.recommend import recommend
@@ -28,6 +29,8 @@ app = typer.Typer(
 judging = evaluate, replay, experiment, simulate, book
 for command in demo, fit, predict, recommend, inspect, *judging, serve:
     app.command()(command)
+app.command("import")(import_)
+app.command()(export)
 
 
 def main() -> None:
