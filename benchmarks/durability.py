@@ -44,7 +44,8 @@ class Load:
         self._threads = [threading.Thread(target=self._write) for _ in range(WRITERS)]
 
     def __enter__(self):
-        self._clients[0].put_items([{"item": f"item {n}"} for n in range(20)])
+        for client in self._clients:  # Each, or a replica could answer before it has the items.
+            client.put_items([{"item": f"item {n}"} for n in range(20)])
         for thread in self._threads:
             thread.start()
         return self

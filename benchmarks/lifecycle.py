@@ -172,7 +172,7 @@ def lifecycle(scenario, hours, folder, seed=0, retrains=3, settings="", run_job=
 def main():
     scenario = Scenario(visits_per_hour=1200, slots=3, history_hours=0, live_hours=100)
     with tempfile.TemporaryDirectory() as folder:
-        results = lifecycle(scenario, 24, Path(folder))
+        results = lifecycle(scenario, 12, Path(folder))
     for attempt in results.attempts:
         print(attempt)
     header("Bucket", "Live click rate", "Replayed from the export")
