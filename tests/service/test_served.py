@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 import time
 from html import escape
 from pathlib import Path
@@ -16,7 +15,7 @@ from pathlib import Path
 import httpx
 import polars as pl
 import pytest
-import uvicorn
+from litestar.testing import TestClient
 from typer.testing import CliRunner
 
 from benchmarks.servers import Server, free_port, wait_for
@@ -107,27 +106,19 @@ def test_the_dashboard_keeps_markup_as_text_in_chromium(server, tmp_path):
     assert not re.search(r'<(img|script)|(src|href)="(?!data:)', re.sub(r'value="[^"]*"', "", dom))
 
 
-def test_the_relay_passes_on_what_a_browser_saw(server, tmp_path):
-    def outcomes():
-        text = httpx.get(f"{server.url}/metrics", auth=("", ADMIN)).text
-        return float(re.search(r'kind="outcomes"} (\S+)', text)[1])
-
-    before, site = outcomes(), create_site(Client(server.url, SERVING, timeout=600))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        relay = uvicorn.Server(uvicorn.Config(site, log_config=None))
-        (thread := threading.Thread(target=relay.run, args=[[listener]])).start()
-        try:
-            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            decision = re.search(r'data-decision="([^"]+)"', browse(url, tmp_path))[1]
-            httpx.post(
-                f"{url}/report",
-                json={"decision": decision, "item": MARKUP, "type": "click"},
-                timeout=600,
-            )
-            wait_for(lambda: outcomes() == before + 6, 20)
-        finally:
-            relay.should_exit = True
-            thread.join()
+def test_the_relay_passes_on_what_a_browser_reports(server):
+    with (
+        Client(server.url, SERVING, timeout=600) as client,
+        TestClient(create_site(client)) as site,
+    ):
+        page = site.get("/").text
+        assert MARKUP not in page
+        decision = re.search(r'data-decision="([^"]+)"', page)[1]
+        report = {"decision": decision, "item": MARKUP, "type": "seen"}
+        assert site.post("/report", content=json.dumps(report)).status_code == 204
+        assert site.post("/report", json=report | {"type": "purchase"}).status_code == 400
+        assert site.post("/report", json=report | {"type": "click"}).status_code == 204
+        assert client.outcome(decision, MARKUP).duplicate == 1
 
 
 def test_the_client_falls_back_when_the_service_is_down_or_slow():
