@@ -135,7 +135,7 @@ def rate(folder):
         show("With a number that never repeats", wrk(server.recommend, DESCRIBED % "24 * R()", 2))
 
 
-def switch(folder, load=1500):
+def switch(folder, load=2400):
     with serving(folder, settings="models.default.settings.sweeps = 40") as server:
         wrk(f"{server.url}/v1/feedback", EVENTS, 1, 1)
         started, took = server.get("/health/ready").json()["model"], []
