@@ -196,7 +196,7 @@ def recall(folder):
             recommender.rules = Rules(shortlist=shortlist)
             tops.append([each.score for each in recommender.recommend(user).items])
         kept.append(np.mean(np.array(tops[1]) >= tops[0][-1]))  # Items can tie.
-    print(f"\nRetrieval keeps {np.mean(kept):.2%} of the exact top 10")
+    print(f"\nRetrieval keeps {np.mean(kept):.2%} of the exact top 10; {kept[0]:.0%} anonymous")
 
 
 def soak(folder, minutes=10):

@@ -121,7 +121,7 @@ def test_a_dry_run_names_the_rule_that_stopped_each_item():
     recommender.add_items([{"item": name, **own.get(name, {})} for name in names])
     recommender.remove_items(["deleted"])
     recommender.register(["unlisted"])
-    recommender.learn(item="shown", response=50, views=100)
+    recommender.learn([{"item": n, "clicks": 50 * (n == "shown"), "views": 100} for n in names])
     recommender.learn(user="u1", item="already_seen", response=1)
     rules = Rules(
         max_age=100, never={"kind": "ad"}, frequency_cap=1, category="kind", per_category=1
@@ -172,9 +172,11 @@ def test_a_shortlist_keeps_the_best_and_gives_every_item_a_chance(clicks):
             ask(recommender, Rules(shortlist=s), user, 10, visit)[1] for s in (None, 120)
         )
         assert len(quick.offered) <= 120
-        kept.append(len(set(exact.shown) & set(quick.shown)) / 10)
+        best = {each.item for each in exact.shown}
+        kept.append(np.mean([each.item in best for each in quick.shown]))
         met.update(quick.eligible.tolist())
     assert np.mean(kept) >= 0.99
+    assert kept[0] >= 0.9, "an anonymous visitor has the widest belief, and the roughest scores"
     assert len(met) > 700
     rules = Rules(shortlist=30, category="group", per_category=1, pins={"5": 4})
     shown = ask(recommender, rules, k=4)[1].shown

@@ -8,7 +8,8 @@ from frontlist.service.state import State
 from frontlist.store.base import ANYONE, Entry, Store, Trimmed, Unavailable
 from frontlist.store.records import Record, decode, encode
 
-STEP = 100  # records applied between turns of the event loop
+STEP = 25  # records that a new state catches up on between turns of the event loop
+RECORDS_IN_A_READ = 1000
 Result = TypeVar("Result")
 
 
@@ -51,7 +52,7 @@ class Journal:
         """Bring another state up to date while this one serves, and then change over."""
         while self.state.number - state.number > STEP:
             await self._advance(state, state.number + STEP, {})
-            await asyncio.sleep(0.001)
+            await asyncio.sleep(0.002)
         async with self._applying:
             await self._advance(state, self.state.number, {})
             self.state, self.is_behind = state, False
@@ -83,7 +84,7 @@ class Journal:
 
     async def _advance(self, state: State, through: int, own: Mapping[int, Record]) -> None:
         while state.number < through:
-            numbers = range(state.number + 1, min(state.number + 10 * STEP, through) + 1)
+            numbers = range(state.number + 1, min(state.number + RECORDS_IN_A_READ, through) + 1)
             texts = {}
             if others := [number for number in numbers if number not in own]:
                 texts = dict(zip(others, await self.call(self.store.get, others), strict=True))
