@@ -7,28 +7,29 @@ import numpy as np
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import kernel
 from frontlist.online.beliefs import Beliefs, project, recall
-from frontlist.online.gaussian import NOW, Site
+from frontlist.online.gaussian import LEVEL, NOW, Site
 
 
 @kernel
-def rough_scores(users: Beliefs, items: Beliefs, site: Site, user: int, candidates: Ints) -> Floats:
-    """Nearly the last two rows of `score_lists`, but for a constant.
+def rough_scores(
+    users: Beliefs, items: Beliefs, site: Site, user: int, offset: float, candidates: Ints
+) -> Floats:
+    """Nearly the last two rows of `score_lists`.
 
     An item's covariance is taken to be a newcomer's, scaled to its own bias's variance, and the
-    user's to be diagonal. For a rare click, `logit E[σ(s)]` is about `E[s] + Var[s]/2`.
+    user's factors to be uncorrelated. Doubt moves a click's log-odds toward 0, by up to `Var[s]/2`.
     """
     size, now, noise = users.start_means.shape[1], site.state[NOW], site.noise_variance
     taste, doubt, gain = np.empty(size), np.empty(len(users.newcomer_covariance)), np.empty(size)
     recall(users, user, now, taste, doubt)
     per_bias = project(items.newcomer_covariance, taste, gain) / items.newcomer_covariance[0]
-    linear, square = np.zeros(size), np.zeros(size)
-    linear[0], unit = 1.0, 1 / math.sqrt(noise) if noise > 0 else 1.0
+    level, linear, square = offset + site.state[LEVEL] + taste[0], np.zeros(size), np.zeros(size)
+    taste[0], unit = 1.0, 1 / math.sqrt(noise) if noise > 0 else 1.0
     for a in range(1, size):
-        linear[a] = taste[a] + (doubt[a * (a + 1) // 2] if noise == 0 else 0.0)
-        square[a] = doubt[a * (a + 3) // 2] / 2 if noise == 0 else 0.0
+        linear[a], square[a] = 2 * doubt[a * (a + 1) // 2], doubt[a * (a + 3) // 2]
     scores = np.empty((2, len(candidates)), np.float32)
     for n, item in enumerate(candidates):
-        place, centre = items.places[item], 0.0
+        place, score, of_user = items.places[item], level, doubt[0]
         if item < len(items.fitted_covariances):
             variance = float(items.fitted_covariances[item, 0])
         else:
@@ -36,7 +37,8 @@ def rough_scores(users: Beliefs, items: Beliefs, site: Site, user: int, candidat
         if place < 0:
             for a in range(size):
                 mean = items.start_means[item, a]
-                centre += mean * (linear[a] + square[a] * mean)
+                score += mean * taste[a]
+                of_user += mean * (linear[a] + square[a] * mean)
         else:
             then = items.times[place]
             kept = np.exp2((then - now) / items.half_life) if -np.inf < then < now else 1.0
@@ -44,8 +46,11 @@ def rough_scores(users: Beliefs, items: Beliefs, site: Site, user: int, candidat
             for a in range(size):
                 start = items.start_means[item, a]
                 moved = start + kept * (items.means[place, a] - start)
-                centre += moved * (linear[a] + square[a] * moved)
+                score += moved * taste[a]
+                of_user += moved * (linear[a] + square[a] * moved)
         variance *= per_bias
-        scores[0, n] = unit * centre + (variance / 2 if noise == 0 else 0.0)
-        scores[1, n] = unit * math.sqrt(variance)
+        if noise == 0:
+            total = variance + max(of_user, 0.0)
+            score -= total / 2 * score / math.sqrt((2 + total) ** 2 + score * score)
+        scores[0, n], scores[1, n] = unit * score, unit * math.sqrt(variance)
     return scores

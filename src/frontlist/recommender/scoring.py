@@ -94,7 +94,7 @@ def first_pass(
         aged = _with_ages(described.take(same), classes)
         visits = IdColumn(user.names, user.codes[same])
         effects = learner.score(visits, aged, np.arange(CLASSES + 1), items[same])[2]
-        rough[0] += effects[age_classes(now - catalogue.births[items])]
+        rough[0] += (effects - effects.mean())[age_classes(now - catalogue.births[items])]
     return items[leaders(rough, FIRST_PASS * size, FIRST_PASS * size)]
 
 

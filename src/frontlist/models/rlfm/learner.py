@@ -176,7 +176,8 @@ class FactorLearner(Learner):
     def rough_scores(self, user: IdColumn, features: Descriptions, candidates: Ints) -> Floats:
         live = self.live_users
         [row] = live.rows(user, live.priors_from(features.user), keep=False).tolist()
-        return rough_scores(live.beliefs, self.live_items.beliefs, self.site, row, candidates)
+        items, offset = self.live_items.beliefs, float(self._offsets(features.event, 1)[0])
+        return rough_scores(live.beliefs, items, self.site, row, offset, candidates)
 
     def follow(self, events: Events, now: float, *, predict: bool, learn: bool) -> Floats:
         predictions = self._follow(events, now, predict, learn)
