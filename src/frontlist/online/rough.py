@@ -5,9 +5,12 @@ import math
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.numerics.jit import kernel
+from frontlist.numerics.jit import inlined, kernel
+from frontlist.numerics.simd import prefetch
 from frontlist.online.beliefs import Beliefs, project, recall
 from frontlist.online.gaussian import LEVEL, NOW, Site
+
+LOOK_AHEAD = 12
 
 
 @kernel
@@ -24,33 +27,63 @@ def rough_scores(
     recall(users, user, now, taste, doubt)
     per_bias = project(items.newcomer_covariance, taste, gain) / items.newcomer_covariance[0]
     level, linear, square = offset + site.state[LEVEL] + taste[0], np.zeros(size), np.zeros(size)
-    taste[0], unit = 1.0, 1 / math.sqrt(noise) if noise > 0 else 1.0
+    taste[0] = 1.0
     for a in range(1, size):
         linear[a], square[a] = 2 * doubt[a * (a + 1) // 2], doubt[a * (a + 3) // 2]
-    scores = np.empty((2, len(candidates)), np.float32)
-    for n, item in enumerate(candidates):
-        place, score, of_user = items.places[item], level, doubt[0]
-        if item < len(items.fitted_covariances):
-            variance = float(items.fitted_covariances[item, 0])
+    count, starts, means, places = len(candidates), items.start_means, items.means, items.places
+    fitted, spreads, times = items.fitted_covariances, items.spreads, items.times
+    covariances, usual = items.covariances, items.newcomer_covariance[0]
+    scores, of_user = np.empty((2, count), np.float32), np.empty(count, np.float32)
+    centres, variances = scores[0], scores[1]
+    for n in range(count):
+        # Learned state lies in the order of learning, so each read would wait for memory.
+        soon = places[np.uintp(candidates[min(n + LOOK_AHEAD, count - 1)])]
+        if soon >= 0:
+            prefetch(times, soon)
+            prefetch(covariances, soon * covariances.shape[1])
+            prefetch(means, soon * size)
+            prefetch(means, soon * size + size - 1)
+        item = np.uintp(candidates[n])
+        if candidates[n] < len(fitted):
+            variance = np.float64(fitted[item, 0])
         else:
-            variance = items.spreads[item] * items.newcomer_covariance[0]
-        if place < 0:
+            variance = spreads[item] * usual
+        score, spread = level, doubt[0]
+        if places[item] < 0:
             for a in range(size):
-                mean = items.start_means[item, a]
+                mean = starts[item, a]
                 score += mean * taste[a]
-                of_user += mean * (linear[a] + square[a] * mean)
+                spread += mean * (linear[a] + square[a] * mean)
         else:
-            then = items.times[place]
-            kept = np.exp2((then - now) / items.half_life) if -np.inf < then < now else 1.0
-            variance += kept * kept * (items.covariances[place, 0] - variance)
+            place = np.uintp(places[item])
+            kept = _remaining((now - times[place]) / items.half_life)
+            variance += kept * kept * (covariances[place, 0] - variance)
             for a in range(size):
-                start = items.start_means[item, a]
-                moved = start + kept * (items.means[place, a] - start)
+                moved = starts[item, a] + kept * (means[place, a] - starts[item, a])
                 score += moved * taste[a]
-                of_user += moved * (linear[a] + square[a] * moved)
-        variance *= per_bias
-        if noise == 0:
-            total = variance + max(of_user, 0.0)
-            score -= total / 2 * score / math.sqrt((2 + total) ** 2 + score * score)
-        scores[0, n], scores[1, n] = unit * score, unit * math.sqrt(variance)
+                spread += moved * (linear[a] + square[a] * moved)
+        centres[n], variances[n], of_user[n] = score, variance * per_bias, spread
+    _to_ranking(centres, variances, of_user, noise)
     return scores
+
+
+@inlined
+def _to_ranking(centres: Floats, variances: Floats, of_user: Floats, noise: float) -> None:
+    """Alone in their loops, the roots and the division vectorise. Variances become sds."""
+    two, unit = np.float32(2), np.float32(1 / math.sqrt(noise) if noise > 0 else 1.0)
+    if noise == 0:
+        for n in range(len(centres)):
+            total, centre = variances[n] + abs(of_user[n]), centres[n]
+            root = np.sqrt((two + total) * (two + total) + centre * centre)
+            centres[n] = centre - total * centre / (two * root)
+    for n in range(len(centres)):
+        centres[n], variances[n] = unit * centres[n], unit * np.sqrt(variances[n])
+
+
+@inlined
+def _remaining(half_lives: float) -> float:
+    """`2^(−half_lives)` to within 0.003, at a fraction of the cost."""
+    if not 0 < half_lives < np.inf:
+        return 1.0
+    x = half_lives * (math.log(2) / 2)
+    return 1 / (1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x / 24)))) ** 2
