@@ -123,7 +123,7 @@ class FactorTerm:
         )
 
         def pieces(rows: slice) -> list[Floats]:
-            split = _split_scores(own.entities[rows], other.entities[rows], *tables, other.values)
+            split = split_scores(own.entities[rows], other.entities[rows], *tables, other.values)
             return [*split[: len(coordinates)], split[2]]
 
         def apply(scales: Floats) -> None:
@@ -134,28 +134,7 @@ class FactorTerm:
         return Stretch(np.concatenate(counts), block_diag(*squares), pieces, apply)
 
     def record(self) -> None:
-        """Factors can shift, turn and trade scale without changing a score, and the chain wanders
-        along all three. A product of means is only right if each draw is first brought back.
-        """
-        anchor, other = sorted((self.users, self.items), key=lambda side: len(side.block.values))
-        centre, other_centre = anchor.centre(), other.centre()
-        size = anchor.block.size
-        spread = float(np.linalg.norm(anchor.block.values[:, 1:size] - centre)) or 1.0
-        rotation = np.eye(size - 1)
-        if anchor.averages.count:
-            overlap = (anchor.block.means[:, 1:] - centre).T @ anchor.averages.sums["blocks"][:, 1:]
-            left, _, right = np.linalg.svd(overlap)
-            rotation = left @ right
-        else:
-            self._first_spread = spread
-        scale = self._first_spread / spread
-        for side, own, partner, factor in (
-            (anchor, centre, other_centre, scale),
-            (other, other_centre, centre, 1 / scale),
-        ):
-            turn = np.eye(size)
-            turn[1:, 0], turn[1:, 1:] = partner, factor * rotation
-            side.record(turn, np.append(-(own @ partner) / 2, -own @ turn[1:, 1:]))
+        self._first_spread = record_aligned(self.users, self.items, self._first_spread)
 
     def settle(self) -> None:
         self.users.settle()
@@ -169,8 +148,37 @@ class FactorTerm:
         )
 
 
+def record_aligned(users: Side, items: Side, first_spread: float) -> float:
+    """Factors can shift, turn and trade scale without changing a score, and the chain wanders
+    along all three. A product of means is only right if each draw is first brought back.
+
+    Coordinates that only one side has are left alone. Returns the next call's `first_spread`.
+    """
+    anchor, other = sorted((users, items), key=lambda side: len(side.block.values))
+    size = min(anchor.block.size, other.block.size)
+    centre, other_centre = anchor.centre()[: size - 1], other.centre()[: size - 1]
+    spread = float(np.linalg.norm(anchor.block.values[:, 1:size] - centre)) or 1.0
+    rotation = np.eye(size - 1)
+    if anchor.averages.count:
+        sums = anchor.averages.sums["blocks"]
+        left, _, right = np.linalg.svd((anchor.block.means[:, 1:size] - centre).T @ sums[:, 1:size])
+        rotation = left @ right
+    else:
+        first_spread = spread
+    scale = first_spread / spread
+    for side, own, partner, factor in (
+        (anchor, centre, other_centre, scale),
+        (other, other_centre, centre, 1 / scale),
+    ):
+        turn, shift = np.eye(side.block.size), np.zeros(side.block.size)
+        turn[1:size, 0], turn[1:size, 1:size] = partner, factor * rotation
+        shift[0], shift[1:size] = -(own @ partner) / 2, -own @ turn[1:size, 1:size]
+        side.record(turn, shift)
+    return first_spread
+
+
 @kernel
-def _split_scores(own: Ints, other: Ints, left: Floats, right: Floats, partners: Floats) -> Floats:
+def split_scores(own: Ints, other: Ints, left: Floats, right: Floats, partners: Floats) -> Floats:
     """Rows of `left`'s biases, its factors' products with `partners`', and `right`'s biases."""
     pieces = np.empty((3, len(own)), np.float32)
     score_pairs(own, other, left, partners, pieces[1])
