@@ -18,9 +18,9 @@ _PRUNING = {"min_rows", "most", *_REDUCING}
 _OPTIONS = {
     "bins": {"bins"},
     "category": _PRUNING,
-    "list": _PRUNING,
+    "list": {"topics", *_PRUNING},
     "hierarchy": {"separator", *_PRUNING},
-    "text": {"weighting", "ngrams", "max_share", "stop_words", "synonyms", *_PRUNING},
+    "text": {"weighting", "ngrams", "max_share", "stop_words", "synonyms", "topics", *_PRUNING},
     "vector": _REDUCING,
 }
 
@@ -41,6 +41,7 @@ class Encoding(msgspec.Struct, frozen=True, omit_defaults=True):
     synonyms: dict[str, list[str]] = {}
     svd: Dimensions = 0
     projection: Dimensions = 0
+    topics: Annotated[int, Meta(ge=0, le=255)] = 0
 
 
 Choice = str | Mapping[str, Any]
@@ -64,8 +65,8 @@ def parse_encoding(column: str, choice: Choice) -> Encoding:
     if unknown := options.keys() - allowed - {"kind"}:
         listing = ", ".join(sorted(allowed)) or "none"
         raise InputError(f"{place} has no option {min(unknown)!r}. Its options are: {listing}")
-    if options.keys() >= _REDUCING:
-        raise InputError(f"{place} can have svd or projection, but not both")
+    if len(options.keys() & {"topics", *_REDUCING}) > 1:
+        raise InputError(f"{place} can have only one of svd, projection and topics")
     if "synonyms" in options:
         options["synonyms"] = _read_synonyms(options["synonyms"])
     try:

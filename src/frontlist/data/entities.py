@@ -46,12 +46,10 @@ class EntityTable:
             return np.where(np.isnan(seconds), default, seconds)
 
         valid_from = times("valid_from", -np.inf)
-        repeated = (
-            ~pl.DataFrame({"id": ids.codes, "from": valid_from}).to_struct().is_first_distinct()
-        )
-        if repeated.any():
+        if len(ids.names) < len(table):
+            versions = pl.DataFrame({"id": ids.codes, "from": valid_from}).to_struct()
             # A row that is simply there twice says nothing new.
-            conflicts = repeated & table.frame.to_struct().is_first_distinct()
+            conflicts = ~versions.is_first_distinct() & table.frame.to_struct().is_first_distinct()
             table.refuse(conflicts, column, "has an earlier row. Remove one, or add valid_from")
         skipped = _NOT_FEATURES | set(map(plain, ignore))
         others = [name for name in table.frame.columns if name != column]

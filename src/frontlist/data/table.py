@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NoReturn
 
 import polars as pl
@@ -11,6 +12,7 @@ from frontlist.errors import InputError
 from frontlist.numerics.arrays import Bools, Ints
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """A column's name without letter case, spaces or separators.
 
