@@ -12,8 +12,9 @@ from frontlist.features.labels import BRACKETED, Category, Hierarchy, Tags, labe
 from frontlist.features.numbers import Bins, Date, Number, Vector, number_lists
 from frontlist.features.reduced import Reduced
 from frontlist.features.text import UNSPACED, Text
+from frontlist.features.topics import Topics
 
-Encoder = Number | Bins | Date | Vector | Category | Tags | Hierarchy | Text | Reduced
+Encoder = Number | Bins | Date | Vector | Category | Tags | Hierarchy | Text | Reduced | Topics
 
 SAMPLE = 5000
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d.*)?$"
@@ -34,6 +35,8 @@ def fit_column(table: Table, name: str, categorical: bool, encoding: Encoding) -
     fitted = _ENCODERS[encoding.kind or _kind_of(table, name, categorical)].fit(
         table, name, encoding
     )
+    if encoding.topics and not isinstance(fitted, Unused):
+        return Topics.fit(fitted, table, encoding.topics)
     if (encoding.svd or encoding.projection) and not isinstance(fitted, Unused):
         return Reduced.fit(fitted, table, encoding)
     return fitted

@@ -10,8 +10,9 @@ from scipy import sparse
 from frontlist.data.encodings import Encoding
 from frontlist.data.table import Table, plain
 from frontlist.features.columns import Encoder, fit_column
-from frontlist.features.entries import Bag, Unused
+from frontlist.features.entries import Bag, Entries, Unused
 from frontlist.features.few_rows import FEW, FewRows
+from frontlist.features.topics import Topics
 from frontlist.numerics.arrays import Bools, Ints
 from frontlist.sampler.priors import Features
 
@@ -35,7 +36,7 @@ class TableEncoder(msgspec.Struct, frozen=True, dict=True):
         fitted = []
         for name in table.frame.columns:
             encoding = chosen.get(plain(name), Encoding())
-            if most_levels and not (encoding.svd or encoding.projection):
+            if most_levels and not (encoding.svd or encoding.projection or encoding.topics):
                 encoding = msgspec.structs.replace(encoding, most=min(encoding.most, most_levels))
             fitted.append(fit_column(table, name, plain(name) in labels, encoding))
         return cls(
@@ -59,23 +60,15 @@ class TableEncoder(msgspec.Struct, frozen=True, dict=True):
 
     def encode(self, table: Table, rows: int) -> Features:
         """A column that `table` lacks, like a level never seen, adds nothing to its row."""
-        if rows <= FEW:
-            groups = self.groups
+        groups = self.groups
+        # `FewRows` goes by the table's columns, and topics may draw on several.
+        if rows <= FEW and not any(isinstance(each, Topics) for each in self.columns):
             few = self.few_rows.encode(table, rows)
             return Features(sparse.csr_array(tuple(few), shape=(rows, len(groups))), groups)
-        ones = (
-            np.ones(rows, np.float32),
-            np.zeros(rows, np.int32),
-            np.arange(rows + 1, dtype=np.int32),
-        )
-        blocks = [sparse.csr_array(ones, shape=(rows, 1))]
-        for column in self.columns:
-            shape = rows, column.width
-            if (found := table.find(column.name)) is None:
-                blocks.append(sparse.csr_array(shape, dtype=np.float32))
-            else:
-                blocks.append(column.encode(table, found).matrix(*shape))
-        return Features(sparse.hstack(blocks, format="csr"), self.groups)
+        each_row = np.arange(rows, dtype=np.int32)
+        ones = Entries(each_row, np.zeros_like(each_row), np.ones(rows, np.float32))
+        parts = [(ones, 1), *((each.read(table, rows), each.width) for each in self.columns)]
+        return Features(Entries.side_by_side(parts).matrix(rows, len(groups)), groups)
 
     def count(self, table: Table, rows: int) -> sparse.csr_array:
         """How often each word, member and level occurs in each row. Numbers are left out."""

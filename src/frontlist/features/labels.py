@@ -5,12 +5,14 @@ import polars as pl
 
 from frontlist.data.cells import MISSING_WORDS, TRUTH_WORDS, as_text
 from frontlist.data.encodings import Encoding
+from frontlist.data.ids import SHORT
 from frontlist.data.table import Table
 from frontlist.features.entries import Bag, Entries, Unused
 from frontlist.numerics.arrays import Ints
 
 MISSING = ""  # never a real level, because empty text is read as null
 BRACKETED = r"^\[[\s\S]*\]$"
+_LISTS = pl.List(pl.String)
 
 
 class Category(Bag, frozen=True, tag="category"):
@@ -47,7 +49,11 @@ class Tags(Bag, frozen=True, tag="list"):
         return f"list, {self.width:,} values"
 
     def count(self, table: Table, column: str) -> Entries:
-        return _indicators(_members(lists_of(table, column)), self.levels)
+        lists = lists_of(table, column)
+        if len(lists) < SHORT:
+            cells = (filter(None, cell or ()) for cell in lists.to_list())
+            return self.tally(set(map(str.strip, members)) for members in cells)
+        return _indicators(_members(lists), self.levels)
 
 
 class Hierarchy(Bag, frozen=True, tag="hierarchy"):
@@ -83,7 +89,7 @@ def lists_of(table: Table, column: str) -> pl.Series:
     """Cells as lists of text. Written out, a list is `a|b` or `["a", "b"]`."""
     cells = table.frame[column]
     if isinstance(cells.dtype, pl.List | pl.Array):
-        return cells.cast(pl.List(pl.String))
+        return cells if cells.dtype == _LISTS else cells.cast(_LISTS)
     text = as_text(table, column)
     bare = text.str.replace_all(r"""^\[\s*["']?|["']?\s*\]$""", "")
     bare = bare.str.replace_all(r"""["']?\s*,\s*["']?|["']\s+["']""", "|")

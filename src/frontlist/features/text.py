@@ -47,7 +47,7 @@ class Text(Bag, frozen=True, dict=True, tag="text"):
 
     @classmethod
     def fit(cls, table: Table, name: str, encoding: Encoding) -> "Text | Unused":
-        texts, counter = _texts(table, name), _counter(encoding, None)
+        texts, counter = _texts(table, name), _counter(encoding)
         if not any(map(tokenise, texts)):
             return Unused(name, "no words")
         try:
@@ -68,8 +68,7 @@ class Text(Bag, frozen=True, dict=True, tag="text"):
         return f"text, {self.width:,} {terms}, {self.encoding.weighting}"
 
     def count(self, table: Table, column: str) -> Entries:
-        counts = self._counter.transform(_texts(table, column)).tocoo()
-        return Entries(counts.row, counts.col, counts.data)
+        return self.tally(map(self._terms, _texts(table, column)))
 
     def encode(self, table: Table, column: str) -> Entries:
         rows, words, weights = self.count(table, column)
@@ -79,12 +78,16 @@ class Text(Bag, frozen=True, dict=True, tag="text"):
             weights = (1 + np.log(weights)) * self.rarities[words]
         return Entries(rows, words, weights).unit_rows()
 
+    def check(self, table: Table, rows: int) -> None:
+        if found := table.find(self.name):
+            _texts(table, found)
+
     @cached_property
-    def _counter(self) -> Any:
-        return _counter(self.encoding, self.levels)
+    def _terms(self) -> Any:
+        return _counter(self.encoding).analyzer
 
 
-def _counter(encoding: Encoding, vocabulary: list[str] | None) -> Any:
+def _counter(encoding: Encoding) -> Any:
     from sklearn.feature_extraction.text import CountVectorizer
 
     terms = CountVectorizer(
@@ -104,11 +107,12 @@ def _counter(encoding: Encoding, vocabulary: list[str] | None) -> Any:
         return own + [other for term in own for other in synonyms.get(term, ())]
 
     analyzer = expanded if synonyms else terms
-    return CountVectorizer(analyzer=analyzer, vocabulary=vocabulary, dtype=np.float64)
+    return CountVectorizer(analyzer=analyzer, dtype=np.float64)
 
 
 def _texts(table: Table, column: str) -> list[str]:
     cells = table.frame[column]
     if isinstance(cells.dtype, pl.List | pl.Array):
         return cells.cast(pl.List(pl.String)).list.join(" ").fill_null("").to_list()
-    return as_text(table, column).fill_null("").to_list()
+    texts = cells if cells.dtype == pl.String else as_text(table, column)
+    return [text or "" for text in texts.to_list()]
