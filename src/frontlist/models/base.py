@@ -125,6 +125,10 @@ class Learner(ABC):
         """The quick way to rank many items for many users, if there is one."""
         return None
 
+    def blocks(self, users: Ints, items: Ints) -> tuple[Floats, Floats]:
+        """These rows' current `[bias, factors]`, in a model that has them. `NOBODY` is allowed."""
+        raise NotImplementedError
+
 
 class HasRoster(Protocol):
     @property
@@ -206,6 +210,14 @@ class Model(ABC, Generic[Fitted]):
             "items": len(roster.items),
             "roles": {role: name for role, name in roster.layout.columns.items() if name},
         }
+
+    def exhibits(self) -> dict[str, pl.DataFrame]:
+        """Tables of what was found, by title, for a report."""
+        return {}
+
+    def reasons(self, learner: Learner, users: IdColumn, items: Ints) -> dict[str, list[str]]:
+        """Columns that say in words why each pair scores as it does."""
+        return {}
 
     @abstractmethod
     def learner(self) -> Learner:

@@ -17,6 +17,7 @@ from frontlist.models.regression import Regression
 from frontlist.models.regressors import fit_for_keeps, out_of_fold, regressor_for
 from frontlist.models.rlfm.design import SideDesign, design_events, design_sides
 from frontlist.models.rlfm.learner import LivePopulation
+from frontlist.models.rlfm.meeting import Meeting
 from frontlist.models.rlfm.offsets import collect_offsets
 from frontlist.models.rlfm.parameters import FittedRLFM, Levels, NewcomerPrior, Offsets, Population
 from frontlist.models.roster import Roster
@@ -26,7 +27,7 @@ from frontlist.online.gaussian import DAY
 from frontlist.sampler.blocks import Block
 from frontlist.sampler.chain import Chain
 from frontlist.sampler.em import EstimatedPrior
-from frontlist.sampler.factors import FactorTerm, Side
+from frontlist.sampler.factors import Side
 from frontlist.sampler.families import ALL_ONES, Family, Gaussian, Logistic
 from frontlist.sampler.linear import LinearTerm
 from frontlist.sampler.ordinal import Ordinal
@@ -49,11 +50,12 @@ class Fit:
         seed: int,
         workers: Workers,
         regressor: Any = None,
+        meeting: Meeting | None = None,
     ) -> None:
         self._data, self._family, events = data, family, data.events
         self._roster = roster = Roster.of(data, clicks=family == "logistic")
         self._users, self._items = design_sides(data, roster)
-        self._regressor, self._seed = regressor, seed
+        self._regressor, self._seed, self._meeting = regressor, seed, meeting or Meeting()
         if self._users.is_absent:
             rank, who_rated_what = 0, False
 
@@ -64,21 +66,22 @@ class Fit:
         response, self._centre, self._scale = _response_family(events, family, order)
         rng = np.random.Generator(np.random.SFC64(seed))
 
-        def side(design: SideDesign, own: Ints, other: Ints) -> Side:
+        def side(design: SideDesign, own: Ints, other: Ints, size: int) -> Side:
             streams = rng.spawn(3)
-            prior = newcomers = RegressionPrior(design.features, rank + 1, streams[0])
+            prior = newcomers = RegressionPrior(design.features, size, streams[0])
             if regressor is not None:
                 regress = partial(out_of_fold, self._estimator(design), design.features)
-                prior = newcomers = EstimatedPrior(design.features, rank + 1, streams[0], regress)
+                prior = newcomers = EstimatedPrior(design.features, size, streams[0], regress)
             elif who_rated_what:
                 derived = incidence_features(own, other, int(rng.integers(2**31)))
-                prior = RegressionPrior(design.features, rank + 1, streams[1], derived)
+                prior = RegressionPrior(design.features, size, streams[1], derived)
             if isinstance(response, Logistic):
                 prior.start_bias_at(response.bias_variance(own))
             return Side(Block(own, other, prior, response.information(), streams[2]), newcomers)
 
         self._who_rated_what = who_rated_what
-        self._factors = FactorTerm(side(self._users, users, items), side(self._items, items, users))
+        sides = partial(side, self._users, users, items), partial(side, self._items, items, users)
+        self._factors = self._meeting.term(*sides, rank, self._items, rng)
         self._events = design = design_events(data, order)
         self._linear: LinearTerm | None = None
         terms: list[Term] = [self._factors]
@@ -89,6 +92,7 @@ class Fit:
 
     def collect(self, r_hat: float) -> FittedRLFM:
         """Call once, after the chain has run."""
+        self._factors, self._items = self._meeting.served(self._factors, self._items)
         factors, data, roster = self._factors, self._data, self._roster
         user_covariances, item_covariances = factors.covariances(self.chain.working)
         if self._who_rated_what:
@@ -185,7 +189,7 @@ def _population(
     coefficients[0] += side.choice_effect
     covariance = averages["newcomer_covariance"] + side.doubt()
     if design.is_absent:
-        coefficients, covariance = averages["blocks"], 1e-9 * np.eye(1)
+        coefficients, covariance = averages["blocks"], 1e-9 * np.eye(side.block.size)
     regression = Regression.of(design.encoder, design.features, coefficients)
     prior = NewcomerPrior(regression, covariance, group_variances, regressor)
     prior_means, spreads = prior.predict(design.known, len(design.described))

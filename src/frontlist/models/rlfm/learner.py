@@ -114,6 +114,14 @@ class LivePopulation:
         self.beliefs = with_starts(self.beliefs, first, first + len(rows), means, spreads, GUEST)
         return np.arange(first, first + len(rows), dtype=np.int32)
 
+    def means(self, rows: Ints) -> Floats:
+        """As of each entity's latest event."""
+        beliefs, known = self.beliefs, rows != NOBODY
+        means = np.where(known[:, None], beliefs.start_means[rows], self._blank[0])
+        learned = known & (beliefs.places[rows] >= 0)
+        means[learned] = beliefs.means[beliefs.places[rows[learned]]]
+        return means
+
     def _replace_priors(self, rows: Ints, means: Floats, spreads: Floats) -> None:
         """Swap the prior and keep the evidence: each mean moves by `S·Σ⁻¹·(new − old)`."""
         beliefs, change = self.beliefs, means - self.prior_means[rows]
@@ -209,6 +217,9 @@ class FactorLearner(Learner):
         return separable_starts(
             of_users, visitors, of_items, items, self._plain_offset, self.clicks
         )
+
+    def blocks(self, users: Ints, items: Ints) -> tuple[Floats, Floats]:
+        return self.live_users.means(users), self.live_items.means(items)
 
     def _follow(self, events: Events, now: float, predict: bool, learn: bool) -> Floats:
         fitted, users, items = self._fitted, self.live_users, self.live_items

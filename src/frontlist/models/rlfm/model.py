@@ -14,6 +14,7 @@ from frontlist.errors import ConvergenceWarning, InputError
 from frontlist.models.base import Learner, Model, Progress
 from frontlist.models.rlfm.fitting import Fit
 from frontlist.models.rlfm.forgetting import choose_forgetting
+from frontlist.models.rlfm.meeting import Meeting
 from frontlist.models.rlfm.ordinal import learner_for
 from frontlist.models.rlfm.parameters import FittedRLFM, Population
 from frontlist.models.rlfm.positive import fit_positive_only
@@ -101,7 +102,7 @@ class RLFM(Model[Any]):
             "family": fitted.family,
             "rank": fitted.users.means.shape[1] - 1,
             "method": self.method,
-            "regressor": self.settings()["regressor"],
+            "regressor": self.settings().get("regressor"),
             "sweeps": self.sweeps or SWEEPS,
             "r_hat": fitted.r_hat,
             "converged": _has_converged(fitted),
@@ -134,8 +135,18 @@ class RLFM(Model[Any]):
             raise InputError("the method mcem needs clicks and non-clicks, or ratings")
         with start_workers(self.threads) as workers:
             return fit_positive_only(
-                data, self.rank, sweeps, self.confidence, self.seed, workers, on_sweep
+                data,
+                self.rank,
+                sweeps,
+                self.confidence,
+                self.seed,
+                workers,
+                on_sweep,
+                self._meeting(),
             )
+
+    def _meeting(self) -> Meeting:
+        return Meeting()
 
     def _fit_responses(
         self, data: Dataset, family: str, sweeps: int, on_sweep: Callable[[], None]
@@ -147,7 +158,9 @@ class RLFM(Model[Any]):
             regressor = "ridge" if self.regressor is None else self.regressor
         who_rated_what = self.who_rated_what and regressor is None and _are_ratings(data.events)
         with start_workers(self.threads) as workers:
-            fit = Fit(data, family, rank, who_rated_what, self.seed, workers, regressor)
+            fit = Fit(
+                data, family, rank, who_rated_what, self.seed, workers, regressor, self._meeting()
+            )
             fitted = fit.collect(fit.chain.run(sweeps, on_sweep))
             del fit  # The chain's arrays are the bulk of the memory in use.
             fitted = choose_forgetting(fitted, data.events, workers)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -12,19 +14,19 @@ from frontlist.features.profiles import pair_totals
 from frontlist.models.importance import importance, partner_moments
 from frontlist.models.regression import Regression
 from frontlist.models.rlfm.design import SideDesign, design_sides
+from frontlist.models.rlfm.meeting import Meeting
 from frontlist.models.roster import Roster
 from frontlist.models.scored.fitted import FittedScores, Sum
 from frontlist.models.scored.folding import Content, Folding, FoldingSide, words_of
 from frontlist.models.scored.rows import DenseRows, SparseRows
 from frontlist.models.scored.scorer import Vectors
-from frontlist.numerics.arrays import Floats
+from frontlist.numerics.arrays import Floats, Ints
 from frontlist.sampler.chain import Chain
-from frontlist.sampler.factors import FactorTerm, Side
+from frontlist.sampler.factors import Side
 from frontlist.sampler.implicit import Implicit, ImplicitBlock, confidence_for, strengths_of
 from frontlist.sampler.priors import RegressionPrior
 from frontlist.sampler.workers import Workers
 
-LARGEST_DEFAULT_RANK = 128
 UNSEEN_WEIGHT = 3.0
 SCORE_UNIT = 1 / 6  # A score of 1 is a sure thing, and taken for 400 times the odds of a 0.
 SAMPLED_PAIRS, PROFILES_AT_ONCE = 5000, 2000
@@ -51,30 +53,34 @@ def fit_positive_only(
     seed: int,
     workers: Workers,
     on_sweep: Callable[[], None],
+    meeting: Meeting | None = None,
 ) -> FittedScores:
     data = positives(data)
     roster, rng = Roster.of(data, clicks=True), np.random.Generator(np.random.SFC64(seed))
     users, items = design_sides(data, roster)
     shape = users.features.matrix.shape[0], items.features.matrix.shape[0]
     counts = pair_totals(users.entities, items.entities, data.events.numbers["weight"], shape)
+    meeting = meeting or Meeting()
     if rank is None:
-        rank = min(LARGEST_DEFAULT_RANK, max(min(shape) // 8, 4))
+        rank = min(meeting.largest_default_rank, max(min(shape) // 8, 4))
     rank, confidence = 0 if users.is_absent else rank, confidence or confidence_for(counts)
     who, what = (each.astype(np.int32) for each in counts.nonzero())
     strengths = counts.copy()
     strengths.data = strengths_of(counts.data)
 
-    blocks = [
-        ImplicitBlock(
-            own, other, RegressionPrior(design.features, rank + 1, stream), UNSEEN_WEIGHT, rng
-        )
-        for design, own, other, stream in zip(
-            (users, items), (who, what), (what, who), rng.spawn(2), strict=True
-        )
-    ]
-    term = FactorTerm(*(Side(block, block.prior) for block in blocks))
+    def side_of(design: SideDesign, own: Ints, other: Ints, stream: Any, size: int) -> Side:
+        prior = RegressionPrior(design.features, size, stream)
+        return Side(ImplicitBlock(own, other, prior, UNSEEN_WEIGHT, rng), prior)
+
+    streams = rng.spawn(2)
+    of_users = partial(side_of, users, who, what, streams[0])
+    of_items = partial(side_of, items, what, who, streams[1])
+    term = meeting.term(of_users, of_items, rank, items, rng)
     chain = Chain(Implicit(strengths.data, UNSEEN_WEIGHT * confidence), [term], workers, rng)
     chain.run(sweeps, on_sweep)
+    term, items = meeting.served(term, items)
+    blocks = [cast(ImplicitBlock, each.block) for each in (term.users, term.items)]
+    rank = blocks[0].size - 1
     # Users end at their conditional means, which is where learning online will keep them.
     blocks[0].noisy = False
     blocks[0].prior.means[:, : rank + 1] = blocks[0].prior.predict(
@@ -83,7 +89,7 @@ def fit_positive_only(
     chain.working.residuals[:] = 1
     blocks[0].draw(term.items.design(), chain.working)
 
-    report = {"rank": rank, "sweeps": sweeps, "confidence": confidence}
+    report: dict[str, Any] = {"rank": rank, "sweeps": sweeps, "confidence": confidence}
     sides, influence = [], {}
     for name, design, side, other, block in (
         ("user", users, term.users, term.items, blocks[0]),

@@ -12,6 +12,7 @@ from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.models.base import Learner, Separable
 from frontlist.models.scored.fitted import FittedScores
+from frontlist.models.scored.folding import Folding
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online import beliefs
 from frontlist.online.gaussian import DAY, follow_events, score_lists, start_site
@@ -155,6 +156,12 @@ class ScoreLearner(Learner):
             return total
         return total._replace(variances=(ones, BIAS_VARIANCE * self._biases.spreads[items, None]))
 
+    def blocks(self, users: Ints, items: Ints) -> tuple[Floats, Floats]:
+        [(_, part)] = self._scores.parts
+        if not isinstance(part, Folding):
+            return super().blocks(users, items)
+        return part.users.blocks.get(users), part.items.blocks.get(items)
+
     def _runs(
         self, chosen: np.ndarray, shown: np.ndarray, predict: bool, learn: bool
     ) -> list[slice]:
@@ -212,7 +219,8 @@ class ScoreLearner(Learner):
     def _require_readable(self, features: Table, side: str) -> None:
         """Raise before anything changes."""
         if features.frame.width and side in self._encoders:
-            self._encoders[side].encode(features, len(features))
+            for column in self._encoders[side].columns:
+                column.check(features, len(features))
 
     def _start_biases(self, first: int, end: int) -> None:
         if end > first:
