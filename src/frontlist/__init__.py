@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from frontlist.evaluate.replaying.replay import replay
     from frontlist.features.profiles import with_profiles
     from frontlist.models import baselines
+    from frontlist.models.flda import FLDA
     from frontlist.models.fobfm import FOBFM
     from frontlist.models.popular import Popular
     from frontlist.models.registry import load
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from frontlist.recommender.loop import Recommender
 
 __all__ = [
+    "FLDA",
     "FOBFM",
     "RLFM",
     "Buckets",
@@ -50,6 +52,7 @@ _HOMES = {
     "ConvergenceWarning": "errors",
     "Dataset": "data.dataset",
     "Decision": "recommender.decision",
+    "FLDA": "models.flda",
     "FOBFM": "models.fobfm",
     "InputError": "errors",
     "Popular": "models.popular",

@@ -16,6 +16,8 @@ from frontlist.models.file import read_model
 MODELS = {
     "rlfm": "rlfm.RLFM",
     "popular": "popular.Popular",
+    "flda": "flda.FLDA",
+    "unsup-lda": "flda.UnsupervisedLDA",
     "constant": "baselines.Constant",
     "item-mean": "baselines.ItemMean",
     "cosine": "baselines.Cosine",
