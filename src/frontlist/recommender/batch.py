@@ -60,6 +60,7 @@ def explain(recommender: Recommender, lists: pl.DataFrame) -> pl.DataFrame:
 
     `features` is what the user's and the item's features add to the score of a pair about which
     nothing is known. `history` is what the user's own responses add. `popularity` is the rest.
+    A model with topics also names those behind each score.
     """
     users, items, learner = (
         IdColumn.of(lists["user"]),
@@ -69,13 +70,15 @@ def explain(recommender: Recommender, lists: pl.DataFrame) -> pl.DataFrame:
     with recommender.held():
         rows = items.spread(recommender.register(items.names))
         nothing, described, impersonal, whole = learner.stages(users, rows)
+        reasons = recommender.model.reasons(learner, users, rows)
     features = described - nothing
     parts = {
         "popularity": impersonal - features,
         "features": features,
         "history": whole - impersonal,
     }
-    return lists.with_columns(**{name: pl.Series(part) for name, part in parts.items()})
+    named = [pl.Series(name, texts, pl.String) for name, texts in reasons.items()]
+    return lists.with_columns(*(pl.Series(*each) for each in parts.items()), *named)
 
 
 def _by_products(

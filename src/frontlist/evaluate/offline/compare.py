@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from frontlist.evaluate.offline.fold import Fold, Marks
 from frontlist.evaluate.offline.predictors import REFERENCES, Predictor
 from frontlist.evaluate.offline.summary import ONLINE, summarise
 from frontlist.evaluate.offline.task import POSITIVE_ONLY, Task
-from frontlist.evaluate.report import Findings
+from frontlist.evaluate.report import Findings, Section
 from frontlist.metrics.estimate import Units
 from frontlist.models.base import Model, Progress
 
@@ -92,6 +93,7 @@ def compare(
     counts: dict[str, int] = defaultdict(int)
     sizes: dict[tuple[str, str], int] = defaultdict(int)
     tuning: list[dict[str, Any]] = []
+    exhibits: list[Section] = []
     fits = sum(len(variants) + (len(variants) > 1) for variants in entrants.values())
     meter = _Meter(len(parts) * fits, progress)
     for number, (train, rows) in enumerate(parts, 1):
@@ -101,7 +103,10 @@ def compare(
             if name in entrants:
                 model, trials = _choose(entrants[name], fold, chosen_split, meter)
                 tuning += [{"model": name, "fold": number, **trial} for trial in trials]
-                predictor: Predictor = fold.fit(model, meter.next_fit())
+                fitted = fold.fit(model, meter.next_fit())
+                predictor: Predictor = fitted
+                for title, found in fitted.model.exhibits().items() if number == 1 else ():
+                    exhibits.append(Section(f"{title}: {name}", table=found, is_detail=True))
             else:
                 predictor = REFERENCES[name](fold.train, task)
             marks[name].append(fold.mark(predictor))
@@ -121,7 +126,8 @@ def compare(
         "train_rows": len(parts[0][0]),
         "catalogue_items": len(fold.catalogue.index),
     }
-    return summarise(task, marks, sizes, tuning, facts | counts)
+    findings = summarise(task, marks, sizes, tuning, facts | counts)
+    return replace(findings, sections=[*findings.sections, *exhibits])
 
 
 class _Meter:
