@@ -1,0 +1,118 @@
+"""The dual solver beside Clarabel and HiGHS, and the cost of converting a plan for a visit.
+
+python -m benchmarks.objectives_speed own
+python -m benchmarks.objectives_speed clarabel|highs-ipm|highs-ds USERS
+"""
+
+import sys
+import time
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog
+from scipy.special import expit
+
+from benchmarks.common import header, row, seconds
+from frontlist.objectives import Floor, Goal, InfeasibleFloors, Scores, solve
+from frontlist.objectives.linear import constraints
+from frontlist.objectives.program import Program
+
+ITEMS, GROUPS, LIMIT = 100, 9, 120
+FLOORS = [Floor("clicks", keep=0.95), Floor("seconds", keep=1.0, group="*")]
+GOAL = Goal("seconds", FLOORS)
+
+
+def population(users, seed=0):
+    """The same items for every seed, and users drawn afresh."""
+    site, random = np.random.default_rng(0), np.random.default_rng([1, seed])
+    tastes, groups = random.normal(size=(users, 8)), np.arange(ITEMS) % GROUPS
+    clicks = expit(site.normal(-3, 0.3, ITEMS) + tastes @ site.normal(0, 0.2, (8, ITEMS)))
+    stay = np.exp(site.normal(4, 0.4, ITEMS) + tastes @ site.normal(0, 0.1, (8, ITEMS)))
+    return Scores.of({"clicks": clicks, "seconds": clicks * stay}, groups=[f"g{g}" for g in groups])
+
+
+def timed_solve(users, goal=GOAL):
+    def run():
+        scores = population(users)
+        return seconds(lambda: attempt(scores, goal))
+
+    return np.median([run() for _ in range(3)])
+
+
+def attempt(scores, goal):
+    try:
+        return solve(scores, goal)
+    except InfeasibleFloors:
+        return None
+
+
+def clarabel_run(given):
+    import clarabel
+
+    count, fills = len(given.gains), given.fills.shape[0]
+    matrix = sparse.vstack([given.fills, -given.floors, -sparse.eye(count)], "csc")
+    bounds = np.concatenate([np.ones(fills), -given.levels, np.zeros(count)])
+    cones = [clarabel.ZeroConeT(fills), clarabel.NonnegativeConeT(len(bounds) - fills)]
+    settings = clarabel.DefaultSettings()
+    settings.verbose, settings.time_limit = False, LIMIT
+    penalty = GOAL.smoothing * sparse.eye(count, format="csc")
+    answer = clarabel.DefaultSolver(penalty, -given.gains, matrix, bounds, cones, settings).solve()
+    return np.array(answer.x) if str(answer.status) == "Solved" else None
+
+
+def highs_run(given, method):
+    ones, options = np.ones(given.fills.shape[0]), {"time_limit": LIMIT}
+    return linprog(
+        -given.gains, -given.floors, -given.levels, given.fills, ones, method=method, options=options
+    ).x
+
+
+def against(peer, users):
+    """The peer's time leaves out building its matrices. Ours includes the baseline plan."""
+    program = Program(population(users), GOAL)
+    given, ours, start = constraints(program), timed_solve(users), time.perf_counter()
+    x = clarabel_run(given) if peer == "clarabel" else highs_run(given, peer)
+    theirs = time.perf_counter() - start
+    header("Peer", "Users", "Its seconds", "Ours", "Ratio", "Our goal over its")
+    value = np.nan if x is None else given.gains @ x * program.scale / users
+    ratio = solve(program.scores, GOAL).result.value / value
+    row(peer, users, f"{theirs:.1f}", f"{ours:.3f}", f"{theirs / ours:.0f}", f"{ratio:.6f}")
+
+
+def own():
+    header("Users", "Case", "Seconds")
+    cases = {
+        "one slot": GOAL,
+        "smoothing 0.001": Goal("seconds", FLOORS, smoothing=0.001),
+        "five slots": Goal("seconds", FLOORS, slots=[1, 0.7, 0.5, 0.4, 0.3]),
+        "every click kept": Goal("seconds", [Floor("clicks", keep=1.0), FLOORS[1]]),
+        "refused": Goal("seconds", [FLOORS[0], Floor("seconds", keep=1.5, group="*")]),
+    }
+    row(1000, "one slot", f"{timed_solve(1000):.3f}")
+    for name, goal in cases.items():
+        row(100_000, name, f"{timed_solve(100_000, goal):.3f}")
+
+    header("Slots", "µs a visit, alone", "In a batch")
+    scores = population(10_000, seed=1)
+    for goal in GOAL, cases["five slots"]:
+        alone, batch = conversion(solve(population(10_000), goal), scores)
+        row(len(goal.slots), f"{alone * 1e6:.1f}", f"{batch * 1e6:.1f}")
+
+
+def conversion(plan, scores):
+    """Seconds from a visit's values to its list and that list's probabilities."""
+    converter, users = plan.converter(scores.objectives, scores.groups, ITEMS), len(scores.traffic)
+    visits = [each.copy() for each in np.split(scores.values, users, axis=1)]
+
+    def choose(values, count):
+        items, starts = scores.items[: count * ITEMS], scores.starts[: count + 1]
+        converter.choose(values, items, starts, converter.slots, 0.02, 0, 0, values)
+
+    choose(visits[0], 1)
+    alone = seconds(lambda: [choose(values, 1) for values in visits])
+    return alone / users, seconds(lambda: choose(scores.values, users)) / users
+
+
+if __name__ == "__main__":
+    solve(population(100), GOAL).chances(population(10))
+    own() if sys.argv[1] == "own" else against(sys.argv[1], int(sys.argv[2]))

@@ -1,0 +1,139 @@
+"""A plan is a price for each floor. From those, any visit's chances follow."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from frontlist.numerics.arrays import Floats, Ints
+from frontlist.objectives.dual import find_prices
+from frontlist.objectives.goal import Floor, Goal
+from frontlist.objectives.kernels import Ladder, draw
+from frontlist.objectives.program import Program, item_prices, membership, with_views
+from frontlist.objectives.scores import Groups, Scores
+
+NO_SHARES = np.zeros((0, 0))
+
+
+class Held(msgspec.Struct, frozen=True):
+    """How a floor fares. Amounts are for one visit."""
+
+    floor: Floor
+    level: float
+    reached: float
+    baseline: float
+    price: float
+    """The shadow price: what the goal would gain for each unit by which the level fell."""
+
+
+class Result(msgspec.Struct, frozen=True):
+    """What a plan is expected to earn from one visit."""
+
+    value: float
+    """Of the goal."""
+    totals: dict[str, float]
+    baseline: dict[str, float]
+    floors: list[Held]
+
+    @classmethod
+    def of(cls, program: Program, earned: Floats, prices: Floats) -> "Result":
+        def named(each: Floats) -> dict[str, float]:
+            return dict(zip(program.scores.objectives, each.sum(axis=1).tolist(), strict=True))
+
+        reached, baseline = map(program.floor_totals, (earned, program.baseline))
+        numbers = np.column_stack([program.levels, reached, baseline, prices]).tolist()
+        floors = [Held(floor, *row) for floor, row in zip(program.floors, numbers, strict=True)]
+        value = float(program.weights @ earned.sum(axis=1))
+        return cls(value, named(earned), named(program.baseline), floors)
+
+
+class Plan(msgspec.Struct, frozen=True):
+    """The dual plan. It holds nothing about any user or item, so it serves new ones too."""
+
+    goal: Goal
+    """With a floor for each price."""
+    prices: list[float]
+    gamma: float
+    """The smoothing, in the goal's units."""
+    result: Result
+    """On the scores that it was solved for."""
+
+    def converter(self, objectives: Sequence[str], groups: Groups, items: int) -> "Converter":
+        """For values with a row for each of `objectives`, and items numbered below `items`."""
+        goal = self.goal
+        weights = np.array([goal.weights.get(name, 0) for name in objectives], float)
+        rows = [objectives.index(floor.objective) for floor in goal.floors]
+        members = membership(goal.floors, groups, items)
+        prices = item_prices(weights, rows, members, np.array(self.prices))
+        return Converter(prices, goal.slots, self.gamma)
+
+    def chances(self, scores: Scores) -> Floats:
+        """For each slot, the chance of each of the pairs."""
+        scores = with_views(scores, self.goal)
+        return self._converter(scores).chances(scores.values, scores.items, scores.starts)
+
+    def table(self, scores: Scores) -> pl.DataFrame:
+        """`user`, `item`, `probability` and, with several slots, `position`."""
+        return scores.table(self.chances(scores))
+
+    def judge(self, scores: Scores) -> Result:
+        """What it earns from other users, beside what the baseline plan earns from them."""
+        program = Program(scores, self.goal)
+        prices = self._converter(program.scores).prices
+        earned = program.tally(prices, self.gamma, slopes=False)[0]
+        return Result.of(program, earned, np.array(self.prices))
+
+    def _converter(self, scores: Scores) -> "Converter":
+        for name in *self.goal.weights, *(floor.objective for floor in self.goal.floors):
+            scores.row(name)
+        return self.converter(scores.objectives, scores.groups, len(scores.item_names))
+
+
+class Converter:
+    """A plan laid out for one numbering of objectives and items. It checks nothing."""
+
+    def __init__(self, prices: Floats, slots: Sequence[float], gamma: float) -> None:
+        self.prices, self.gamma, self.slots = prices, float(gamma), len(slots)
+        self._ladder_slots, self._ladder = Ladder.of(np.array(slots, float))
+
+    def choose(
+        self,
+        values: Floats,
+        items: Ints,
+        starts: Ints,
+        k: int,
+        epsilon: float,
+        seed: int,
+        first_visit: int,
+        scores: Floats,
+        shares: Floats = NO_SHARES,
+    ) -> tuple[Ints, Floats]:
+        """Like `choose_lists`. Slots beyond the plan's take the next best items."""
+        return draw(
+            values, items, starts, self.prices, self._ladder, self._ladder_slots, self.gamma,
+            k, epsilon, seed, first_visit, scores, shares,
+        )  # fmt: skip
+
+    def chances(self, values: Floats, items: Ints, starts: Ints) -> Floats:
+        shares, unused = np.zeros((self.slots, len(items))), np.empty((2, len(items)))
+        self.choose(values, items, starts, self.slots, 0.0, 0, 0, unused, shares)
+        return shares
+
+
+def solve(scores: Scores, goal: Goal) -> Plan:
+    """The personalised plan. Raises `InfeasibleFloors` if there is none.
+
+    >>> scores = Scores.of({"clicks": [[0.10, 0.05]], "revenue": [[1.0, 3.0]]})
+    >>> plan = solve(scores, Goal("revenue", [Floor("clicks", keep=0.9)]))
+    >>> plan.chances(scores).round(3)
+    array([[0.8, 0.2]])
+    """
+    return solve_program(Program(scores, goal))
+
+
+def solve_program(program: Program) -> Plan:
+    prices, earned = find_prices(program)
+    goal = msgspec.structs.replace(program.goal, floors=program.floors)
+    gamma = goal.smoothing * program.scale
+    return Plan(goal, prices.tolist(), gamma, Result.of(program, earned, prices))
