@@ -17,7 +17,7 @@ from frontlist.objectives import Floor, Goal, InfeasibleFloors, Scores, solve
 from frontlist.objectives.linear import constraints
 from frontlist.objectives.program import Program
 
-ITEMS, GROUPS, LIMIT = 100, 9, 120
+ITEMS, GROUPS = 100, 9
 FLOORS = [Floor("clicks", keep=0.95), Floor("seconds", keep=1.0, group="*")]
 GOAL = Goal("seconds", FLOORS)
 
@@ -54,29 +54,34 @@ def clarabel_run(given):
     bounds = np.concatenate([np.ones(fills), -given.levels, np.zeros(count)])
     cones = [clarabel.ZeroConeT(fills), clarabel.NonnegativeConeT(len(bounds) - fills)]
     settings = clarabel.DefaultSettings()
-    settings.verbose, settings.time_limit = False, LIMIT
+    settings.verbose = False
     penalty = GOAL.smoothing * sparse.eye(count, format="csc")
     answer = clarabel.DefaultSolver(penalty, -given.gains, matrix, bounds, cones, settings).solve()
     return np.array(answer.x) if str(answer.status) == "Solved" else None
 
 
 def highs_run(given, method):
-    ones, options = np.ones(given.fills.shape[0]), {"time_limit": LIMIT}
-    return linprog(
-        -given.gains, -given.floors, -given.levels, given.fills, ones, method=method, options=options
-    ).x
+    ones = np.ones(given.fills.shape[0])
+    return linprog(-given.gains, -given.floors, -given.levels, given.fills, ones, method=method).x
+
+
+def clocked(function):
+    """The result, and its elapsed and processor seconds."""
+    start = np.array([time.perf_counter(), time.process_time()])
+    return function(), [time.perf_counter(), time.process_time()] - start
 
 
 def against(peer, users):
     """The peer's time leaves out building its matrices. Ours includes the baseline plan."""
-    program = Program(population(users), GOAL)
-    given, ours, start = constraints(program), timed_solve(users), time.perf_counter()
-    x = clarabel_run(given) if peer == "clarabel" else highs_run(given, peer)
-    theirs = time.perf_counter() - start
-    header("Peer", "Users", "Its seconds", "Ours", "Ratio", "Our goal over its")
+    program, scores = Program(population(users), GOAL), population(users)
+    given = constraints(program)
+    plan, ours = clocked(lambda: solve(scores, GOAL))
+    x, theirs = clocked(lambda: clarabel_run(given) if peer == "clarabel" else highs_run(given, peer))
     value = np.nan if x is None else given.gains @ x * program.scale / users
-    ratio = solve(program.scores, GOAL).result.value / value
-    row(peer, users, f"{theirs:.1f}", f"{ours:.3f}", f"{theirs / ours:.0f}", f"{ratio:.6f}")
+    header("Peer", "Users", "Clock", "Its seconds", "Ours", "Ratio", "Our goal over its")
+    for clock, its, own in zip(["elapsed", "processor"], theirs, ours, strict=True):
+        times = f"{its:.1f}", f"{own:.3f}", f"{its / own:.0f}"
+        row(peer, users, clock, *times, f"{plan.result.value / value:.6f}")
 
 
 def own():

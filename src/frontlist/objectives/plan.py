@@ -80,9 +80,11 @@ class Plan(msgspec.Struct, frozen=True):
     def judge(self, scores: Scores) -> Result:
         """What it earns from other users, beside what the baseline plan earns from them."""
         program = Program(scores, self.goal)
-        prices = self._converter(program.scores).prices
-        earned = program.tally(prices, self.gamma, slopes=False)[0]
-        return Result.of(program, earned, np.array(self.prices))
+        return Result.of(program, self.earnings(program), np.array(self.prices))
+
+    def earnings(self, program: Program) -> Floats:
+        """What each item earns of each objective from the program's users."""
+        return program.tally(self._converter(program.scores).prices, self.gamma, slopes=False)[0]
 
     def _converter(self, scores: Scores) -> "Converter":
         for name in *self.goal.weights, *(floor.objective for floor in self.goal.floors):

@@ -15,6 +15,21 @@ from frontlist.objectives.goal import MOST_SLOTS
 
 Groups = Mapping[str, Ints]
 """Each group's item numbers. Groups may overlap."""
+Labels = Mapping[str, str | Sequence[str]]
+"""Each item's group, or its groups as a list or as `a|b`."""
+
+
+def groups_of(labels: Labels, items: Sequence[str]) -> Groups:
+    """
+    >>> groups_of({"a": "sport|local", "b": ["sport"]}, ["a", "b", "c"])
+    {'local': array([0]), 'sport': array([0, 1])}
+    """
+    members: dict[str, list[int]] = {}
+    for number, item in enumerate(items if labels else ()):
+        given = labels.get(item, ())
+        for label in (given if isinstance(given, str) else "|".join(given)).split("|"):
+            members.setdefault(label.strip(), []).append(number)
+    return {group: np.unique(members[group]) for group in sorted(members) if group}
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,12 +78,12 @@ class Scores:
             raise InputError("there must be items, and traffic that is 0 or more and not all 0")
         if groups is not None and len(groups) != items:
             raise InputError(f"there are {items} items, but {len(groups)} group names")
-        labels = np.array([] if groups is None else groups, str)
+        names = [str(item) for item in range(items)]
+        labels = {} if groups is None else dict(zip(names, map(str, groups), strict=True))
         return cls(
             list(matrices), values.reshape(len(values), -1),
             np.tile(np.arange(items, dtype=np.int32), users), np.arange(users + 1) * items, visits,
-            [str(item) for item in range(items)],
-            groups={str(name): np.flatnonzero(labels == name) for name in np.unique(labels)},
+            names, groups=groups_of(labels, names),
         )  # fmt: skip
 
     def __repr__(self) -> str:
@@ -108,7 +123,8 @@ class Scores:
     def pooled(self, segments: Ints) -> "Scores":
         """One user for each segment, with its members' traffic and their mean values."""
         count, width = int(segments.max()) + 1, len(self.item_names)
-        keys, cells = np.unique(segments[self.users].astype(np.int64) * width + self.items, False, True)
+        pairs = segments[self.users].astype(np.int64) * width + self.items
+        keys, cells = np.unique(pairs, return_inverse=True)
         # The trace keeps the candidates of a segment that has no traffic.
         weights = self.traffic[self.users] + 1e-300
         sums = np.array([np.bincount(cells, row * weights) for row in self.values])
@@ -121,7 +137,7 @@ class Scores:
     def table(self, chances: Floats) -> pl.DataFrame:
         """The pairs that may be shown, from their chances in each slot."""
         pairs, slots = np.nonzero(chances.T)
-        names = self.user_names or range(len(self.traffic))
+        names = self.user_names or np.arange(len(self.traffic))
         columns = {
             "user": pl.Series(names).cast(pl.String).gather(self.users[pairs]),
             "item": IdColumn(list(self.item_names), self.items[pairs]).texts(),

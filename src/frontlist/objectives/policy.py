@@ -1,0 +1,174 @@
+"""`Planned`: the policy that serves a plan, and makes the next one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from frontlist.data.cells import as_text
+from frontlist.data.events import Descriptions
+from frontlist.data.ids import NOBODY, IdColumn
+from frontlist.errors import InputError
+from frontlist.explore.policies import Policy
+from frontlist.numerics.arrays import Floats, Ints
+from frontlist.objectives.epochs import Epoch, account_for, solve_with_debts, without_empty_groups
+from frontlist.objectives.forecast import Forecast, Objective, Visits
+from frontlist.objectives.goal import Floor, Goal
+from frontlist.objectives.plan import NO_SHARES, Converter, Plan, Result
+from frontlist.objectives.scores import Labels, groups_of
+from frontlist.objectives.values import NO_SEGMENT
+from frontlist.objectives.window import Window
+
+EXPLORATION = "(exploration)"
+NOTHING_YET = Result(0.0, {}, {}, [])
+TIES_ONLY = 1e-12
+
+
+class InForce(NamedTuple):
+    """Replaced as a whole, so that a visit never meets half of a new plan."""
+
+    plan: Plan
+    forecast: Forecast
+
+
+class Planned(Policy):
+    """Draws each list from a plan for several objectives, with exact probabilities.
+
+    Until it has a plan it serves the baseline, or with no floors, ranks by the goal.
+
+    Args:
+        goal: What to plan for with `replan`, or a plan that is already solved.
+        objectives: What predicts each objective. The baseline is the recommender's own model's.
+        groups: Each item's groups. After changing it, call `regroup`.
+        segment: The feature of a visit or user that `GammaValues` has segments of.
+        segments: Each user's segment, for visits that do not give it.
+        optimism: The goal counts each click rate as this many sds higher. The floors do not.
+        window: The number of epochs over which floors hold.
+        sample: The most visits of an epoch to solve from.
+        epsilon: The share of uniformly random lists. Floors are for the other visits.
+    """
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __init__(
+        self,
+        goal: Goal | Plan,
+        objectives: Mapping[str, Objective] | None = None,
+        *,
+        groups: Labels | None = None,
+        segment: str | None = None,
+        segments: Mapping[str, str] | None = None,
+        optimism: float = 1.0,
+        window: int = 1,
+        sample: int = 5000,
+        epsilon: float = Policy.epsilon,
+    ) -> None:
+        super().__init__(epsilon=epsilon)
+        if not (0 <= optimism < np.inf and sample >= 1):
+            raise InputError("optimism must be 0 or more, and sample 1 or more")
+        self.goal = goal.goal if isinstance(goal, Plan) else goal
+        self.groups, self.optimism = {} if groups is None else groups, optimism
+        self.segment, self.segments = segment, {} if segments is None else segments
+        self.window, self.epoch = Window(window), Epoch(sample)
+        self.left_out: list[Floor] = []
+        """The floors whose groups had no items in the last epoch."""
+        forecast = Forecast(self.goal, objectives or {})
+        self._rows = [*forecast.names, EXPLORATION]
+        self._weights = np.array([self.goal.weights.get(name, 0) for name in forecast.names], float)
+        self._hopeful = msgspec.structs.replace(
+            self.goal, maximize={**self.goal.weights, EXPLORATION: 1.0}
+        )
+        self._in_force = InForce(goal if isinstance(goal, Plan) else self._first_plan(), forecast)
+        self.regroup()
+
+    @property
+    def plan(self) -> Plan:
+        return self._in_force.plan
+
+    @property
+    def forecast(self) -> Forecast:
+        return self._in_force.forecast
+
+    def regroup(self) -> None:
+        self._laid_out: tuple[Plan, list[str], Converter] | None = None
+
+    def replan(self, epoch: Epoch | None = None) -> Plan:
+        """Solve from an epoch's visits, and serve the result. If this raises, the old plan stays.
+
+        Given what `end_epoch` returned, it may run in another thread while serving goes on.
+        """
+        epoch = self.end_epoch() if epoch is None else epoch
+        if not epoch.visits:
+            raise InputError("there have been no visits to plan from since the last plan")
+        scores, forecast = epoch.scores(self._rows, self.groups), self.forecast.refreshed()
+        goal, self.left_out = without_empty_groups(self._hopeful, scores)
+        account_for(self.window, scores, epoch.visits, goal, self.plan)
+        segments, nobody = [each.segment for each in epoch.kept], IdColumn.anonymous(0)
+        names = list(scores.item_names)
+        visits = Visits(nobody, Descriptions(), segments, scores.starts, scores.items, names)
+        values = scores.values.copy()
+        forecast.fill(values, visits, tables_only=True)
+        self._add_exploration(values, np.concatenate([each.doubts for each in epoch.kept]))
+        plan = solve_with_debts(self.window, replace(scores, values=values), epoch.visits, goal)
+        self._in_force = InForce(plan, forecast)
+        return plan
+
+    def end_epoch(self) -> Epoch:
+        ended, self.epoch = self.epoch, Epoch(self.epoch.size)
+        return ended
+
+    def visits(
+        self, users: IdColumn, described: Descriptions, starts: Ints, items: Ints, names: list[str]
+    ) -> Visits:
+        return Visits(users, described, self._segments_of(users, described), starts, items, names)
+
+    def choose(
+        self,
+        visits: Visits,
+        scores: Floats,
+        k: int,
+        seed: int,
+        first_visit: int,
+        shares: Floats = NO_SHARES,
+        counted: bool = True,
+    ) -> tuple[Ints, Floats]:
+        """Like `choose_lists`. Visits that are `counted` go toward the next plan."""
+        (plan, forecast), items = self._in_force, visits.items
+        values = np.empty((len(self._rows), len(items)))
+        values[0] = scores[0]
+        forecast.fill(values, visits)
+        doubts = scores[1] / (np.abs(scores[0]) + 1e-12)
+        self._add_exploration(values, doubts)
+        if counted:
+            self.epoch.note(visits, values, doubts, k)
+        return self._converter(plan, visits.names).choose(
+            values, items, visits.starts, int(min(k, len(items))), float(self.epsilon),
+            seed, first_visit, scores, shares,
+        )  # fmt: skip
+
+    def _first_plan(self) -> Plan:
+        goal = Goal(self.goal.baseline, slots=self.goal.slots) if self.goal.floors else self._hopeful
+        return Plan(goal, [], TIES_ONLY, NOTHING_YET)
+
+    def _add_exploration(self, values: Floats, doubts: Floats) -> None:
+        np.multiply(np.abs(self.optimism * self._weights @ values[:-1]), doubts, out=values[-1])
+
+    def _converter(self, plan: Plan, names: list[str]) -> Converter:
+        if (known := self._laid_out) and known[0] is plan and known[1] is names:  # noqa: SIM102
+            if known[2].prices.shape[1] == len(names):
+                return known[2]
+        has_groups = any(floor.group is not None for floor in plan.goal.floors)
+        groups = groups_of(self.groups, names) if has_groups else {}
+        self._laid_out = plan, names, plan.converter(self._rows, groups, len(names))
+        return self._laid_out[2]
+
+    def _segments_of(self, users: IdColumn, described: Descriptions) -> Sequence[str]:
+        stored = [self.segments.get(name, NO_SEGMENT) for name in users.names]
+        segments = [NO_SEGMENT if n == NOBODY else stored[n] for n in users.codes.tolist()]
+        for table in (described.user, described.event) if self.segment else ():
+            if table.frame.width and (column := table.find(self.segment or "")):
+                given = as_text(table, column).to_list()
+                segments = [new or old for new, old in zip(given, segments, strict=True)]
+        return segments
