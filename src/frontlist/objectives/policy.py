@@ -75,7 +75,7 @@ class Planned(Policy):
         self.left_out: list[Floor] = []
         """The floors whose groups had no items in the last epoch."""
         forecast = Forecast(self.goal, objectives or {})
-        self._rows = [*forecast.names, EXPLORATION]
+        self.rows = [*forecast.names, EXPLORATION]
         self._weights = np.array([self.goal.weights.get(name, 0) for name in forecast.names], float)
         self._hopeful = msgspec.structs.replace(
             self.goal, maximize={**self.goal.weights, EXPLORATION: 1.0}
@@ -102,7 +102,7 @@ class Planned(Policy):
         epoch = self.end_epoch() if epoch is None else epoch
         if not epoch.visits:
             raise InputError("there have been no visits to plan from since the last plan")
-        scores, forecast = epoch.scores(self._rows, self.groups), self.forecast.refreshed()
+        scores, forecast = epoch.scores(self.rows, self.groups), self.forecast.refreshed()
         goal, self.left_out = without_empty_groups(self._hopeful, scores)
         account_for(self.window, scores, epoch.visits, goal, self.plan)
         segments, nobody = [each.segment for each in epoch.kept], IdColumn.anonymous(0)
@@ -136,7 +136,7 @@ class Planned(Policy):
     ) -> tuple[Ints, Floats]:
         """Like `choose_lists`. Visits that are `counted` go toward the next plan."""
         (plan, forecast), items = self._in_force, visits.items
-        values = np.empty((len(self._rows), len(items)))
+        values = np.empty((len(self.rows), len(items)))
         values[0] = scores[0]
         forecast.fill(values, visits)
         doubts = scores[1] / (np.abs(scores[0]) + 1e-12)
@@ -161,7 +161,7 @@ class Planned(Policy):
                 return known[2]
         has_groups = any(floor.group is not None for floor in plan.goal.floors)
         groups = groups_of(self.groups, names) if has_groups else {}
-        self._laid_out = plan, names, plan.converter(self._rows, groups, len(names))
+        self._laid_out = plan, names, plan.converter(self.rows, groups, len(names))
         return self._laid_out[2]
 
     def _segments_of(self, users: IdColumn, described: Descriptions) -> Sequence[str]:
