@@ -1,7 +1,7 @@
 """What to maximise, and what must be kept meanwhile."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from numbers import Real
 
 import msgspec
@@ -63,10 +63,7 @@ class Goal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         weights, (least, most) = self.weights.values(), SMOOTHING_RANGE
         if not (all(map(_is_number, weights)) and any(weights)):
             raise InputError("maximize needs an objective's name, or weights that are not all 0")
-        if not 0 < len(self.slots) <= MOST_SLOTS:
-            raise InputError(f"a plan has from 1 to {MOST_SLOTS} slots, not {len(self.slots)}")
-        if not all(_is_number(weight) and weight > 0 for weight in self.slots):
-            raise InputError(f"each slot needs a weight above 0, not {list(self.slots)}")
+        check_slots(self.slots)
         if not (_is_number(self.smoothing) and least <= self.smoothing <= most):
             raise InputError(f"smoothing must be from {least:g} to {most:g}, not {self.smoothing}")
 
@@ -88,6 +85,13 @@ class Goal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """Every objective that it names, the baseline first."""
         named = [self.baseline, *self.weights, *(floor.objective for floor in self.floors)]
         return list(dict.fromkeys(named))
+
+
+def check_slots(slots: Sequence[float]) -> None:
+    if not (isinstance(slots, Sized) and 0 < len(slots) <= MOST_SLOTS):
+        raise InputError(f"slots must be a list of from 1 to {MOST_SLOTS} weights, such as [1, 0.6]")
+    if not all(_is_number(weight) and weight > 0 for weight in slots):
+        raise InputError(f"each slot needs a weight above 0, not {list(slots)}")
 
 
 def _is_number(value: object) -> bool:

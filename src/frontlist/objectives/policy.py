@@ -136,17 +136,28 @@ class Planned(Policy):
     ) -> tuple[Ints, Floats]:
         """Like `choose_lists`. Visits that are `counted` go toward the next plan."""
         (plan, forecast), items = self._in_force, visits.items
-        values = np.empty((len(self.rows), len(items)))
-        values[0] = scores[0]
-        forecast.fill(values, visits)
-        doubts = scores[1] / (np.abs(scores[0]) + 1e-12)
-        self._add_exploration(values, doubts)
+        values, doubts = self._values(forecast, visits, scores)
         if counted:
             self.epoch.note(visits, values, doubts, k)
         return self._converter(plan, visits.names).choose(
             values, items, visits.starts, int(min(k, len(items))), float(self.epsilon),
             seed, first_visit, scores, shares,
         )  # fmt: skip
+
+    def worth(self, visits: Visits, scores: Floats) -> Floats:
+        """What the plan ranks each pair by."""
+        plan, forecast = self._in_force
+        prices = self._converter(plan, visits.names).prices[:, visits.items]
+        return (prices * self._values(forecast, visits, scores)[0]).sum(axis=0)
+
+    def _values(self, forecast: Forecast, visits: Visits, scores: Floats) -> tuple[Floats, Floats]:
+        """A row for each of `rows`, and each click rate's sd over its mean."""
+        values = np.empty((len(self.rows), len(visits.items)))
+        values[0] = scores[0]
+        forecast.fill(values, visits)
+        doubts = scores[1] / (np.abs(scores[0]) + 1e-12)
+        self._add_exploration(values, doubts)
+        return values, doubts
 
     def _first_plan(self) -> Plan:
         goal = Goal(self.goal.baseline, slots=self.goal.slots) if self.goal.floors else self._hopeful

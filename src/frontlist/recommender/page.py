@@ -1,0 +1,118 @@
+"""Several modules filled at once, with no item twice and not too much of a kind."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from frontlist.data.cells import id_text, id_texts
+from frontlist.data.events import describe_rows
+from frontlist.data.ids import IdColumn
+from frontlist.errors import InputError
+from frontlist.numerics.arrays import Floats, Ints
+from frontlist.objectives.goal import MOST_SLOTS, check_slots
+from frontlist.objectives.page import EMPTY, arrange, likeness
+from frontlist.objectives.policy import Planned
+from frontlist.objectives.scores import Labels, groups_of
+from frontlist.recommender.decision import Decision, Shown
+from frontlist.recommender.loop import Candidate, Features, Id, Recommender
+
+SHORTLIST = 200
+
+
+@dataclass(frozen=True)
+class Module:
+    slots: Sequence[float]
+    """Each slot's weight, on one scale for the whole page."""
+    candidates: Sequence[Candidate] | None = None
+    """By default, every live item that the user has not rated or clicked."""
+    context: Id | None = None
+
+    def __post_init__(self) -> None:
+        check_slots(self.slots)
+
+
+class Page:
+    """Arranges a recommender's items by their scores, or by their worth under its plan.
+
+    Args:
+        groups: Each item's groups, such as its section or its tags.
+        discount: What is left of an item's value for each of its kind in a weightier slot.
+
+    >>> recommender = Recommender(seed=0)
+    >>> recommender.learn({"item": list("abc"), "clicks": [90, 80, 70], "views": [1000] * 3})
+    >>> page = Page(recommender, {"a": "sport", "b": "sport", "c": "arts"})
+    >>> modules = page.recommend({"top": Module([1]), "side": Module([0.5, 0.4])})
+    >>> [[shown.item for shown in decision.items] for decision in modules.values()]
+    [['a'], ['c', 'b']]
+    """
+
+    def __init__(
+        self, recommender: Recommender, groups: Labels | None = None, discount: float = 0.7
+    ) -> None:
+        if not 0 < discount <= 1:
+            raise InputError(f"discount must be above 0 and at most 1, not {discount}")
+        self.recommender, self.discount = recommender, float(discount)
+        self.groups = {} if groups is None else groups
+
+    def recommend(
+        self,
+        modules: Mapping[str, Module],
+        user: Id | None = None,
+        *,
+        exclude: Iterable[Id] = (),
+        user_features: Features | None = None,
+        features: Features | None = None,
+    ) -> dict[str, Decision]:
+        """With the policy's `epsilon`, a module draws at random from what no other one holds.
+
+        Each probability is exact, given the modules before it.
+        """
+        weights = [weight for module in modules.values() for weight in module.slots]
+        if not 0 < len(weights) <= MOST_SLOTS:
+            raise InputError(f"a page has from 1 to {MOST_SLOTS} slots, not {len(weights)}")
+        recommender, excluded, offers = self.recommender, id_texts(exclude), []
+        users = IdColumn.single(None if user in (None, "") else id_text(user))
+        names, policy = recommender.learner.items.names, recommender.policy
+        with recommender._lock:
+            for module in modules.values():
+                described = describe_rows([features], [user_features], [module.context])
+                listed = None if module.candidates is None else recommender.register(module.candidates)
+                starts, items = recommender._eligible(users, listed, None, excluded, False)
+                scores = recommender.learner.score(users, described, starts, items)
+                worth = scores[0]
+                if isinstance(policy, Planned):
+                    worth = policy.worth(policy.visits(users, described, starts, items, names), scores)
+                offers.append((items, scores, worth))
+            random = np.random.default_rng([recommender._seed, recommender.visits])
+            recommender.visits += 1
+        sizes = [len(module.slots) for module in modules.values()]
+        page = self._arranged([(items, worth) for items, _, worth in offers], sizes, weights)
+
+        decisions, lists = {}, np.split(page, np.cumsum(sizes)[:-1])
+        for name, (items, scores, _), own in zip(modules, offers, lists, strict=True):
+            best = own.copy()
+            free = np.setdiff1d(items, np.setdiff1d(page, own))
+            slots = np.flatnonzero(own != EMPTY)
+            if random.random() < policy.epsilon:
+                own[slots] = random.choice(free, len(slots), replace=False)  # This changes `page`.
+            shown = []
+            for position, slot in enumerate(slots, 1):
+                mean, sd = scores[:2, (items == own[slot]).argmax()].tolist()
+                chance = (1 - policy.epsilon) * (own[slot] == best[slot]) + policy.epsilon / len(free)
+                shown.append(Shown(names[own[slot]], position, mean, sd, min(float(chance), 1.0)))
+            decisions[name] = Decision(shown)
+        return decisions
+
+    def _arranged(
+        self, offers: list[tuple[Ints, Floats]], sizes: list[int], weights: list[float]
+    ) -> Ints:
+        """Each slot's item row, or `EMPTY`."""
+        tops = [np.argsort(-worth, kind="stable")[:SHORTLIST] for _, worth in offers]
+        rows = np.unique(np.concatenate([items[top] for (items, _), top in zip(offers, tops, strict=True)]))
+        values = np.full((len(offers), len(rows)), np.nan)
+        for own, (items, worth), top in zip(values, offers, tops, strict=True):
+            own[rows.searchsorted(items[top])] = worth[top]
+        names = [self.recommender.learner.items.names[row] for row in rows.tolist()]
+        alike = likeness(groups_of(self.groups, names), len(names))
+        return np.append(rows, EMPTY)[arrange(values.repeat(sizes, 0), weights, alike, self.discount)]
