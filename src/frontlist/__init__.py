@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from frontlist import explore, metrics
+    from frontlist import explore, metrics, objectives
     from frontlist.data.dataset import Dataset, read
     from frontlist.data.movielens import movielens
     from frontlist.errors import ConvergenceWarning, InputError
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from frontlist.evaluate.experiments.experiment import experiment
     from frontlist.evaluate.offline.compare import compare
     from frontlist.evaluate.replaying.replay import replay
+    from frontlist.evaluate.tradeoff import tradeoff
     from frontlist.features.profiles import with_profiles
     from frontlist.models import baselines
     from frontlist.models.fobfm import FOBFM
@@ -39,9 +40,11 @@ __all__ = [
     "load",
     "metrics",
     "movielens",
+    "objectives",
     "read",
     "replay",
     "sample_size",
+    "tradeoff",
     "with_profiles",
 ]
 
@@ -57,6 +60,7 @@ _HOMES = {
     "Recommender": "recommender.loop",
     "load": "models.registry",
     "read": "data.dataset",
+    "tradeoff": "evaluate.tradeoff",
     "with_profiles": "features.profiles",
     "Buckets": "recommender.buckets",
     "compare": "evaluate.offline.compare",

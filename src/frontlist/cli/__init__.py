@@ -17,6 +17,7 @@ from frontlist.cli.recommend import recommend
 from frontlist.cli.replay import replay
 from frontlist.cli.serve import serve
 from frontlist.cli.simulate import simulate
+from frontlist.cli.tradeoff import tradeoff
 from frontlist.errors import InputError
 
 app = typer.Typer(
@@ -26,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-judging = evaluate, replay, experiment, simulate, book
+judging = evaluate, replay, experiment, simulate, tradeoff, book
 for command in demo, fit, predict, recommend, inspect, *judging, serve:
     app.command()(command)
 app.command("import")(import_)
