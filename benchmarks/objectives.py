@@ -84,8 +84,22 @@ def truth():
         # The most seconds that a personalised plan gets with at least a segmented plan's clicks.
         matched = [ours[1][ours[0] >= clicks].max(initial=0) for clicks in theirs[0]]
         leads = matched / theirs[1] - 1
-        row(seed, "personalised", f"{ours[0].max():.4f}", f"{ours[1].max():.2f}", f"{leads.min():+.1%}", "")
-        row(seed, "segmented", f"{theirs[0].max():.4f}", f"{theirs[1].max():.2f}", "", f"{(leads > 0).sum()} of {len(leads)}")
+        row(
+            seed,
+            "personalised",
+            f"{ours[0].max():.4f}",
+            f"{ours[1].max():.2f}",
+            f"{leads.min():+.1%}",
+            "",
+        )
+        row(
+            seed,
+            "segmented",
+            f"{theirs[0].max():.4f}",
+            f"{theirs[1].max():.2f}",
+            "",
+            f"{(leads > 0).sum()} of {len(leads)}",
+        )
 
 
 def kuairand():

@@ -1,6 +1,6 @@
 """The dual solver beside Clarabel and HiGHS, and the cost of converting a plan for a visit.
 
-python -m benchmarks.objectives_speed own
+python -m benchmarks.objectives_speed own|loop
 python -m benchmarks.objectives_speed clarabel|highs-ipm|highs-ds USERS
 """
 
@@ -12,8 +12,18 @@ from scipy import sparse
 from scipy.optimize import linprog
 from scipy.special import expit
 
-from benchmarks.common import header, row, seconds
-from frontlist.objectives import Floor, Goal, InfeasibleFloors, Scores, solve
+import frontlist as fl
+from benchmarks.common import header, race, row, seconds
+from frontlist.objectives import (
+    AfterClick,
+    Floor,
+    GammaValues,
+    Goal,
+    InfeasibleFloors,
+    Planned,
+    Scores,
+    solve,
+)
 from frontlist.objectives.linear import constraints
 from frontlist.objectives.program import Program
 
@@ -76,7 +86,9 @@ def against(peer, users):
     program, scores = Program(population(users), GOAL), population(users)
     given = constraints(program)
     plan, ours = clocked(lambda: solve(scores, GOAL))
-    x, theirs = clocked(lambda: clarabel_run(given) if peer == "clarabel" else highs_run(given, peer))
+    x, theirs = clocked(
+        lambda: clarabel_run(given) if peer == "clarabel" else highs_run(given, peer)
+    )
     value = np.nan if x is None else given.gains @ x * program.scale / users
     header("Peer", "Users", "Clock", "Its seconds", "Ours", "Ratio", "Our goal over its")
     for clock, its, own in zip(["elapsed", "processor"], theirs, ours, strict=True):
@@ -118,6 +130,36 @@ def conversion(plan, scores):
     return alone / users, seconds(lambda: choose(scores.values, users)) / users
 
 
+def loop():
+    """All that a plan adds to `recommend`: predicting values, sampling visits, and converting."""
+    names, values = [f"i{item}" for item in range(ITEMS)], GammaValues()
+    groups = {name: f"g{n % GROUPS}" for n, name in enumerate(names)}
+    planned = Planned(GOAL, {"seconds": AfterClick(values)}, groups=groups)
+    policies = {
+        "greedy": fl.explore.EpsilonGreedy(epsilon=0.02),
+        "default": None,
+        "planned": planned,
+    }
+    recommenders = {name: fl.Recommender(policy=each, seed=0) for name, each in policies.items()}
+    for n, name in enumerate(names):
+        values.learn(name, 50, 50 * (150 - n))
+        for recommender in recommenders.values():
+            recommender.learn(item=name, response=500 + n, views=10_000)
+    for recommender in recommenders.values():
+        recommender.recommend_many([None] * 100, k=1)
+    planned.replan()
+
+    def timer(recommender):
+        return lambda: clocked(lambda: [recommender.recommend(k=1) for _ in range(500)])[1][1] / 500
+
+    header("Policy", "Processor µs for each call of recommend")
+    for name, each in race(9, **{name: timer(each) for name, each in recommenders.items()}).items():
+        row(name, f"{each * 1e6:.1f}")
+
+
 if __name__ == "__main__":
     solve(population(100), GOAL).chances(population(10))
-    own() if sys.argv[1] == "own" else against(sys.argv[1], int(sys.argv[2]))
+    if len(sys.argv) > 2:
+        against(sys.argv[1], int(sys.argv[2]))
+    else:
+        {"own": own, "loop": loop}[sys.argv[1]]()

@@ -87,7 +87,11 @@ def test_the_baseline_need_not_be_clicks(run):
 @pytest.mark.parametrize(
     ("options", "scores", "message"),
     [
-        ("--keep revenue=2", SCORES, "clicks asks for 90% of the baseline and alone can reach 100%"),
+        (
+            "--keep revenue=2",
+            SCORES,
+            "clicks asks for 90% of the baseline and alone can reach 100%",
+        ),
         ("--group section --keep clicks:arts=1", SCORES, "The groups are: 'news', 'sport'"),
         ("--keep clicks:*=1", SCORES, "No item has a group"),
         ("--keep likes=1", SCORES, "no column 'likes'"),
@@ -109,7 +113,7 @@ def test_bad_input_is_refused_and_nothing_is_written(run, options, scores, messa
 
 @pytest.fixture
 def logs(tmp_path):
-    """Two kinds of reader, who like opposite items. The one that they click less holds them longer."""
+    """Two kinds of reader like opposite items, and stay longer on the one they click less."""
     rates, stays = np.array([[0.4, 0.2], [0.2, 0.4]]), np.array([[10, 60], [60, 10]])
     random, users = np.random.default_rng(0), np.arange(16_000)
     kinds, items = users % 2, random.integers(2, size=len(users))

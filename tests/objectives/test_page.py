@@ -14,7 +14,9 @@ WEIGHTS = [1, 0.5, 0.8, 0.3]
 
 def worth(page, values, kinds, discount):
     order = np.argsort(WEIGHTS)[::-1]
-    repeats = [sum(kinds[page[a]] == kinds[page[s]] for a in order[:n]) for n, s in enumerate(order)]
+    repeats = [
+        sum(kinds[page[a]] == kinds[page[s]] for a in order[:n]) for n, s in enumerate(order)
+    ]
     terms = zip(order, repeats, strict=True)
     return sum(WEIGHTS[s] * values[s, page[s]] * discount**n for s, n in terms)
 

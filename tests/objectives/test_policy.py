@@ -60,7 +60,9 @@ def test_a_batch_is_the_same_as_single_visits(clicks):
     first.recommend_many(users, k=2)
     policy.replan()
     second = copy.deepcopy(first)
-    singles = [(s.item, s.probability) for user in users[:40] for s in first.recommend(user, 2).items]
+    singles = [
+        (s.item, s.probability) for user in users[:40] for s in first.recommend(user, 2).items
+    ]
     items, probabilities = second.recommend_many(users[:40], k=2)["item", "probability"]
     assert items.to_list() == [item for item, _ in singles]
     assert probabilities.to_list() == pytest.approx([chance for _, chance in singles])

@@ -63,7 +63,9 @@ def general_solver(scores, slots, gamma):
 def test_the_dual_plan_is_the_quadratic_programs_optimum(slots, gamma, seed):
     scores = world(12, 6 - len(slots) // 2, seed, traffic=np.arange(1, 13))
     chances = solve(scores, Goal("seconds", FLOORS, slots=slots, smoothing=gamma)).chances(scores)
-    assert np.array(slots) @ chances == pytest.approx(general_solver(scores, slots, gamma), abs=1e-5)
+    assert np.array(slots) @ chances == pytest.approx(
+        general_solver(scores, slots, gamma), abs=1e-5
+    )
     assert np.add.reduceat(chances, scores.starts[:-1], axis=1) == pytest.approx(1)
     assert chances.min() >= 0
     assert chances.sum(axis=0).max() <= 1 + 1e-12
@@ -148,7 +150,9 @@ def test_a_group_can_be_promised_a_share_of_the_views():
 def test_a_conflict_names_its_floors_and_the_best_that_they_can_reach(solver):
     scores = Scores.of({"clicks": [[2, 1]], "revenue": [[1, 2]], "likes": [[1, 1]]})
     floors = [Floor("clicks", keep=1), Floor("likes", keep=0.5), Floor("revenue", keep=2)]
-    with pytest.raises(InfeasibleFloors, match=r"revenue asks for 200% .* can reach 200%") as caught:
+    with pytest.raises(
+        InfeasibleFloors, match=r"revenue asks for 200% .* can reach 200%"
+    ) as caught:
         solver(scores, Goal("likes", floors))
     assert [floor.name for floor in caught.value.floors] == ["clicks", "revenue"]
     assert caught.value.reachable == pytest.approx(0.75, abs=1e-4)
@@ -173,7 +177,10 @@ def test_the_reachable_share_is_the_limit_for_many_users():
     [
         (lambda: Goal("zero"), "zero is 0 for every item"),
         (lambda: Goal("gain", [Floor("gain", keep=1)], "zero"), "the baseline, zero, is 0"),
-        (lambda: Goal("gain", [Floor("zero", at_least=1)]), "zero asks for 1 and alone can reach 0"),
+        (
+            lambda: Goal("gain", [Floor("zero", at_least=1)]),
+            "zero asks for 1 and alone can reach 0",
+        ),
         (lambda: Goal("gain", [Floor("gain", keep=1, group="c")]), "no items. The groups are: 'a'"),
         (lambda: Goal("gain", [Floor("gain", keep=0.9)]), "a share of a loss"),
         (lambda: Goal("gain", [Floor("clicks", keep=95)]), "9500% .* can reach 100%"),
@@ -182,7 +189,10 @@ def test_the_reachable_share_is_the_limit_for_many_users():
         (lambda: Goal("gain", [Floor("clicks", keep=np.nan)]), "keep must be a share"),
         (lambda: Goal("gain", slots=[1, 0]), "weight above 0"),
         (lambda: Goal({"gain": 0}), "not all 0"),
-        (lambda: Scores.of({"clicks": [[1, np.nan]]}), "missing or not finite for user 0 and item 1"),
+        (
+            lambda: Scores.of({"clicks": [[1, np.nan]]}),
+            "missing or not finite for user 0 and item 1",
+        ),
     ],
 )
 def test_what_cannot_be_solved_is_refused_by_name(build, message):

@@ -37,7 +37,8 @@ def tradeoff(
         ),
     ] = None,
     at_least: Annotated[
-        Listed, Option(metavar="COLUMN[:GROUP]=AMOUNT", help="A floor, as an amount for each visit.")
+        Listed,
+        Option(metavar="COLUMN[:GROUP]=AMOUNT", help="A floor, as an amount for each visit."),
     ] = None,
     baseline: Annotated[
         str, Option(metavar="COLUMN", help="What the baseline plan maximises.")
@@ -55,7 +56,8 @@ def tradeoff(
     sample: Annotated[float, Option(help="The share of users that sampling keeps.")] = 0.2,
     clusters: Annotated[int, Option(help="The number of k-means clusters.")] = 30,
     model: Annotated[
-        str | None, Option(metavar="NAME|FILE", help="The click model, to fit on the log or fitted.")
+        str | None,
+        Option(metavar="NAME|FILE", help="The click model, to fit on the log or fitted."),
     ] = None,
     after_click: Annotated[
         Listed, Option(metavar="COLUMN=MODEL", help="A model of the value that follows a click.")
@@ -103,7 +105,7 @@ def tradeoff(
     goal = Goal(
         {name: _number(weight, "--maximize") for name, weight in terms.items()},
         _floors(keep, "keep") + _floors(at_least, "at_least"),
-        baseline,
+        baseline.strip(),
         [_number(weight, "--slots") for weight in slots.split(",")],
         smoothing,
     )

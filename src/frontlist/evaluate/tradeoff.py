@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,13 @@ from frontlist.data.roles import assign_roles
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.evaluate.replaying.log import ReplayLog
-from frontlist.evaluate.tradeoff_curve import DUAL, LINEAR, Audience, Solver, trace
+from frontlist.evaluate.tradeoff_curve import DUAL, LINEAR, Audience, Solved, Solver, trace
 from frontlist.evaluate.tradeoff_models import ModelSource, Predictions, pool_of
 from frontlist.evaluate.tradeoff_replay import replay_plans, rewards_of
-from frontlist.evaluate.tradeoff_report import BASELINE, CHOSEN, Tradeoff, report
+from frontlist.evaluate.tradeoff_report import Tradeoff, report
 from frontlist.models.base import Progress
-from frontlist.objectives.goal import SMOOTHING_RANGE, Goal
+from frontlist.numerics.arrays import Ints
+from frontlist.objectives.goal import CLICKS, Goal
 from frontlist.objectives.reading import labels_for, read_groups, read_scores
 
 MOST_POINTS = 200
@@ -84,6 +86,7 @@ def tradeoff(
     if model is None:
         if after_click or per_view or candidates is not None:
             raise InputError("candidates and models of other objectives need --model, and a log")
+        goal = _with_usable_baseline(goal, table)
         audience = _read_audience(table, goal, users, items, group, segment, missing, reading)
     else:
         if replay is not None and _is_same(source, replay):
@@ -97,24 +100,22 @@ def tradeoff(
     log = None if replay is None else _read_log(replay, users, items, pools, uniform, reading)
     rewards = {} if log is None else rewards_of(log, goal, missing)
 
-    scores, solver = audience.scores, Solver(audience, goal.baseline, method, sample, clusters, seed)
-    chosen = solver.solve(goal)
-    curve = trace(solver, goal, points, progress or (lambda done, total: None)) if points else []
-    replayed, notes = [], []
+    def plans_for(solver: Solver) -> list[Solved]:
+        return [solver.solve(goal), *trace(solver, goal, points, progress or (lambda *_: None))]
+
+    scores = audience.scores
+    solver = Solver(audience, goal.baseline, method, sample, clusters, seed)
+    chosen, *curve = plans = plans_for(solver)
+    replayed: list[dict[str, Any]] = []
+    notes: list[str] = []
     if log is not None:
-        if predictions is not None:
-            met, visitors = predictions.audience(log.table, log.data, offered, labels, by_user=False)
-        elif scores.user_names == [None]:
-            met, visitors = audience, np.zeros(len(log), np.int32)
+        if predictions is None:
+            visitors = _rows_users(log, audience)
         else:
-            known, seen = Index(Audience(scores).labels), log.data.events.users
-            met, visitors = audience, seen.spread(known.find(seen.names))
-        plain = msgspec.structs.replace(
-            goal, maximize=goal.baseline, floors=(), smoothing=SMOOTHING_RANGE[0]
-        )
-        plans = [(BASELINE, solver.solve(plain)), (CHOSEN, chosen)]
-        plans += [(f"point {number}", each) for number, each in enumerate(curve, 1)]
-        replayed, notes = replay_plans(log, rewards, met, visitors, plans, len(goal.slots))
+            # A model knows the users that it was fitted on too well for their prices to fit others.
+            met, visitors = predictions.audience(log.table, log.data, offered, labels, False)
+            plans = plans_for(solver := replace(solver, audience=met))
+        replayed, notes = replay_plans(log, rewards, solver, visitors, goal, plans)
     facts = {
         "maximize": goal.name,
         "users": len(scores.traffic),
@@ -124,7 +125,18 @@ def tradeoff(
         "smoothing": None if method == LINEAR else goal.smoothing,
     }
     plan = scores.table(chosen.chances(audience))
-    return report(goal, chosen.result, [each.result for each in curve], replayed, plan, facts, notes)
+    return report(
+        goal, chosen.result, [each.result for each in curve], replayed, plan, facts, notes
+    )
+
+
+def _with_usable_baseline(goal: Goal, table: Table) -> Goal:
+    """A goal that keeps no share of anything does not need a column of clicks."""
+    if goal.baseline != CLICKS or any(floor.keep is not None for floor in goal.floors):
+        return goal
+    if table.find(CLICKS) or assign_roles(table, {}, roles=["response"]):
+        return goal
+    return msgspec.structs.replace(goal, baseline=next(iter(goal.weights)))
 
 
 def _read_audience(
@@ -153,6 +165,14 @@ def _read_audience(
     if segments is None:
         raise InputError(f"neither {table.name} nor a users table gives each user's {segment!r}")
     return Audience(scores, segments)
+
+
+def _rows_users(log: ReplayLog, audience: Audience) -> Ints:
+    """Scores without users are for everyone."""
+    if (names := audience.scores.user_names) == [None]:
+        return np.zeros(len(log), np.int32)
+    users = log.data.events.users
+    return users.spread(Index(name or "" for name in names or ()).find(users.names))
 
 
 def _read_log(

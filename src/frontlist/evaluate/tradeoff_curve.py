@@ -106,6 +106,8 @@ def trace(solver: Solver, goal: Goal, points: int, progress: Progress) -> list[S
 
     The floor that moves is the first of each plan but the first, which has none.
     """
+    if not points:
+        return []
     name, change = swept_objective(goal), msgspec.structs.replace
     others = [floor for floor in goal.floors if (floor.objective, floor.group) != (name, None)]
     # A weight of 0 keeps the objective among the totals.

@@ -114,7 +114,14 @@ class Predictions:
         ]
         traffic = np.bincount(visitors, weighted_counts(events)[1])
         scores = Scores(
-            self._forecast.names, values, items, starts, traffic, pool, names, groups_of(groups, pool)
+            self._forecast.names,
+            values,
+            items,
+            starts,
+            traffic,
+            pool,
+            names,
+            groups_of(groups, pool),
         )
         return Audience(scores, segments), visitors
 
@@ -175,7 +182,9 @@ def pool_of(data: Dataset, candidates: Source, size: int) -> list[str]:
     events, ended = data.events, set()
     if data.items is not None and "time" in events.numbers:
         items = data.items.latest()
-        ended = {items.ids.names[n] for n in np.flatnonzero(items.ends <= events.numbers["time"].max())}
+        ended = {
+            items.ids.names[n] for n in np.flatnonzero(items.ends <= events.numbers["time"].max())
+        }
     order = np.argsort(-np.bincount(events.items.codes, events.column("views", 1)), kind="stable")
     names = [events.items.names[n] for n in order.tolist()]
     return ([name for name in names if name not in ended] or names)[:size]

@@ -11,11 +11,12 @@ from frontlist.errors import InputError
 from frontlist.evaluate.replaying.estimators import NORMALISED, value_policy
 from frontlist.evaluate.replaying.log import ReplayLog
 from frontlist.evaluate.replaying.weighing import Weighed
-from frontlist.evaluate.tradeoff_curve import Audience, Solved, find_pairs
+from frontlist.evaluate.tradeoff_curve import Solved, Solver, find_pairs
 from frontlist.evaluate.tradeoff_models import outcomes
+from frontlist.evaluate.tradeoff_report import BASELINE, CHOSEN
 from frontlist.metrics.estimate import Estimate
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.objectives.goal import VIEWS, Goal
+from frontlist.objectives.goal import SMOOTHING_RANGE, VIEWS, Goal
 
 
 def rewards_of(log: ReplayLog, goal: Goal, missing: float | None) -> dict[str, Floats]:
@@ -41,15 +42,20 @@ def rewards_of(log: ReplayLog, goal: Goal, missing: float | None) -> dict[str, F
 def replay_plans(
     log: ReplayLog,
     rewards: Mapping[str, Floats],
-    audience: Audience,
+    solver: Solver,
     visitors: Ints,
-    plans: Sequence[tuple[str, Solved]],
-    slots: int,
+    goal: Goal,
+    plans: Sequence[Solved],
 ) -> tuple[list[dict[str, Any]], list[str]]:
-    """Each plan's outcomes for one visit, and their differences from the first plan's.
+    """Each plan's outcomes for one visit, their differences from the baseline's, and any doubts.
 
-    `visitors` has each row's place in `audience`. Also returns any doubts.
+    `plans` are the chosen one and then the curve's. `visitors` has each row's user in the audience.
     """
+    audience, slots = solver.audience, len(goal.slots)
+    weights = dict.fromkeys(goal.objectives, 0.0) | {goal.baseline: 1.0}
+    plain = Goal(weights, (), goal.baseline, goal.slots, SMOOTHING_RANGE[0])
+    labelled = {BASELINE: solver.solve(plain), CHOSEN: plans[0]}
+    labelled |= {f"point {number}": each for number, each in enumerate(plans[1:], 1)}
     if log.length < slots:
         raise InputError(f"the plan has {slots} slots, but {log.table.name} has {log.length}")
     scores, is_planned = audience.scores, (visitors != NOBODY) & (log.slots < slots)
@@ -64,8 +70,8 @@ def replay_plans(
     places, nothing = np.minimum(log.slots, slots - 1), np.zeros(len(log))
     rows: list[dict[str, Any]] = []
     firsts: dict[str, Estimate | None] = {}
-    for label, solved in plans:
-        chances = solved.chances(audience)
+    for label, solved in labelled.items():
+        chances, totals = solved.chances(audience), solved.result.totals
         reachable = np.add.reduceat(chances * is_logged, scores.starts[:-1], axis=1)
         logged = np.where(pairs == NOBODY, 0, chances[places, pairs])
         weighed = Weighed(logged, nothing, nothing, reachable[places, visitors], nothing > 0)
@@ -73,7 +79,8 @@ def replay_plans(
             valuation = value_policy(replace(log, rewards=slots * reward), weighed)
             estimate = valuation.estimates[NORMALISED]
             first = firsts.setdefault(name, estimate)
-            row = {"plan": label, "objective": name}
+            predicted = totals[name] if name in totals else goal.total(totals)
+            row = {"plan": label, "objective": name, "predicted": predicted}
             cells = estimate.cells() if estimate else dict.fromkeys(("value", "low", "high"))
             change = dict.fromkeys(("difference", "difference_low", "difference_high"))
             if estimate and first and estimate is not first:

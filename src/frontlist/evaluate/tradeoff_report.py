@@ -36,11 +36,20 @@ class Frontier:
     up: pl.DataFrame
 
     def draw(self, axes: "Axes") -> None:
-        x, y = (each.cast({"value": float, "low": float, "high": float}) for each in (self.across, self.up))
-        axes.hlines(y["value"].to_numpy(), x["low"].to_numpy(), x["high"].to_numpy(), color="#c5ccd6")
-        axes.vlines(x["value"].to_numpy(), y["low"].to_numpy(), y["high"].to_numpy(), color="#c5ccd6")
+        x, y = (
+            each.cast({"value": float, "low": float, "high": float})
+            for each in (self.across, self.up)
+        )
+        axes.hlines(
+            y["value"].to_numpy(), x["low"].to_numpy(), x["high"].to_numpy(), color="#c5ccd6"
+        )
+        axes.vlines(
+            x["value"].to_numpy(), y["low"].to_numpy(), y["high"].to_numpy(), color="#c5ccd6"
+        )
         series = x["plan"].replace_strict([BASELINE, CHOSEN], [BASELINE, CHOSEN], default="curve")
-        _lines(self.title, series, x["value"], y["value"], x["objective"][0], y["objective"][0]).draw(axes)
+        _lines(
+            self.title, series, x["value"], y["value"], x["objective"][0], y["objective"][0]
+        ).draw(axes)
 
 
 def report(
@@ -52,7 +61,7 @@ def report(
     facts: dict[str, Any],
     notes: list[str],
 ) -> Tradeoff:
-    swept, before = swept_objective(goal), _goal_of(goal, chosen.baseline)
+    swept, before = swept_objective(goal), goal.total(chosen.baseline)
     totals = {name: (chosen.baseline[name], chosen.totals[name]) for name in goal.objectives}
     results = frame_of(
         [
@@ -88,7 +97,9 @@ def report(
     sections = [
         Section("Predicted for each visit", f"The baseline maximises {goal.baseline}.", results),
         *([Section("Floors", explanation, floors)] if chosen.floors else []),
-        Section("Predicted trade-off", f"The floor on {swept} moves.", points if curve else None, [plot]),
+        Section(
+            "Predicted trade-off", f"The floor on {swept} moves.", points if curve else None, [plot]
+        ),
     ]
     if replayed:
         tables["replay"] = table = frame_of(replayed)
@@ -104,11 +115,9 @@ def report(
 def _lines(title: str, series: Any, x: Any, y: Any, across: str, up: str) -> Lines:
     across, up = f"{across} per visit", f"{up} per visit "
     table = pl.DataFrame({"plan": series, across: x, up: y})
-    return Lines(title, table.sort(pl.col("plan") != "curve", maintain_order=True), across, up, "plan")
-
-
-def _goal_of(goal: Goal, totals: dict[str, float]) -> float:
-    return sum(weight * totals[name] for name, weight in goal.weights.items())
+    return Lines(
+        title, table.sort(pl.col("plan") != "curve", maintain_order=True), across, up, "plan"
+    )
 
 
 def _share(value: float, baseline: float) -> float | None:

@@ -72,7 +72,9 @@ def conflict(program: Program) -> InfeasibleFloors:
             lines.append(f"{floor.name} asks for {level:.6g} and alone can reach {best:.6g}")
         else:
             asked, most = _percent(floor.keep), _percent(best / base if base else 0)
-            lines.append(f"{floor.name} asks for {asked} of the baseline and alone can reach {most}")
+            lines.append(
+                f"{floor.name} asks for {asked} of the baseline and alone can reach {most}"
+            )
     lines += [f"and {len(blamed) - 10} more"] * (len(blamed) > 10)
     reachable = 1 - float(shortfalls.max())
     if len(blamed) == 1:

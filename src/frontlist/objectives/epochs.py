@@ -45,7 +45,10 @@ class Epoch:
             if k == 0 or starts[visit] == starts[visit + 1]:
                 continue
             place, self.visits = self.visits, self.visits + 1
-            if place >= self.size and (place := int(self._random.random() * self.visits)) >= self.size:
+            if (
+                place >= self.size
+                and (place := int(self._random.random() * self.visits)) >= self.size
+            ):
                 continue
             arrays = visits.items, values, doubts
             if len(starts) > 2:  # A view would keep the whole batch alive.

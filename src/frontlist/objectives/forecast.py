@@ -1,6 +1,5 @@
 """Named objectives, and what predicts each of them."""
 
-import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,21 +19,21 @@ Predictor = Model[Any] | Learner | GammaValues | Mapping[str, float]
 """A model or its online state, `GammaValues`, or a fixed amount for each item (0 for others)."""
 
 
-@dataclass(frozen=True)
-class AfterClick:
-    """An objective whose value per view is the click rate times this prediction."""
-
+@dataclass
+class Objective:
     predictor: Predictor
 
-
-@dataclass(frozen=True)
-class PerView:
-    """An objective whose value per view is this prediction."""
-
-    predictor: Predictor
+    def __post_init__(self) -> None:
+        if isinstance(self.predictor, Model):
+            self.predictor = self.predictor.learner()
 
 
-Objective = AfterClick | PerView
+class AfterClick(Objective):
+    """An objective whose value per view is the click rate times the prediction."""
+
+
+class PerView(Objective):
+    """An objective whose value per view is the prediction."""
 
 
 class Visits(NamedTuple):
@@ -52,8 +51,8 @@ class Visits(NamedTuple):
 class Forecast:
     """The value per view of each objective that a goal names, with the baseline first.
 
-    The baseline is what the serving model predicts. Tables of values hold still until
-    `refreshed`, so that a plan is served with the values that it was solved for.
+    The baseline is what the serving model predicts. Tables of values are read once, so that a
+    plan is served with the values that it was solved for.
     """
 
     def __init__(self, goal: Goal, objectives: Mapping[str, Objective]) -> None:
@@ -61,24 +60,14 @@ class Forecast:
         self._objectives: dict[int, Objective] = {}
         for row, name in enumerate(self.names):
             if isinstance(objective := objectives.get(name), Objective) and row:
-                if isinstance(objective.predictor, Model):
-                    objective = type(objective)(objective.predictor.learner())
                 self._objectives[row] = objective
             elif objective is not None and not row:
                 raise InputError(f"{name} is the baseline, which the serving model predicts")
             elif row and name != VIEWS:
                 raise InputError(f"nothing predicts {name!r}. Give it an AfterClick or a PerView")
         self._fixed = [row for row in range(1, len(self.names)) if row not in self._objectives]
-        self._read_tables()
-
-    @property
-    def learners(self) -> list[Learner]:
-        return [each for each in self._sources.values() if isinstance(each, Learner)]
-
-    def refreshed(self) -> "Forecast":
-        twin = copy.copy(self)
-        twin._read_tables()
-        return twin
+        self._sources = {row: _source(each.predictor) for row, each in self._objectives.items()}
+        self._known: dict[int, tuple[list[str], Ints]] = {}
 
     def fill(self, values: Floats, visits: Visits, tables_only: bool = False) -> None:
         """Work out the other rows of `values` from the first, which holds the click rates."""
@@ -100,10 +89,6 @@ class Forecast:
                 amounts = source.score(visits.users, visits.described, visits.starts, items)[0]
             is_per_view = isinstance(self._objectives[row], PerView)
             np.multiply(amounts, 1.0 if is_per_view else values[0], out=values[row])
-
-    def _read_tables(self) -> None:
-        self._sources = {row: _source(each.predictor) for row, each in self._objectives.items()}
-        self._known: dict[int, tuple[list[str], Ints]] = {}
 
     def _numbers(self, row: int, names: list[str]) -> Ints:
         """The source's own number for each of `names`."""

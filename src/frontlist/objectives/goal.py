@@ -80,6 +80,9 @@ class Goal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         terms = (name if w == 1 else f"{w:g} × {name}" for name, w in self.weights.items())
         return " + ".join(terms)
 
+    def total(self, totals: Mapping[str, float]) -> float:
+        return sum(weight * totals[name] for name, weight in self.weights.items())
+
     @property
     def objectives(self) -> list[str]:
         """Every objective that it names, the baseline first."""
@@ -89,7 +92,9 @@ class Goal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 def check_slots(slots: Sequence[float]) -> None:
     if not (isinstance(slots, Sized) and 0 < len(slots) <= MOST_SLOTS):
-        raise InputError(f"slots must be a list of from 1 to {MOST_SLOTS} weights, such as [1, 0.6]")
+        raise InputError(
+            f"slots must be a list of from 1 to {MOST_SLOTS} weights, such as [1, 0.6]"
+        )
     if not all(_is_number(weight) and weight > 0 for weight in slots):
         raise InputError(f"each slot needs a weight above 0, not {list(slots)}")
 

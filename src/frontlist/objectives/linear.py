@@ -55,7 +55,7 @@ def constraints(program: Program) -> Constraints:
 
 
 def solve_linear(scores: Scores, goal: Goal) -> LinearPlan:
-    """The plan for `scores` whose users are segments. Raises `InfeasibleFloors` if there is none."""
+    """The plan for users that are segments. Raises `InfeasibleFloors` if there is none."""
     return solve_linear_program(Program(scores, goal))
 
 
@@ -82,4 +82,6 @@ def solve_linear_program(program: Program) -> LinearPlan:
     items = len(scores.item_names)
     earned = np.array([np.bincount(scores.items, row * views, items) for row in scores.values])
     multipliers = np.abs(answer.ineqlin.marginals[: len(program.floors)])
-    return LinearPlan(chances, Result.of(program, earned, multipliers * program.scale / program.units))
+    return LinearPlan(
+        chances, Result.of(program, earned, multipliers * program.scale / program.units)
+    )

@@ -6,14 +6,13 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from frontlist.explore.lists import NO_SHARES
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.objectives.dual import find_prices
 from frontlist.objectives.goal import Floor, Goal
 from frontlist.objectives.kernels import Ladder, draw
 from frontlist.objectives.program import Program, item_prices, membership, with_views
 from frontlist.objectives.scores import Groups, Scores
-
-NO_SHARES = np.zeros((0, 0))
 
 
 class Held(msgspec.Struct, frozen=True):

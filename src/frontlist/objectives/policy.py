@@ -11,12 +11,13 @@ from frontlist.data.cells import as_text
 from frontlist.data.events import Descriptions
 from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.errors import InputError
+from frontlist.explore.lists import NO_SHARES
 from frontlist.explore.policies import Policy
-from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.objectives.epochs import Epoch, account_for, solve_with_debts, without_empty_groups
 from frontlist.objectives.forecast import Forecast, Objective, Visits
 from frontlist.objectives.goal import Floor, Goal
-from frontlist.objectives.plan import NO_SHARES, Converter, Plan, Result
+from frontlist.objectives.plan import Converter, Plan, Result
 from frontlist.objectives.scores import Labels, groups_of
 from frontlist.objectives.values import NO_SEGMENT
 from frontlist.objectives.window import Window
@@ -31,6 +32,13 @@ class InForce(NamedTuple):
 
     plan: Plan
     forecast: Forecast
+
+
+class _LaidOut(NamedTuple):
+    plan: Plan
+    names: list[str]
+    converter: Converter
+    is_priced: Bools
 
 
 class Planned(Policy):
@@ -74,7 +82,8 @@ class Planned(Policy):
         self.window, self.epoch = Window(window), Epoch(sample)
         self.left_out: list[Floor] = []
         """The floors whose groups had no items in the last epoch."""
-        forecast = Forecast(self.goal, objectives or {})
+        self.objectives = objectives or {}
+        forecast = Forecast(self.goal, self.objectives)
         self.rows = [*forecast.names, EXPLORATION]
         self._weights = np.array([self.goal.weights.get(name, 0) for name in forecast.names], float)
         self._hopeful = msgspec.structs.replace(
@@ -87,12 +96,8 @@ class Planned(Policy):
     def plan(self) -> Plan:
         return self._in_force.plan
 
-    @property
-    def forecast(self) -> Forecast:
-        return self._in_force.forecast
-
     def regroup(self) -> None:
-        self._laid_out: tuple[Plan, list[str], Converter] | None = None
+        self._laid_out: _LaidOut | None = None
 
     def replan(self, epoch: Epoch | None = None) -> Plan:
         """Solve from an epoch's visits, and serve the result. If this raises, the old plan stays.
@@ -102,7 +107,10 @@ class Planned(Policy):
         epoch = self.end_epoch() if epoch is None else epoch
         if not epoch.visits:
             raise InputError("there have been no visits to plan from since the last plan")
-        scores, forecast = epoch.scores(self.rows, self.groups), self.forecast.refreshed()
+        scores, forecast = (
+            epoch.scores(self.rows, self.groups),
+            Forecast(self.goal, self.objectives),
+        )
         goal, self.left_out = without_empty_groups(self._hopeful, scores)
         account_for(self.window, scores, epoch.visits, goal, self.plan)
         segments, nobody = [each.segment for each in epoch.kept], IdColumn.anonymous(0)
@@ -120,9 +128,17 @@ class Planned(Policy):
         return ended
 
     def visits(
-        self, users: IdColumn, described: Descriptions, starts: Ints, items: Ints, names: list[str]
+        self,
+        users: IdColumn,
+        described: Descriptions,
+        starts: Ints,
+        items: Ints,
+        names: list[str],
+        segment: str | None = None,
     ) -> Visits:
-        return Visits(users, described, self._segments_of(users, described), starts, items, names)
+        """`segment` is that of a single visit, if the caller knows it."""
+        segments = self._segments_of(users, described) if segment is None else [segment]
+        return Visits(users, described, segments, starts, items, names)
 
     def choose(
         self,
@@ -139,7 +155,7 @@ class Planned(Policy):
         values, doubts = self._values(forecast, visits, scores)
         if counted:
             self.epoch.note(visits, values, doubts, k)
-        return self._converter(plan, visits.names).choose(
+        return self._converter(plan, visits).choose(
             values, items, visits.starts, int(min(k, len(items))), float(self.epsilon),
             seed, first_visit, scores, shares,
         )  # fmt: skip
@@ -147,7 +163,7 @@ class Planned(Policy):
     def worth(self, visits: Visits, scores: Floats) -> Floats:
         """What the plan ranks each pair by."""
         plan, forecast = self._in_force
-        prices = self._converter(plan, visits.names).prices[:, visits.items]
+        prices = self._converter(plan, visits).prices[:, visits.items]
         return (prices * self._values(forecast, visits, scores)[0]).sum(axis=0)
 
     def _values(self, forecast: Forecast, visits: Visits, scores: Floats) -> tuple[Floats, Floats]:
@@ -160,20 +176,28 @@ class Planned(Policy):
         return values, doubts
 
     def _first_plan(self) -> Plan:
-        goal = Goal(self.goal.baseline, slots=self.goal.slots) if self.goal.floors else self._hopeful
+        goal = (
+            Goal(self.goal.baseline, slots=self.goal.slots) if self.goal.floors else self._hopeful
+        )
         return Plan(goal, [], TIES_ONLY, NOTHING_YET)
 
     def _add_exploration(self, values: Floats, doubts: Floats) -> None:
         np.multiply(np.abs(self.optimism * self._weights @ values[:-1]), doubts, out=values[-1])
 
-    def _converter(self, plan: Plan, names: list[str]) -> Converter:
-        if (known := self._laid_out) and known[0] is plan and known[1] is names:  # noqa: SIM102
-            if known[2].prices.shape[1] == len(names):
-                return known[2]
-        has_groups = any(floor.group is not None for floor in plan.goal.floors)
-        groups = groups_of(self.groups, names) if has_groups else {}
-        self._laid_out = plan, names, plan.converter(self.rows, groups, len(names))
-        return self._laid_out[2]
+    def _converter(self, plan: Plan, visits: Visits) -> Converter:
+        """Items are priced when first offered, as most of a catalogue is long gone."""
+        known, names = self._laid_out, visits.names
+        is_current = known and known.plan is plan and known.names is names
+        if not (known and is_current and len(names) <= len(known.is_priced)):
+            room = len(names) * 5 // 4 + 64
+            converter = Converter(np.zeros((len(self.rows), room)), plan.goal.slots, plan.gamma)
+            known = self._laid_out = _LaidOut(plan, names, converter, np.zeros(room, bool))
+        if np.count_nonzero(is_priced := known.is_priced.take(visits.items)) < len(is_priced):
+            new = np.unique(visits.items[~is_priced])
+            groups = groups_of(self.groups, [names[row] for row in new.tolist()])
+            known.converter.prices[:, new] = plan.converter(self.rows, groups, len(new)).prices
+            known.is_priced[new] = True
+        return known.converter
 
     def _segments_of(self, users: IdColumn, described: Descriptions) -> Sequence[str]:
         stored = [self.segments.get(name, NO_SEGMENT) for name in users.names]

@@ -91,7 +91,9 @@ class Program:
         sizes = self.scores.sizes[self.rows]
         return np.maximum(np.abs(self.levels), 1e-4 * np.where(sizes, sizes, 1))
 
-    def variant(self, traffic: Floats | None = None, floors: list[Floor] | None = None) -> "Program":
+    def variant(
+        self, traffic: Floats | None = None, floors: list[Floor] | None = None
+    ) -> "Program":
         """The same program for other traffic, or with other levels for the same floors."""
         twin = copy.copy(self)
         for name in "levels", "units", *(() if traffic is None else ("baseline",)):

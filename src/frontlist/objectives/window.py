@@ -38,9 +38,7 @@ class Window:
         self.epochs, self.done = epochs, 0
         self.accounts: dict[Floor, Account] = {}
 
-    def record(
-        self, floors: Sequence[Floor], asked: Sequence[float], got: Sequence[float]
-    ) -> None:
+    def record(self, floors: Sequence[Floor], asked: Sequence[float], got: Sequence[float]) -> None:
         """Add an epoch's totals."""
         if self.done == self.epochs:
             owing = {floor: self._carried(each) for floor, each in self.accounts.items()}

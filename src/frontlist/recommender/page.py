@@ -74,15 +74,19 @@ class Page:
         recommender, excluded, offers = self.recommender, id_texts(exclude), []
         users = IdColumn.single(None if user in (None, "") else id_text(user))
         names, policy = recommender.learner.items.names, recommender.policy
-        with recommender._lock:
+        with recommender.held():
             for module in modules.values():
                 described = describe_rows([features], [user_features], [module.context])
-                listed = None if module.candidates is None else recommender.register(module.candidates)
+                listed = (
+                    None if module.candidates is None else recommender.register(module.candidates)
+                )
                 starts, items = recommender._eligible(users, listed, None, excluded, False)
                 scores = recommender.learner.score(users, described, starts, items)
                 worth = scores[0]
                 if isinstance(policy, Planned):
-                    worth = policy.worth(policy.visits(users, described, starts, items, names), scores)
+                    worth = policy.worth(
+                        policy.visits(users, described, starts, items, names), scores
+                    )
                 offers.append((items, scores, worth))
             random = np.random.default_rng([recommender._seed, recommender.visits])
             recommender.visits += 1
@@ -99,7 +103,9 @@ class Page:
             shown = []
             for position, slot in enumerate(slots, 1):
                 mean, sd = scores[:2, (items == own[slot]).argmax()].tolist()
-                chance = (1 - policy.epsilon) * (own[slot] == best[slot]) + policy.epsilon / len(free)
+                chance = (1 - policy.epsilon) * (own[slot] == best[slot]) + policy.epsilon / len(
+                    free
+                )
                 shown.append(Shown(names[own[slot]], position, mean, sd, min(float(chance), 1.0)))
             decisions[name] = Decision(shown)
         return decisions
@@ -109,10 +115,14 @@ class Page:
     ) -> Ints:
         """Each slot's item row, or `EMPTY`."""
         tops = [np.argsort(-worth, kind="stable")[:SHORTLIST] for _, worth in offers]
-        rows = np.unique(np.concatenate([items[top] for (items, _), top in zip(offers, tops, strict=True)]))
+        rows = np.unique(
+            np.concatenate([items[top] for (items, _), top in zip(offers, tops, strict=True)])
+        )
         values = np.full((len(offers), len(rows)), np.nan)
         for own, (items, worth), top in zip(values, offers, tops, strict=True):
             own[rows.searchsorted(items[top])] = worth[top]
         names = [self.recommender.learner.items.names[row] for row in rows.tolist()]
         alike = likeness(groups_of(self.groups, names), len(names))
-        return np.append(rows, EMPTY)[arrange(values.repeat(sizes, 0), weights, alike, self.discount)]
+        return np.append(rows, EMPTY)[
+            arrange(values.repeat(sizes, 0), weights, alike, self.discount)
+        ]
