@@ -1,6 +1,6 @@
 """What plans earn: in a simulation with a known truth, and on two public logs.
 
-python -m benchmarks.objectives fresh|truth|kuairand|hillstrom
+python -m benchmarks.objectives fresh|approximations|truth|kuairand|hillstrom
 """
 
 import sys
@@ -29,12 +29,8 @@ def worst_miss(result):
     return max(1 - held.reached / held.level for held in result.floors)
 
 
-def fresh():
-    header("Solved on", "Worst floor missed by, on five samples of 100,000 other users", "Goal")
-    solved_on = population(100_000)
-    plans = {"100,000 users": solve(solved_on, GOAL), "20,000": solve(population(20_000), GOAL)}
-    plans |= {"5,000": solve(population(5000), GOAL)}
-    plans |= {name: approximate(solved_on, GOAL, name) for name in APPROXIMATIONS}
+def judged(plans):
+    header("Plan", "Worst miss, in five samples of 100,000 other users", "Seconds gained")
     results = [
         [plan.judge(others) for plan in plans.values()]
         for others in (population(100_000, seed) for seed in range(1, 6))
@@ -42,6 +38,23 @@ def fresh():
     for name, each in zip(plans, zip(*results, strict=True), strict=True):
         gain = np.mean([one.value / one.baseline["seconds"] for one in each]) - 1
         row(name, ", ".join(f"{worst_miss(one):.2%}" for one in each), f"{gain:+.1%}")
+    misses = np.max(
+        [[1 - held.reached / held.level for held in each[0].floors] for each in results], 0
+    )
+    header("Floor", "Its share of the baseline's seconds", "Worst miss of the first plan")
+    for held, miss in zip(results[0][0].floors, misses, strict=True):
+        share = held.baseline / results[0][0].baseline[held.floor.objective]
+        row(held.floor.name, f"{share:.1%}", f"{miss:.2%}")
+
+
+def fresh():
+    users = population(100_000)
+    judged({f"margin {margin}": solve(users, GOAL, margin) for margin in (0, 3)})
+
+
+def approximations():
+    users = population(100_000)
+    judged({name: approximate(users, GOAL, name) for name in APPROXIMATIONS})
 
 
 def site(seed, users=12_000, items=30, views=150_000):
@@ -126,4 +139,6 @@ def hillstrom():
 
 
 if __name__ == "__main__":
-    {each.__name__: each for each in (fresh, truth, kuairand, hillstrom)}[sys.argv[1]]()
+    {each.__name__: each for each in (fresh, approximations, truth, kuairand, hillstrom)}[
+        sys.argv[1]
+    ]()

@@ -117,10 +117,20 @@ def test_a_shadow_price_is_the_slope_of_the_goal():
 
 def test_floors_hold_on_users_never_seen():
     goal = Goal("seconds", [Floor("clicks", keep=0.95), Floor("clicks", keep=0.93, group="*")])
-    plan = solve(world(100_000), goal)
+    plan = solve(world(100_000), goal, margin=3)
     assert sum(price > 0 for price in plan.prices) >= 2
     for held in plan.judge(world(100_000, seed=1)).floors:
         assert held.reached >= 0.99 * held.level
+
+
+def test_a_margin_is_in_standard_errors_of_the_slack_on_other_users():
+    goal = Goal("seconds", [Floor("clicks", keep=0.95)])
+    plan = solve(world(1000), goal, margin=3)
+    others = [plan.judge(world(1000, seed=seed)).floors[0] for seed in range(1, 201)]
+    [held], spread = plan.result.floors, np.std([each.reached - each.level for each in others])
+    assert held.reached - held.level == pytest.approx(3 * spread, rel=0.3)
+    whole = solve(world(1000), Goal("seconds", [Floor("clicks", keep=1)]), margin=3).result
+    assert whole.totals["clicks"] == pytest.approx(whole.baseline["clicks"])
 
 
 def test_keeping_every_click_of_many_users_is_the_baseline():

@@ -151,7 +151,7 @@ class _Dual:
         kept = np.random.default_rng(0).choice(users, len(users) // THINNING, replace=False)
         traffic = np.zeros(len(self.program.traffic))
         traffic[kept] = self.program.traffic[kept]
-        sample = self.program.variant(traffic)
+        sample = self.program.for_traffic(traffic)
         # A sample's baseline can make a loss where that of the whole does not.
         return None if sample.losses.any() else _Dual(sample, self.elastic)
 

@@ -9,15 +9,12 @@ import numpy as np
 
 from frontlist.data.ids import Index
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.objectives.dual import InfeasibleFloors
 from frontlist.objectives.forecast import Visits
 from frontlist.objectives.goal import EACH_GROUP, VIEWS, Floor, Goal
 from frontlist.objectives.plan import Plan, solve_program
 from frontlist.objectives.program import Program
 from frontlist.objectives.scores import Labels, Scores, groups_of
 from frontlist.objectives.window import Window
-
-REPAYMENTS = 1.0, 0.5, 0.2
 
 
 class Kept(NamedTuple):
@@ -26,7 +23,7 @@ class Kept(NamedTuple):
     names: list[str]
     items: Ints
     values: Floats
-    doubts: Floats
+    sds: Floats
     segment: str
     length: int
 
@@ -39,7 +36,7 @@ class Epoch:
         self.kept: list[Kept] = []
         self._random = random.Random(0)
 
-    def note(self, visits: Visits, values: Floats, doubts: Floats, k: int) -> None:
+    def note(self, visits: Visits, values: Floats, sds: Floats, k: int) -> None:
         starts = visits.starts.tolist()
         for visit, segment in enumerate(visits.segments):
             if k == 0 or starts[visit] == starts[visit + 1]:
@@ -50,10 +47,10 @@ class Epoch:
                 and (place := int(self._random.random() * self.visits)) >= self.size
             ):
                 continue
-            arrays = visits.items, values, doubts
+            arrays = visits.items, values, sds
             if len(starts) > 2:  # A view would keep the whole batch alive.
                 pairs = slice(starts[visit], starts[visit + 1])
-                arrays = visits.items[pairs].copy(), values[:, pairs].copy(), doubts[pairs].copy()
+                arrays = visits.items[pairs].copy(), values[:, pairs].copy(), sds[pairs].copy()
             self.kept[place : place + 1] = [Kept(visits.names, *arrays, segment, k)]
 
     def scores(self, objectives: Sequence[str], labels: Labels) -> Scores:
@@ -91,17 +88,6 @@ def account_for(window: Window, served: Scores, visits: int, goal: Goal, plan: P
 
 
 def solve_with_debts(window: Window, scores: Scores, visits: int, goal: Goal) -> Plan:
-    """Raise each floor by its part of what is owed, or by less if that cannot be had."""
+    """Raise each floor by its part of what is owed."""
     program = Program(scores, goal)
-    extra = window.extra(program.floors) / visits
-    for part in REPAYMENTS if extra.any() else ():
-        levels = program.levels + np.minimum(extra, part * extra)
-        floors = [
-            Floor(floor.objective, at_least=level, group=floor.group)
-            for floor, level in zip(program.floors, levels.tolist(), strict=True)
-        ]
-        try:
-            return solve_program(program.variant(floors=floors))
-        except InfeasibleFloors:
-            continue
-    return solve_program(program)
+    return solve_program(program, window.extra(program.floors) / visits)

@@ -155,6 +155,16 @@ def draw(
 
 
 @kernel
+def add_exploration(values: Floats, weights: Floats, sds: Floats) -> None:
+    """Set the last row to what a click rate one sd higher adds to the others' weighted sum."""
+    for pair in range(len(sds)):
+        worth = 0.0
+        for objective in range(len(weights)):
+            worth += weights[objective] * values[objective, pair]
+        values[-1, pair] = abs(worth) * sds[pair] / (abs(values[0, pair]) + 1e-12)
+
+
+@kernel
 def _workspace(starts: Ints) -> tuple[Floats, Ints]:
     longest = 0
     for visit in range(len(starts) - 1):

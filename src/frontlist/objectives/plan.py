@@ -1,18 +1,22 @@
 """A plan is a price for each floor. From those, any visit's chances follow."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 import numpy as np
 import polars as pl
 
+from frontlist.errors import InputError
 from frontlist.explore.lists import NO_SHARES
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.objectives.dual import find_prices
+from frontlist.objectives.dual import InfeasibleFloors, find_prices
 from frontlist.objectives.goal import Floor, Goal
 from frontlist.objectives.kernels import Ladder, draw
-from frontlist.objectives.program import Program, item_prices, membership, with_views
+from frontlist.objectives.program import TIE, Program, item_prices, membership, with_views
 from frontlist.objectives.scores import Groups, Scores
+
+PARTS_OF_EXTRA = 1.0, 0.5, 0.2
 
 
 class Held(msgspec.Struct, frozen=True):
@@ -122,19 +126,50 @@ class Converter:
         return shares
 
 
-def solve(scores: Scores, goal: Goal) -> Plan:
+def solve(scores: Scores, goal: Goal, margin: float = 0.0) -> Plan:
     """The personalised plan. Raises `InfeasibleFloors` if there is none.
+
+    If the users are a sample of those to be served, `margin` raises each floor by that many of its
+    standard errors, as far as that is possible. 3 is a safe choice.
 
     >>> scores = Scores.of({"clicks": [[0.10, 0.05]], "revenue": [[1.0, 3.0]]})
     >>> plan = solve(scores, Goal("revenue", [Floor("clicks", keep=0.9)]))
     >>> plan.chances(scores).round(3)
     array([[0.8, 0.2]])
     """
-    return solve_program(Program(scores, goal))
+    if not 0 <= margin < np.inf:
+        raise InputError(f"margin must be 0 or more standard errors, not {margin}")
+    plan = solve_program(program := Program(scores, goal), np.zeros(1))
+    if margin and program.floors:
+        return solve_program(program, margin * _standard_errors(program, plan))
+    return plan
 
 
-def solve_program(program: Program) -> Plan:
-    prices, earned = find_prices(program)
+def solve_program(program: Program, extra: Floats) -> Plan:
+    """Add `extra` to the floors' levels, or less of it if that cannot be had."""
+    for part in PARTS_OF_EXTRA if extra.any() else ():
+        with suppress(InfeasibleFloors):
+            prices, earned = find_prices(program.raised(np.minimum(extra, part * extra)))
+            break
+    else:
+        prices, earned = find_prices(program)
     goal = msgspec.structs.replace(program.goal, floors=program.floors)
     gamma = goal.smoothing * program.scale
     return Plan(goal, prices.tolist(), gamma, Result.of(program, earned, prices))
+
+
+def _standard_errors(program: Program, plan: Plan) -> Floats:
+    """Of each floor's slack, over samples of users. A kept share moves with the sample too."""
+    scores, goal, row = program.scores, plan.goal, program.scores.row(plan.goal.baseline)
+    greedy = Goal(goal.baseline, slots=goal.slots)
+    baseline = Plan(greedy, [], TIE * (scores.sizes[row] or 1), plan.result)
+
+    def by_user(each: Plan) -> Floats:
+        exposures = np.array(goal.slots, float) @ each.chances(scores)
+        pairs, totals = np.flatnonzero(exposures), np.zeros((len(scores.traffic), len(goal.floors)))
+        terms = scores.values[:, pairs][program.rows].T * program.members[scores.items[pairs]]
+        np.add.at(totals, scores.users[pairs], terms * exposures[pairs, None])
+        return totals
+
+    slacks = by_user(plan) - by_user(baseline) * [floor.keep or 0 for floor in goal.floors]
+    return np.sqrt(program.traffic**2 @ (slacks - program.traffic @ slacks) ** 2)

@@ -17,6 +17,7 @@ from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.objectives.epochs import Epoch, account_for, solve_with_debts, without_empty_groups
 from frontlist.objectives.forecast import Forecast, Objective, Visits
 from frontlist.objectives.goal import Floor, Goal
+from frontlist.objectives.kernels import add_exploration
 from frontlist.objectives.plan import Converter, Plan, Result
 from frontlist.objectives.scores import Labels, groups_of
 from frontlist.objectives.values import NO_SEGMENT
@@ -77,7 +78,7 @@ class Planned(Policy):
         if not (0 <= optimism < np.inf and sample >= 1):
             raise InputError("optimism must be 0 or more, and sample 1 or more")
         self.goal = goal.goal if isinstance(goal, Plan) else goal
-        self.groups, self.optimism = {} if groups is None else groups, optimism
+        self.groups = {} if groups is None else groups
         self.segment, self.segments = segment, {} if segments is None else segments
         self.window, self.epoch = Window(window), Epoch(sample)
         self.left_out: list[Floor] = []
@@ -85,7 +86,8 @@ class Planned(Policy):
         self.objectives = objectives or {}
         forecast = Forecast(self.goal, self.objectives)
         self.rows = [*forecast.names, EXPLORATION]
-        self._weights = np.array([self.goal.weights.get(name, 0) for name in forecast.names], float)
+        weights = [self.goal.weights.get(name, 0) for name in forecast.names]
+        self._hopes = optimism * np.array(weights, float)
         self._hopeful = msgspec.structs.replace(
             self.goal, maximize={**self.goal.weights, EXPLORATION: 1.0}
         )
@@ -100,7 +102,7 @@ class Planned(Policy):
         self._laid_out: _LaidOut | None = None
 
     def replan(self, epoch: Epoch | None = None) -> Plan:
-        """Solve from an epoch's visits, and serve the result. If this raises, the old plan stays.
+        """Solve from an epoch's visits and serve the result. If this raises, the old plan stays.
 
         Given what `end_epoch` returned, it may run in another thread while serving goes on.
         """
@@ -118,7 +120,7 @@ class Planned(Policy):
         visits = Visits(nobody, Descriptions(), segments, scores.starts, scores.items, names)
         values = scores.values.copy()
         forecast.fill(values, visits, tables_only=True)
-        self._add_exploration(values, np.concatenate([each.doubts for each in epoch.kept]))
+        add_exploration(values, self._hopes, np.concatenate([each.sds for each in epoch.kept]))
         plan = solve_with_debts(self.window, replace(scores, values=values), epoch.visits, goal)
         self._in_force = InForce(plan, forecast)
         return plan
@@ -152,9 +154,9 @@ class Planned(Policy):
     ) -> tuple[Ints, Floats]:
         """Like `choose_lists`. Visits that are `counted` go toward the next plan."""
         (plan, forecast), items = self._in_force, visits.items
-        values, doubts = self._values(forecast, visits, scores)
+        values = self._values(forecast, visits, scores)
         if counted:
-            self.epoch.note(visits, values, doubts, k)
+            self.epoch.note(visits, values, scores[1], k)
         return self._converter(plan, visits).choose(
             values, items, visits.starts, int(min(k, len(items))), float(self.epsilon),
             seed, first_visit, scores, shares,
@@ -164,25 +166,21 @@ class Planned(Policy):
         """What the plan ranks each pair by."""
         plan, forecast = self._in_force
         prices = self._converter(plan, visits).prices[:, visits.items]
-        return (prices * self._values(forecast, visits, scores)[0]).sum(axis=0)
+        return (prices * self._values(forecast, visits, scores)).sum(axis=0)
 
-    def _values(self, forecast: Forecast, visits: Visits, scores: Floats) -> tuple[Floats, Floats]:
-        """A row for each of `rows`, and each click rate's sd over its mean."""
+    def _values(self, forecast: Forecast, visits: Visits, scores: Floats) -> Floats:
+        """A row for each of `rows`."""
         values = np.empty((len(self.rows), len(visits.items)))
         values[0] = scores[0]
         forecast.fill(values, visits)
-        doubts = scores[1] / (np.abs(scores[0]) + 1e-12)
-        self._add_exploration(values, doubts)
-        return values, doubts
+        add_exploration(values, self._hopes, scores[1])
+        return values
 
     def _first_plan(self) -> Plan:
         goal = (
             Goal(self.goal.baseline, slots=self.goal.slots) if self.goal.floors else self._hopeful
         )
         return Plan(goal, [], TIES_ONLY, NOTHING_YET)
-
-    def _add_exploration(self, values: Floats, doubts: Floats) -> None:
-        np.multiply(np.abs(self.optimism * self._weights @ values[:-1]), doubts, out=values[-1])
 
     def _converter(self, plan: Plan, visits: Visits) -> Converter:
         """Items are priced when first offered, as most of a catalogue is long gone."""
@@ -200,6 +198,8 @@ class Planned(Policy):
         return known.converter
 
     def _segments_of(self, users: IdColumn, described: Descriptions) -> Sequence[str]:
+        if not (self.segment or self.segments):
+            return [NO_SEGMENT] * len(users.codes)
         stored = [self.segments.get(name, NO_SEGMENT) for name in users.names]
         segments = [NO_SEGMENT if n == NOBODY else stored[n] for n in users.codes.tolist()]
         for table in (described.user, described.event) if self.segment else ():

@@ -91,15 +91,19 @@ class Program:
         sizes = self.scores.sizes[self.rows]
         return np.maximum(np.abs(self.levels), 1e-4 * np.where(sizes, sizes, 1))
 
-    def variant(
-        self, traffic: Floats | None = None, floors: list[Floor] | None = None
-    ) -> "Program":
-        """The same program for other traffic, or with other levels for the same floors."""
+    def for_traffic(self, traffic: Floats) -> "Program":
         twin = copy.copy(self)
-        for name in "levels", "units", *(() if traffic is None else ("baseline",)):
+        for name in "baseline", "levels", "units":
             vars(twin).pop(name, None)
-        twin.traffic = self.traffic if traffic is None else traffic / traffic.sum()
-        twin.floors = self.floors if floors is None else floors
+        twin.traffic = traffic / traffic.sum()
+        return twin
+
+    def raised(self, extra: Floats) -> "Program":
+        twin, levels = copy.copy(self), (self.levels + extra).tolist()
+        for name in "levels", "units":
+            vars(twin).pop(name, None)
+        pairs = zip(self.floors, levels, strict=True)
+        twin.floors = [replace(floor, keep=None, at_least=level) for floor, level in pairs]
         return twin
 
     def best_for(self, row: int, members: Floats | float = 1.0) -> Floats:
