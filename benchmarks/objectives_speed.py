@@ -147,10 +147,14 @@ def loop():
             recommender.learn(item=name, response=500 + n, views=10_000)
     for recommender in recommenders.values():
         recommender.recommend_many([None] * 100, k=1)
-    planned.replan()
 
     def timer(recommender):
-        return lambda: clocked(lambda: [recommender.recommend(k=1) for _ in range(500)])[1][1] / 500
+        def epoch():
+            if recommender.policy is planned:
+                planned.replan()
+            return clocked(lambda: [recommender.recommend(k=1) for _ in range(500)])[1][1] / 500
+
+        return epoch
 
     header("Policy", "Processor µs for each call of recommend")
     for name, each in race(9, **{name: timer(each) for name, each in recommenders.items()}).items():

@@ -112,7 +112,7 @@ def test_a_failed_solve_keeps_the_last_plan_and_an_empty_group_is_left_out():
     logged(recommender, candidates=["b", "c"])
     with pytest.raises(InfeasibleFloors, match=r"clicks asks for 0\.09 and alone can reach 0\.05"):
         policy.replan()
-    assert policy.plan is plan
+    assert policy.current is plan
     assert logged(recommender) == {"a": 0.8, "b": 0.2}
 
 
@@ -134,7 +134,7 @@ def test_a_window_makes_up_for_a_change_that_the_plan_did_not_foresee(window, ho
     for epoch in range(6):
         # The third epoch is the first to offer d, which then takes all the traffic.
         logged(recommender, 100, candidates=["a", "b", "d"][: 2 + (epoch >= 2)])
-        got += policy.plan.judge(policy.epoch.scores(policy.rows, {})).totals["clicks"] / 6
+        got += policy.current.judge(policy.epoch.scores(policy.rows, {})).totals["clicks"] / 6
         policy.replan()
     assert (got == pytest.approx(0.09, rel=1e-3)) == holds
     assert got < 0.0901

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from frontlist.data.cells import as_text
-from frontlist.data.dataset import Dataset, read, split_names
+from frontlist.data.dataset import read, split_names
 from frontlist.data.entities import EntityTable
 from frontlist.data.files import Source, load_table
 from frontlist.data.ids import IdColumn, Index
@@ -186,7 +186,8 @@ def _read_log(
     table = load_table(source, "the log to replay")
     given = reading.get("columns") or {}
     columns = {role: name for role, name in given.items() if not name or table.find(name)}
-    data: Dataset = read(table, users, items, **reading | {"columns": columns})
+    reading = reading | {"columns": columns}
+    data = read(table, users, items, **reading)
     return ReplayLog.of(table, data, pools, None, None, uniform)
 
 

@@ -112,7 +112,7 @@ class Predictions:
             name or (f"(row {row + 1})" if len(rows) > 1 else None)
             for name, row in zip(users.texts().to_list(), rows.tolist(), strict=True)
         ]
-        traffic = np.bincount(visitors, weighted_counts(events)[1])
+        traffic = np.bincount(visitors, weighted_counts(events)[1]).astype(float)
         scores = Scores(
             self._forecast.names,
             values,

@@ -93,12 +93,13 @@ def report(
         swept, goal.name,
     )  # fmt: skip
     tables = {"results": results, "floors": floors, "curve": points}
+    shown = points.drop("value", strict=False) if goal.name in goal.weights else points
     explanation = f"A shadow price is the {goal.name} gained for each unit that a floor gives up."
     sections = [
         Section("Predicted for each visit", f"The baseline maximises {goal.baseline}.", results),
         *([Section("Floors", explanation, floors)] if chosen.floors else []),
         Section(
-            "Predicted trade-off", f"The floor on {swept} moves.", points if curve else None, [plot]
+            "Predicted trade-off", f"The floor on {swept} moves.", shown if curve else None, [plot]
         ),
     ]
     if replayed:

@@ -106,7 +106,9 @@ class _Dual:
         if not floors:
             return self.at(np.zeros(0), gamma)
         users = np.flatnonzero(program.traffic)
-        smoothing, start, shape = max(gamma, 1.0), np.zeros(floors), np.zeros((floors, floors))
+        start: Floats = np.zeros(floors)
+        shape: Floats = np.zeros((floors, floors))
+        smoothing = max(gamma, 1.0)
         if len(users) > FEW_USERS and (sample := self._sample(users)):
             rough = sample.solve(smoothing := max(gamma, SAMPLE_SMOOTHING), ROUGH)
             ratios = program.units / sample.program.units
@@ -138,7 +140,7 @@ class _Dual:
             trial = self.at(np.maximum(point.multipliers + step, 0), gamma)
             gained, shape = point.value - trial.value, 0.75 * shape + 0.25 * trial.curvature
             if promised < 1e-11 * (1 + point.multipliers.sum()):  # Rounding hides so small a gain.
-                gained = -(point.slack + trial.slack) @ step / 2
+                gained = -float((point.slack + trial.slack) @ step) / 2
             if gained > 0.01 * promised:
                 point = trial
             if gained > 0.6 * promised:

@@ -47,7 +47,7 @@ class Epoch:
                 and (place := int(self._random.random() * self.visits)) >= self.size
             ):
                 continue
-            arrays = visits.items, values, sds
+            arrays = visits.items, values, sds.copy()
             if len(starts) > 2:  # A view would keep the whole batch alive.
                 pairs = slice(starts[visit], starts[visit + 1])
                 arrays = visits.items[pairs].copy(), values[:, pairs].copy(), sds[pairs].copy()

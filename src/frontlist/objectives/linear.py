@@ -80,7 +80,9 @@ def solve_linear_program(program: Program) -> LinearPlan:
     chances[given.slots, given.pairs] = np.where(answer.x > 1e-12, np.minimum(answer.x, 1), 0)
     views = weights @ chances * program.traffic[scores.users]
     items = len(scores.item_names)
-    earned = np.array([np.bincount(scores.items, row * views, items) for row in scores.values])
+    earned = np.array(
+        [np.bincount(scores.items, row * views, items) for row in scores.values], float
+    )
     multipliers = np.abs(answer.ineqlin.marginals[: len(program.floors)])
     return LinearPlan(
         chances, Result.of(program, earned, multipliers * program.scale / program.units)

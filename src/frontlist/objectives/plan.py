@@ -66,7 +66,7 @@ class Plan(msgspec.Struct, frozen=True):
         """For values with a row for each of `objectives`, and items numbered below `items`."""
         goal = self.goal
         weights = np.array([goal.weights.get(name, 0) for name in objectives], float)
-        rows = [objectives.index(floor.objective) for floor in goal.floors]
+        rows = np.array([objectives.index(floor.objective) for floor in goal.floors], int)
         members = membership(goal.floors, groups, items)
         prices = item_prices(weights, rows, members, np.array(self.prices))
         return Converter(prices, goal.slots, self.gamma)

@@ -95,7 +95,7 @@ class Planned(Policy):
         self.regroup()
 
     @property
-    def plan(self) -> Plan:
+    def current(self) -> Plan:
         return self._in_force.plan
 
     def regroup(self) -> None:
@@ -114,7 +114,7 @@ class Planned(Policy):
             Forecast(self.goal, self.objectives),
         )
         goal, self.left_out = without_empty_groups(self._hopeful, scores)
-        account_for(self.window, scores, epoch.visits, goal, self.plan)
+        account_for(self.window, scores, epoch.visits, goal, self.current)
         segments, nobody = [each.segment for each in epoch.kept], IdColumn.anonymous(0)
         names = list(scores.item_names)
         visits = Visits(nobody, Descriptions(), segments, scores.starts, scores.items, names)

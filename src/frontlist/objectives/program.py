@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from frontlist.errors import InputError
-from frontlist.numerics.arrays import Bools, Floats
+from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.objectives.goal import EACH_GROUP, MOST_FLOORS, VIEWS, Floor, Goal
 from frontlist.objectives.kernels import Ladder, tally
 from frontlist.objectives.scores import Groups, Scores
@@ -28,11 +28,14 @@ def membership(floors: Sequence[Floor], groups: Groups, items: int) -> Floats:
     """1 where an item, by row, counts toward a floor, by column."""
     members = np.zeros((items, len(floors)))
     for place, floor in enumerate(floors):
-        members[slice(None) if floor.group is None else groups.get(floor.group, []), place] = 1
+        if floor.group is None:
+            members[:, place] = 1
+        elif floor.group in groups:
+            members[groups[floor.group], place] = 1
     return members
 
 
-def item_prices(weights: Floats, rows: Sequence[int], members: Floats, prices: Floats) -> Floats:
+def item_prices(weights: Floats, rows: Ints, members: Floats, prices: Floats) -> Floats:
     """What a unit of each objective is worth on each item: its weight, plus its floors' prices."""
     by_objective = np.zeros((len(weights), len(prices)))
     by_objective[rows, np.arange(len(prices))] = prices

@@ -52,7 +52,7 @@ def read_scores(
     rows = _distinct_rows(table, roles["item"], users, offered, values)
     order, starts = group_by(users.codes[rows], max(len(users.names), 1))
     rows = rows[order]
-    traffic = np.ones(len(starts) - 1)
+    traffic: Floats = np.ones(len(starts) - 1)
     if weight := roles.get("weight") or table.find("traffic"):
         traffic = _traffic(table, weight, users.codes, rows[starts[:-1]])
     labels = read_groups(group, table, offered, items, roles["item"])

@@ -131,7 +131,8 @@ class Scores:
         return Scores(
             self.objectives, sums / np.bincount(cells, weights), (keys % width).astype(np.int32),
             np.searchsorted(keys, np.arange(count + 1) * width),
-            np.bincount(segments, self.traffic, count), self.item_names, groups=self.groups,
+            np.bincount(segments, self.traffic, count).astype(float), self.item_names,
+            groups=self.groups,
         )  # fmt: skip
 
     def table(self, chances: Floats) -> pl.DataFrame:

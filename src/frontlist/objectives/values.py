@@ -115,7 +115,7 @@ def _means(rows: Ints, columns: Ints, segments: int, *sums: Floats) -> Floats:
 
     def shifts(groups: Ints, priors: Floats, count: int) -> Floats:
         """How far each group's mean is from its prior, in units of `size`."""
-        seen = np.bincount(groups, clicks, count)
+        seen = np.bincount(groups, clicks, count).astype(float)
         excess = np.bincount(groups, totals - clicks * priors, count) / size
         return excess / (seen + noise / _spread(excess, seen, noise))
 
