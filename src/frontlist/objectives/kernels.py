@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frontlist.explore.lists import _mix, _uniform
+from frontlist.explore.lists import stream_of, uniform
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
 
@@ -115,7 +115,7 @@ def draw(
         length = min(k, count)
         if length == 0:
             continue
-        stream[0] = _mix(_mix(np.uint64(seed)) + np.uint64(first_visit + visit))
+        stream[0] = stream_of(seed, first_visit + visit)
         blocks = _project(
             values, items, first, count, prices, ladder, length, gamma, numbers, places
         )
@@ -132,11 +132,11 @@ def draw(
         for rank in range(ranked):
             if places[SLOT, rank] < length:
                 chosen[visit, places[SLOT, rank]] = places[PAIR, rank]
-        if _uniform(stream) < epsilon:
+        if uniform(stream) < epsilon:
             for n in range(count):
                 places[GIVER, n] = n
             for slot in range(length):
-                pick = slot + int(_uniform(stream) * (count - slot))
+                pick = slot + int(uniform(stream) * (count - slot))
                 chosen[visit, slot], places[GIVER, pick] = places[GIVER, pick], places[GIVER, slot]
         for slot in range(length):
             pair, chance = first + chosen[visit, slot], 0.0
@@ -279,7 +279,7 @@ def _transfer(
             moved = min(surplus[giver], -surplus[taker])
             spread = max(exposure[giver] - exposure[taker], 0.0) + surplus[giver] - surplus[taker]
             chance = moved / spread
-            if _uniform(stream) < chance:
+            if uniform(stream) < chance:
                 slots[giver], slots[taker] = slots[taker], slots[giver]
             for slot in range(length):
                 change = chance * (chances[giver, slot] - chances[taker, slot])

@@ -16,7 +16,7 @@ from frontlist.errors import InputError
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online.gaussian import DAY
 
-NO_SEGMENT, MOST_SEGMENTS = "", 200
+NO_SEGMENT, MOST_SEGMENTS, HALF_LIFE = "", 200, 7 * DAY
 TIME, CLICKS, TOTAL, SQUARES, ROWS = range(5)
 FORGOTTEN_AFTER = 10  # half-lives
 # Until there is evidence, a value's sd equals its mean, and means differ by half their size.
@@ -42,7 +42,7 @@ class GammaValues:
     array([[90., 10., 50.]])
     """
 
-    def __init__(self, half_life: float = 7 * DAY) -> None:
+    def __init__(self, half_life: float = HALF_LIFE) -> None:
         if not half_life > 0:
             raise InputError(f"half_life must be a positive number, not {half_life}")
         self.half_life = half_life

@@ -13,10 +13,11 @@ from frontlist.data.events import Descriptions, describe_rows
 from frontlist.data.files import Source, load_table
 from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.errors import InputError
-from frontlist.explore.lists import choose_lists
+from frontlist.explore.lists import NO_SHARES, choose_lists
 from frontlist.explore.policies import Policy
 from frontlist.models.base import Model
 from frontlist.numerics.arrays import Floats, Ints
+from frontlist.objectives.policy import Planned
 from frontlist.recommender import scoring
 from frontlist.recommender.catalogue import NO_ROWS
 from frontlist.recommender.decision import Decision
@@ -149,11 +150,9 @@ class Recommender(Knowledge):
         shares = np.zeros((k, len(offered)))
         with self._lock:
             now = float(self.clock())
-            visits = users, described, starts, offered, now if times is None else times
-            scores = scoring.score(self.learner, self._catalogue, *visits)
-            self.planner.rescore(self.policy, scores, starts, offered, k, now)
-            choose_lists(self.policy, scores, starts, offered, k, self._seed, self.visits, shares)
-            self.visits += len(users.codes)
+            self._choose(
+                users, described, starts, offered, k, now if times is None else times, shares
+            )
         return shares
 
     def _read_visits(self, visits: Source) -> tuple[IdColumn, Descriptions]:
@@ -221,10 +220,27 @@ class Recommender(Knowledge):
         starts, eligible = self._catalogue.eligible(
             histories, bounds, offered, learner.items.find(excluded), now
         )
-        scores = scoring.score(learner, self._catalogue, users, described, starts, eligible, now)
-        self.planner.rescore(self.policy, scores, starts, eligible, k, now)
-        shown = choose_lists(self.policy, scores, starts, eligible, k, self._seed, self.visits)
-        self.visits += visits
+        return self._choose(users, described, starts, eligible, k, now)
+
+    def _choose(
+        self,
+        users: IdColumn,
+        described: Descriptions,
+        starts: Ints,
+        items: Ints,
+        k: int,
+        times: float | Floats,
+        shares: Floats = NO_SHARES,
+    ) -> tuple[Ints, Floats]:
+        policy, learner = self.policy, self.learner
+        scores = scoring.score(learner, self._catalogue, users, described, starts, items, times)
+        if isinstance(policy, Planned):
+            visits = policy.visits(users, described, starts, items, learner.items.names)
+            shown = policy.choose(visits, scores, k, self._seed, self.visits, shares)
+        else:
+            self.planner.rescore(policy, scores, starts, items, k, float(self.clock()))
+            shown = choose_lists(policy, scores, starts, items, k, self._seed, self.visits, shares)
+        self.visits += len(users.codes)
         return shown
 
     def _one_by_one(

@@ -7,7 +7,6 @@ import numpy as np
 
 from frontlist.data.cells import id_text, id_texts
 from frontlist.data.events import describe_rows
-from frontlist.data.ids import IdColumn
 from frontlist.errors import InputError
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.objectives.goal import MOST_SLOTS, check_slots
@@ -15,7 +14,9 @@ from frontlist.objectives.page import EMPTY, arrange, likeness
 from frontlist.objectives.policy import Planned
 from frontlist.objectives.scores import Labels, groups_of
 from frontlist.recommender.decision import Decision, Shown
-from frontlist.recommender.loop import Candidate, Features, Id, Recommender
+from frontlist.recommender.knowledge import Candidate, Features, Id
+from frontlist.recommender.loop import Recommender
+from frontlist.recommender.ranking import Question
 
 SHORTLIST = 200
 
@@ -72,29 +73,35 @@ class Page:
         if not 0 < len(weights) <= MOST_SLOTS:
             raise InputError(f"a page has from 1 to {MOST_SLOTS} slots, not {len(weights)}")
         recommender, excluded, offers = self.recommender, id_texts(exclude), []
-        users = IdColumn.single(None if user in (None, "") else id_text(user))
+        name, rules = None if user in (None, "") else id_text(user), recommender.rules
+        if rules.pins or rules.per_category:
+            raise InputError("a page places every item itself, so it takes no pins or per_category")
         names, policy = recommender.learner.items.names, recommender.policy
         with recommender.held():
+            now, dice = float(recommender.clock()), (recommender._seed, recommender.visits)
+            showings = recommender._showings.of(name, now)
             for module in modules.values():
                 described = describe_rows([features], [user_features], [module.context])
-                listed = (
-                    None if module.candidates is None else recommender.register(module.candidates)
+                given = module.candidates
+                listed = None if given is None else recommender.register(given)
+                question = Question(
+                    name, described, len(weights), listed, excluded, False, rules, showings
                 )
-                starts, items = recommender._eligible(users, listed, None, excluded, False)
-                scores = recommender.learner.score(users, described, starts, items)
+                (*_, items, scores), _ = recommender._ranker.offer(question, policy, now, *dice)
                 worth = scores[0]
                 if isinstance(policy, Planned):
-                    worth = policy.worth(
-                        policy.visits(users, described, starts, items, names), scores
+                    visits = policy.visits(
+                        question.users, described, np.array([0, len(items)]), items, names
                     )
+                    worth = policy.worth(visits, scores)
                 offers.append((items, scores, worth))
-            random = np.random.default_rng([recommender._seed, recommender.visits])
             recommender.visits += 1
+        random = np.random.default_rng([*dice, 1])
         sizes = [len(module.slots) for module in modules.values()]
         page = self._arranged([(items, worth) for items, _, worth in offers], sizes, weights)
 
         decisions, lists = {}, np.split(page, np.cumsum(sizes)[:-1])
-        for name, (items, scores, _), own in zip(modules, offers, lists, strict=True):
+        for label, (items, scores, _), own in zip(modules, offers, lists, strict=True):
             best = own.copy()
             free = np.setdiff1d(items, np.setdiff1d(page, own))
             slots = np.flatnonzero(own != EMPTY)
@@ -107,7 +114,10 @@ class Page:
                     free
                 )
                 shown.append(Shown(names[own[slot]], position, mean, sd, min(float(chance), 1.0)))
-            decisions[name] = Decision(shown)
+            decisions[label] = Decision(shown)
+        if name and rules.counts_showings:
+            with recommender.held():
+                recommender._showings.note(name, (names[row] for row in page[page != EMPTY]), now)
         return decisions
 
     def _arranged(

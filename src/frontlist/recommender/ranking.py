@@ -17,11 +17,12 @@ from frontlist.explore.lists import choose_lists
 from frontlist.explore.policies import Policy
 from frontlist.models.base import Learner
 from frontlist.numerics.arrays import Floats, Ints
+from frontlist.objectives.policy import Planned
 from frontlist.recommender import scoring
 from frontlist.recommender.catalogue import NO_ROWS, Catalogue
 from frontlist.recommender.decision import Shown
 from frontlist.recommender.planner import Planner
-from frontlist.recommender.rules import ItemFacts, Rules
+from frontlist.recommender.rules import ItemFacts, Rules, require_no_quota
 
 _ANONYMOUS, _FIRST = IdColumn.anonymous(1), np.zeros(1, np.int32)
 
@@ -43,6 +44,13 @@ class Question(NamedTuple):
     rules: Rules
     showings: Mapping[str, int]
     """How often the user was shown each item."""
+    segment: str | None = None
+    is_dry: bool = False
+    """A dry run does not count toward the next plan of a goal."""
+
+    @property
+    def users(self) -> IdColumn:
+        return _ANONYMOUS if self.user is None else IdColumn([self.user], _FIRST)
 
 
 class Choice(NamedTuple):
@@ -58,6 +66,23 @@ class Ranker:
     def __init__(self, learner: Learner, catalogue: Catalogue) -> None:
         self._learner, self._catalogue, self.facts = learner, catalogue, ItemFacts()
 
+    def offer(
+        self, question: Question, policy: Policy, now: float, seed: int, visit: int
+    ) -> tuple[Choice, dict[int, int]]:
+        """All of a choice but its list, and the item row that is pinned to each position."""
+        rules = question.rules
+        offered = self._catalogue.pool(now) if question.candidates is None else question.candidates
+        user = question.users
+        offered = self.allowed(offered, rules, now)
+        eligible = self._for_visit(question, offered, now)
+        pins = self._pins(rules, eligible, question.k) if rules.pins else {}
+        if rules.shortlist and len(eligible) > 3 * (size := max(rules.shortlist, 3 * question.k)):
+            rng = np.random.default_rng([seed, visit])
+            kept = self._shortlist(question, user, eligible, size, policy, rng, now)
+            offered = eligible = np.union1d(kept, np.array(list(pins.values()), np.int32))
+        scores = self._scores(question, user, eligible, now)
+        return Choice([], offered, eligible, scores), pins
+
     def choose(
         self,
         question: Question,
@@ -67,25 +92,23 @@ class Ranker:
         seed: int,
         visit: int,
     ) -> Choice:
-        learner, rules = self._learner, question.rules
-        offered = self._catalogue.pool(now) if question.candidates is None else question.candidates
-        user = _ANONYMOUS if question.user is None else IdColumn([question.user], _FIRST)
-        offered = self.allowed(offered, rules, now)
-        eligible = self._for_visit(question, offered, now)
-        pins = self._pins(rules, eligible, question.k) if rules.pins else {}
-        if rules.shortlist and len(eligible) > 3 * (size := max(rules.shortlist, 3 * question.k)):
-            rng = np.random.default_rng([seed, visit])
-            kept = self._shortlist(question, user, eligible, size, policy, rng, now)
-            offered = eligible = np.union1d(kept, np.array(list(pins.values()), np.int32))
-        scores = self._scores(question, user, eligible, now)
-
+        rules, names = question.rules, self._learner.items.names
+        (_, offered, eligible, scores), pins = self.offer(question, policy, now, seed, visit)
         items, ranked, k = eligible, scores, question.k - len(pins)
         if pins:
             free = ~np.isin(eligible, list(pins.values()))
             items, ranked = eligible[free], np.ascontiguousarray(scores[:, free])
         starts = _span(len(items))
         planner.rescore(policy, ranked, starts, items, k, now)
-        if rules.per_category is None:
+        if isinstance(policy, Planned):
+            require_no_quota(rules)
+            who = question.users, question.described
+            visits = policy.visits(*who, starts, items, names, question.segment)
+            rows, values = policy.choose(
+                visits, ranked, k, seed, visit, counted=not question.is_dry
+            )
+            drawn = list(zip(rows[0].tolist(), values[0].tolist(), strict=True))
+        elif rules.per_category is None:
             rows, values = choose_lists(policy, ranked, starts, items, k, seed, visit)
             drawn = list(zip(rows[0].tolist(), values[0].tolist(), strict=True))
         else:
@@ -96,7 +119,6 @@ class Ranker:
         for position, row in sorted(pins.items()):
             mean, sd = scores[:2, int((eligible == row).argmax())].tolist()
             drawn.insert(position - 1, (row, [mean, sd, 1.0]))
-        names = learner.items.names
         shown = [
             Shown(names[row], slot, mean, sd, chance)
             for slot, (row, (mean, sd, chance)) in enumerate(drawn, 1)

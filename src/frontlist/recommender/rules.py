@@ -90,6 +90,14 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 NO_RULES = Rules()
 
 
+def require_no_quota(rules: Rules) -> None:
+    if rules.per_category is not None:
+        raise InputError(
+            "per_category would change the lists that a goal plans, and break its floors. "
+            "Give groups floors on their views instead"
+        )
+
+
 class _Sorting(msgspec.Struct):
     """Every item under one set of rules."""
 
@@ -144,7 +152,7 @@ class ItemFacts:
         for _, passed in self._tests(rules, rows):
             sorting.allowed[places] &= np.array(passed, bool)
         if rules.category is not None:
-            labels = map(_labels, self._cells(rules.category, rows))
+            labels = map(as_labels, self._cells(rules.category, rows))
             sorting.categories[places] = [
                 levels.setdefault(each[0], len(levels) + 1) if each else 0 for each in labels
             ]
@@ -152,28 +160,28 @@ class ItemFacts:
     def _tests(self, rules: Rules, rows: Sequence[int]) -> Iterable[tuple[str, list[bool]]]:
         for rule, wants in (rules.only, True), (rules.never, False):
             for name, given in rule.items():
-                values, labels = set(_labels(given)), map(_labels, self._cells(name, rows))
+                values, labels = set(as_labels(given)), map(as_labels, self._cells(name, rows))
                 yield name, [values.isdisjoint(each) != wants for each in labels]
         for bounds, sign in (rules.at_least, 1), (rules.at_most, -1):
             for name, bound in bounds.items():
-                numbers = map(_number, self._cells(name, rows))
+                numbers = map(as_number, self._cells(name, rows))
                 yield name, [sign * number >= sign * bound for number in numbers]
 
     def _cells(self, name: str, rows: Sequence[int]) -> Iterable[Any]:
         return map(self._columns.get(plain(name), {}).get, rows)
 
 
-def _labels(cell: Any) -> list[str]:
+def as_labels(cell: Any) -> list[str]:
     """A cell's values as text, in one spelling whatever the file or request."""
     if isinstance(cell, list):
-        return [label for member in cell for label in _labels(member)]
+        return [label for member in cell for label in as_labels(member)]
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
     parts = [] if cell is None else str(cell).casefold().split("|")
     return list(filter(None, map(str.strip, parts)))
 
 
-def _number(cell: Any) -> float:
+def as_number(cell: Any) -> float:
     try:
         return float(cell)
     except (TypeError, ValueError):

@@ -11,7 +11,9 @@ from frontlist.data.files import load_table
 from frontlist.data.ids import IdColumn
 from frontlist.explore.policies import Policy
 from frontlist.numerics.arrays import Floats
+from frontlist.objectives.policy import Planned
 from frontlist.recommender import scoring
+from frontlist.recommender.earnings import Earnings
 from frontlist.recommender.knowledge import Features
 from frontlist.recommender.loop import Recommender
 from frontlist.recommender.planner import Planner, suited
@@ -22,6 +24,9 @@ from frontlist.recommender.rules import Rules
 class SharedRecommender(Recommender):
     """Choosing changes nothing that a later choice depends on, so replicas stay alike."""
 
+    earnings: Earnings | None = None
+    """If any of its buckets has a goal."""
+
     @cached_property
     def _planners(self) -> dict[Policy, Planner]:
         return {self.policy: self.planner}
@@ -29,7 +34,8 @@ class SharedRecommender(Recommender):
     def choose(self, question: Question, policy: Policy | None, seed: int, visit: int) -> Choice:
         """`visit` and `seed` fix the randomness. Without a policy, it uses its own."""
         with self._lock:
-            planner = self.planner if policy is None else self.planner_of(policy)
+            is_own = policy is None or isinstance(policy, Planned)
+            planner = self.planner if is_own else self.planner_of(policy)
             now = float(self.clock())
             return self._ranker.choose(question, policy or self.policy, planner, now, seed, visit)
 
@@ -61,6 +67,8 @@ class SharedRecommender(Recommender):
         """A login that is new takes over all that was learned about the cookie."""
         with self._lock:
             self.learner.users.rename(cookie, login)
+            if self.earnings:
+                self.earnings.link(cookie, login)
 
     def live_items(self) -> list[str]:
         names = self.learner.items.names

@@ -66,6 +66,10 @@ def create_app(service: Service, keys: Keys | None = None) -> Litestar:
     async def models() -> dict[str, dict[str, Any]]:
         return await service.describe_models()
 
+    @get("/v1/plans", summary="This replica's plan for each bucket that has a goal")
+    async def plans() -> dict[str, dict[str, Any]]:
+        return service.describe_plans()
+
     @post("/v1/retrain", status_code=202, summary="Fit a new version in the background")
     async def retrain(
         data: JSONBody[messages.RetrainRequest | None] = None,
@@ -113,7 +117,7 @@ def create_app(service: Service, keys: Keys | None = None) -> Litestar:
             log.info("stopped")
 
     handlers = [recommend, feedback, link, put_items, put_users, delete_item, delete_user]
-    handlers += [models, retrain, rollback, live, ready, exposition, page]
+    handlers += [models, plans, retrain, rollback, live, ready, exposition, page]
     app = Litestar(
         handlers,
         lifespan=[running],

@@ -12,7 +12,11 @@ import polars as pl
 
 from frontlist.data.events import Descriptions
 from frontlist.data.ids import IdColumn
+from frontlist.errors import InputError
 from frontlist.models.base import Model
+from frontlist.objectives.goal import CLICKS, Floor, Goal
+from frontlist.objectives.policy import Planned
+from frontlist.recommender.earnings import Earnings
 from frontlist.recommender.ranking import Question
 from frontlist.recommender.rewards import CLICK, RATING, refused_by
 from frontlist.recommender.shared import SharedRecommender
@@ -75,6 +79,9 @@ def conform(store: Store, manifest: Manifest, state: State, history: History | N
             recommender = stocked(model, history, state, name)
             lessons = lessons_of(history, state, name, recommender.learner.clicks)
             catch_up(recommender, unseen_by(version, lessons))
+            if recommender.earnings:
+                click, most = settings.outcome or CLICK, settings.retraining.window_events
+                recommender.earnings.catch_up(*history.events(click, True, most), click)
             served = Served(version, key, recommender)
         models[name] = served
     state.models = models
@@ -86,6 +93,10 @@ def stocked(model: Model[Any], history: History, state: State, name: str) -> Sha
     for bucket in state.settings.buckets:
         if bucket.model == name:
             recommender.planner_of(bucket.chosen_policy)
+    if tracked := state.settings.tracked_by(name):
+        if not recommender.learner.clicks:
+            raise InputError(f"a goal needs a model of clicks, and {name!r} is of ratings")
+        recommender.earnings = Earnings(tracked)
     recommender.remove_users(history.deleted)
     for cookie, login in history.links.iter_rows():
         recommender.link_user(cookie, login)
@@ -174,4 +185,7 @@ def warm_up(state: State) -> None:
         for rules in every_rules:
             question = Question("user", Descriptions(), 1, rows, [], False, rules, {})
             spare.choose(question, None, 0, 0)
+        if bucket.goal:
+            spare.choose(question, planned := Planned(Goal(CLICKS, [Floor(CLICKS, 0.5)])), 0, 0)
+            planned.replan()
         spare.learner.rough_scores(IdColumn.anonymous(1), Descriptions(), rows)

@@ -74,7 +74,10 @@ class Service:
             arm = settings.assignment.assign(visit.user, key)
             bucket = settings.bucket_named[arm]
         served, rules = state.models[bucket.model], settings.rules_of(visit.module)
-        recommender = served.recommender
+        recommender, policy, segment = served.recommender, bucket.chosen_policy, None
+        if bucket.goal and (earnings := recommender.earnings):
+            policy = self.steward.pacing.pacer_of(bucket, earnings).policy
+            segment = earnings.segment_of(visit)
         question = Question(
             visit.user,
             describe(visit, recommender.learner.roster.layout.features),
@@ -84,8 +87,10 @@ class Service:
             False,
             rules,
             state.showings.of(visit.user, now) if rules.counts_showings else {},
+            segment,
+            is_dry,
         )
-        choice = recommender.choose(question, bucket.chosen_policy, self._seed, self._visits)
+        choice = recommender.choose(question, policy, self._seed, self._visits)
         answer = messages.Recommendation(None, served.version.name, bucket.name, choice.shown)
         if is_dry:
             asked = list(map(str, request.explain or ()))
@@ -191,7 +196,15 @@ class Service:
             alarms["only_clicks"] = "The models are fed only clicks. Send non-clicks as well."
         if self.steward.has_failed:
             alarms["upkeep_failed"] = "The last snapshot, erasure or fit failed. See the log."
-        return alarms
+        failures = [
+            f"The bucket {bucket} keeps its last plan, as {pacer.failure}."
+            for bucket, pacer in self.steward.pacing.pacers().items()
+            if pacer.failure
+        ]
+        return alarms | ({"plan_failed": " ".join(failures)} if failures else {})
+
+    def describe_plans(self) -> dict[str, dict[str, Any]]:
+        return {name: pacer.describe() for name, pacer in self.steward.pacing.pacers().items()}
 
     def _model_named(self, name: str) -> str:
         if name not in self.state.models:

@@ -38,7 +38,7 @@ async def render(service: Service, user: str | None, item: str | None, module: s
     live, items = _items(state)
     return _template().render(
         state=state, alarms=service.alarms(), chart=_chart(state), live=live, items=items,
-        models=models, trial=trial, fault=fault,
+        models=models, plans=service.describe_plans(), trial=trial, fault=fault,
         asked={"user": user, "item": item, "module": module},
         number=(lambda x: f"{x:.2%}") if state.clicks else (lambda x: f"{x:.2f}"),
         width=WIDTH, height=HEIGHT,

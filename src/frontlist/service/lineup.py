@@ -38,7 +38,8 @@ def plan_of(manifest: Manifest, settings: Settings) -> dict[str, str]:
     for name, model in settings.served.items():
         policies = (each.chosen_policy for each in settings.buckets if each.model == name)
         planned = [each for each in policies if each and each.rescores]
-        plan[name] = repr((manifest.models[name].active, model.learns_from, planned, *shared))
+        own = manifest.models[name].active, model.learns_from, planned, settings.tracked_by(name)
+        plan[name] = repr((*own, *shared))
     return plan
 
 

@@ -13,7 +13,7 @@ from frontlist.service.messages import FeedbackReceipt
 
 LATENCIES = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.5, 2.0)
 RESULTS = ("accepted", "late", "duplicate", "unknown_decision", "not_shown", "expired")
-ALARMS = ("only_clicks", "upkeep_failed")
+ALARMS = ("only_clicks", "upkeep_failed", "plan_failed")
 
 
 class Metrics:

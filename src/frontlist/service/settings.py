@@ -13,7 +13,9 @@ from frontlist.errors import InputError
 from frontlist.explore.registry import policy
 from frontlist.models.registry import create
 from frontlist.recommender.buckets import Buckets
-from frontlist.recommender.rules import Rules
+from frontlist.recommender.earnings import Tracked
+from frontlist.recommender.rules import Rules, require_no_quota
+from frontlist.service.goals import GoalSettings, ObjectiveSettings
 
 DEFAULT, POPULAR, RANDOM = "default", "popular", "random"
 SHORTLIST = 300
@@ -56,9 +58,12 @@ class Bucket(_Section, frozen=True, kw_only=True):
     policy: str | None = None
     """The default is the model's own."""
     settings: dict[str, Any] = {}
+    goal: GoalSettings | None = None
 
     def __post_init__(self) -> None:
         self.chosen_policy  # noqa: B018
+        if self.goal and self.policy:
+            raise InputError(f"the bucket {self.name!r} has a goal, which takes a policy's place")
 
     @cached_property
     def chosen_policy(self) -> explore.Policy | None:
@@ -85,6 +90,7 @@ class Settings(_Section, frozen=True, kw_only=True):
     rules: Rules = Rules(shortlist=SHORTLIST)
     modules: dict[Name, Rules] = {}
     models: dict[Name, ModelSettings] = {}
+    objectives: ObjectiveSettings = ObjectiveSettings()
     buckets: list[Bucket] = msgspec.field(default_factory=lambda: [Bucket(name=DEFAULT)])
 
     def __post_init__(self) -> None:
@@ -93,6 +99,9 @@ class Settings(_Section, frozen=True, kw_only=True):
         if len(self.bucket_named) < len(self.buckets):
             raise InputError("two buckets have the same name")
         self.assignment  # noqa: B018
+        if any(bucket.goal for bucket in self.buckets):
+            for rules in self.rules, *self.modules.values():
+                require_no_quota(rules)
         for name, model in self.served.items():
             if unknown := set(model.learns_from or ()) - self.bucket_named.keys():
                 raise InputError(f"the model {name!r} learns from {min(unknown)!r}, not a bucket")
@@ -118,6 +127,11 @@ class Settings(_Section, frozen=True, kw_only=True):
     @cached_property
     def counts_showings(self) -> bool:
         return any(rules.counts_showings for rules in (self.rules, *self.modules.values()))
+
+    def tracked_by(self, model: str) -> Tracked | None:
+        """What the goals of this model's buckets need it to follow."""
+        goals = (each.goal for each in self.buckets if each.goal and each.model == model)
+        return self.objectives.tracked(goals)
 
     def rules_of(self, module: str | None) -> Rules:
         if module is None or not self.modules:

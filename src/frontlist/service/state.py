@@ -111,6 +111,8 @@ class State:
         listed: bool,
     ) -> None:
         """An item whose features the model cannot read is added without them."""
+        if recommender.earnings:
+            recommender.earnings.put(side, rows)
         add: Callable[[Any], None] = recommender.add_users
         if side == "item":
             add = recommender.add_items if listed else recommender.describe_items
@@ -136,6 +138,11 @@ class State:
         learned_type, tally = self.outcome, self.tally
         tally.outcomes += len(record.outcomes)
         tally.late += sum(not self.rewards.note(each, learned_type) for each in record.outcomes)
+        for earnings in filter(None, (each.earnings for each in self.recommenders())):
+            for outcome in record.outcomes:
+                waiting = self.rewards.waiting.get(outcome.decision)
+                visit = waiting.shown.visit if waiting else None
+                earnings.note(outcome, visit, learned_type, record.time)
         if record.responses:
             tally.complete += len(record.responses)
             self._teach([Lesson(each, record.time) for each in record.responses], "events")
@@ -162,6 +169,8 @@ class State:
         self.cap.forget(users)
         for recommender in self.recommenders():
             recommender.remove_users(users)
+            if recommender.earnings:
+                recommender.earnings.forget(users)
         for user in users:
             self.showings.move(user, None)
             self.cookies.pop(user, None)

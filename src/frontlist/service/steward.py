@@ -13,6 +13,7 @@ import msgspec
 from frontlist.service.building import open_state, warm_up
 from frontlist.service.journal import Journal
 from frontlist.service.lineup import plan_of, settings_of
+from frontlist.service.pacing import Pacing
 from frontlist.service.state import State
 from frontlist.service.upkeep import ROLL_AFTER, Job, responses_held
 from frontlist.store.base import Unavailable, parse_manifest
@@ -56,6 +57,7 @@ class Steward:
         self.is_working = self.has_failed = False
         self.unreachable: str | None = None
         self._started, self._rest_until = clock(), 0.0
+        self.pacing = Pacing(lambda: journal.state, clock)
         self._reading = asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
         self._note(self._store.load_manifest())
@@ -67,6 +69,7 @@ class Steward:
             (self._settle, SETTLE_EVERY),
             (self._switch, WATCH_EVERY),
             (self._keep_up, WATCH_EVERY),
+            (self.pacing.solve_due, WATCH_EVERY),
         ]
         self._tasks = [asyncio.create_task(self._repeat(*duty)) for duty in duties]
 

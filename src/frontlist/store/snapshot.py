@@ -22,7 +22,16 @@ import msgspec
 import numpy as np
 import polars as pl
 
-PACKAGES = ("data", "explore", "features", "models", "online", "recommender", "sampler")
+PACKAGES = (
+    "data",
+    "explore",
+    "features",
+    "models",
+    "objectives",
+    "online",
+    "recommender",
+    "sampler",
+)
 _HOMES = (*(f"frontlist.{name}." for name in PACKAGES), "scipy.sparse.")
 _SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset, deque)}
 _SCALARS = {type(None), bool, int, float, str, bytes}
