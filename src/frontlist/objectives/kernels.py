@@ -128,7 +128,6 @@ def draw(
             for each in range(length):
                 chances[rank, each] = each == slot
         _transfer(ranked, length, numbers, places, chances, stream)
-
         for rank in range(ranked):
             if places[SLOT, rank] < length:
                 chosen[visit, places[SLOT, rank]] = places[PAIR, rank]
@@ -185,10 +184,8 @@ def _project(
     numbers: Floats,
     places: Ints,
 ) -> int:
-    """Rank the contenders and find their exposures. Returns the number of blocks that they form.
-
-    This is isotonic regression by pooling adjacent violators. Items in a block share its slots.
-    """
+    """Rank the contenders and find their exposures. Returns the number of blocks that they form."""
+    # This is isotonic regression by pooling adjacent violators. Items in a block share its slots.
     worth, offered = numbers[WORTH], items[first : first + count]
     for n in range(count):
         worth[n] = 0.0
