@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+import shutil
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -20,6 +21,8 @@ _prefixes = itertools.count()
 
 @pytest.fixture(scope="session")
 def redis(tmp_path_factory):
+    if not shutil.which("redis-server"):
+        pytest.skip("redis-server is not installed")
     with Redis(tmp_path_factory.mktemp("redis")) as server:
         yield server
 

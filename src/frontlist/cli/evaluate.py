@@ -42,6 +42,7 @@ def evaluate(
     item_features: options.ItemFeatures = None,
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
+    encode: options.Encode = None,
     names: options.Names = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
@@ -51,7 +52,7 @@ def evaluate(
 
     check_report(report)
     reading = options.reading(
-        column, features, user_features, item_features, ignore, categorical, names
+        column, features, user_features, item_features, ignore, categorical, names, encode
     )
     with progress_bar("Fitting") as progress:
         findings = compare(
