@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -8,6 +9,11 @@ import pytest
 from scipy.special import expit
 
 import frontlist as fl
+
+
+def pytest_runtest_setup(item):
+    if "redis" in item.name and not shutil.which("redis-server"):
+        pytest.skip("redis-server is not installed")
 
 
 def simulate(clicks, seed=0, users=400, items=60, events=24_000):

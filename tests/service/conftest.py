@@ -1,6 +1,5 @@
 import asyncio
 import itertools
-import shutil
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -21,8 +20,6 @@ _prefixes = itertools.count()
 
 @pytest.fixture(scope="session")
 def redis(tmp_path_factory):
-    if not shutil.which("redis-server"):
-        pytest.skip("redis-server is not installed")
     with Redis(tmp_path_factory.mktemp("redis")) as server:
         yield server
 
