@@ -54,9 +54,9 @@ class Block:
 
         self.noisy = True
         """Without noise a draw is the conditional mean: a step of alternating least squares."""
-        self.values = np.zeros_like(prior.means)
+        self.values = prior.means.copy()
         first = rng.standard_normal((count, self.size), np.float32)
-        self.values[:, : self.size] = first * np.sqrt(prior.covariance.diagonal(), dtype=np.float32)
+        self.values[:, : self.size] += first * np.sqrt(prior.covariance.diagonal(), dtype=np.float32)
         self.means = np.zeros((count, self.size), np.float32)
         """The means of the latest draw. Averaging them is less noisy than averaging the draws."""
 
@@ -65,6 +65,18 @@ class Block:
         working.workers.map(partial(self._draw_part, design, working), self._parts, meanwhile)
         if self._grams is not None and next(self._interweave):
             self.prior.draw_with_blocks(self._grams, self.values)
+
+    def solve(self, design: Floats, working: Working, centres: Floats) -> None:
+        """Set every entity to its conditional mean, under priors centred on `centres`."""
+
+        def solve_part(part: Part) -> None:
+            rows, grams = part.rows, self.grams(part.rows, design, working)
+            still, precision = np.zeros((len(grams), self.size), np.float32), self.prior.precision
+            draw_blocks(
+                grams, precision, centres[rows], still, 0.0, self.means[rows], self.values[rows]
+            )
+
+        working.workers.map(solve_part, self._parts)
 
     def draw_prior(self) -> None:
         self.prior.draw(self.values)

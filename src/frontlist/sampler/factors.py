@@ -42,7 +42,7 @@ class Side:
         """Add the draw to the averages, with every block `A` taken as `A·turn + shift`."""
         block, newcomers = self.block, self.newcomers
         coefficients = newcomers.coefficients[:, : block.size] @ turn
-        coefficients[0] += shift
+        coefficients[0] += shift + newcomers.centre @ turn
         self.averages.add(
             blocks=block.means @ turn.astype(np.float32) + shift.astype(np.float32),
             covariance=turn.T @ block.prior.covariance @ turn,

@@ -77,9 +77,16 @@ class RegressionPrior:
 
         self.coefficients = np.zeros((len(self.groups), padded(size + 1)), np.float32)
         self.means = np.zeros((entities, padded(size + 1)), np.float32)
+        self.centre: Floats = np.zeros(size)
         self.covariance = FIRST_VARIANCE * np.eye(size)
         self.precision = np.linalg.inv(self.covariance)
         self.penalties = np.full(self.groups[-1] + 1, FIRST_PENALTY)
+
+    def start_at(self, centre: Floats, variances: Floats) -> None:
+        """Add a fixed `centre` to every mean, which the draws then only move by steps."""
+        self.centre = centre
+        self.means[:, : self.size] = centre
+        self.covariance, self.precision = np.diag(variances), np.diag(1 / variances)
 
     def start_bias_at(self, variance: float) -> None:
         self.covariance[0, 0] = min(max(variance, FIRST_VARIANCE), 1)
@@ -199,3 +206,13 @@ class RegressionPrior:
         )
         self.precision = root @ root.T
         self.covariance = np.linalg.inv(self.precision)
+
+
+class FixedPrior(RegressionPrior):
+    """Stays as it starts, for a block with too few rows to learn a prior from."""
+
+    def draw(self, blocks: Floats) -> None:
+        pass
+
+    def draw_with_blocks(self, grams: Floats, blocks: Floats) -> None:
+        pass

@@ -1,0 +1,122 @@
+"""The term `ε_c`: one number for each cell that has events, such as a user in a context."""
+
+import numpy as np
+
+from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.jit import kernel
+from frontlist.sampler.averages import Averages
+from frontlist.sampler.terms import Stretch
+from frontlist.sampler.working import Working
+
+FIRST_VARIANCE = 0.02
+SHARED_FREEDOM, SHARED_SQUARES = 1.0, 1e-3
+GROUP_FREEDOM = 4.0
+
+
+class EffectTerm:
+    """`ε_c ~ N(0, τ²·ψ_g)` for the cell's group `g`, with `10⁻³/τ² ~ χ²(1)` and `4/ψ_g ~ χ²(4)`.
+
+    A group with many cells finds its own variance, and one with few borrows the others'.
+    """
+
+    def __init__(self, cells: Ints, groups: Ints, rng: np.random.Generator) -> None:
+        self._cells, self._groups, self._rng = cells, groups, rng
+        self._counts, self._averages = np.bincount(groups), Averages()
+        self.shared, self.relative = FIRST_VARIANCE, np.ones(len(self._counts))
+        self.effects, self._means = np.zeros((2, len(groups)), np.float32)
+        self.values = np.zeros(len(cells), np.float32)
+
+    @property
+    def variances(self) -> Floats:
+        """By group."""
+        return self.shared * self.relative
+
+    def grams(self, working: Working) -> Floats:
+        """Each cell's `Σ w` and `Σ w·e`, before the factor on every weight."""
+        return _sum_cells(self._cells, working.pairs, len(self._groups))
+
+    def draw(self, working: Working) -> None:
+        rng = self._rng
+        noise = rng.standard_normal(len(self._groups), np.float32)
+        squares, slopes, curvatures = _draw_cells(
+            self.grams(working), working.precision, self._groups, 1 / self.variances,
+            noise, self._means, self.effects,
+        )  # fmt: skip
+        self.relative = (GROUP_FREEDOM + squares / self.shared) / rng.chisquare(
+            GROUP_FREEDOM + self._counts
+        )
+        self.shared = (SHARED_SQUARES + squares @ (1 / self.relative)) / rng.chisquare(
+            SHARED_FREEDOM + len(self._groups)
+        )
+        # Thin cells are little more than draws from the prior, so those two steps barely move.
+        each = self._propose(slopes, curvatures, GROUP_FREEDOM, GROUP_FREEDOM / self.relative)
+        self.relative *= each**2
+        totals = np.array([[each @ slopes], [each**2 @ curvatures]])
+        whole = self._propose(totals[0], totals[1], SHARED_FREEDOM, SHARED_SQUARES / self.shared)
+        self.shared *= float(whole[0]) ** 2
+        self.effects *= (each * whole).astype(np.float32)[self._groups]
+
+    def evaluate(self, rows: slice) -> None:
+        np.take(self.effects, self._cells[rows], out=self.values[rows], mode="wrap")
+
+    def stretch(self) -> Stretch:
+        def apply(scales: Floats) -> None:
+            self.effects *= np.float32(scales[0])
+            self.shared *= float(scales[0]) ** 2
+
+        costs = np.array([SHARED_FREEDOM]), np.array([[SHARED_SQUARES / self.shared]])
+        return Stretch(*costs, lambda rows: [self.values[rows]], apply)
+
+    def record(self) -> None:
+        self._averages.add(means=self._means, variances=self.variances)
+
+    def settle(self) -> None:
+        self.effects = self._averages["means"]
+        self.shared, self.relative = 1.0, self._averages["variances"]
+
+    def posterior_variances(self, working: Working) -> Floats:
+        weights = working.precision * self.grams(working)[:, 0]
+        return 1 / (weights + 1 / self.variances[self._groups])
+
+    def _propose(
+        self, slopes: Floats, curvatures: Floats, freedom: float, squares: Floats | float
+    ) -> Floats:
+        """Scales for effects and their sd together: drawn by the likelihood, kept by the prior."""
+        rng, curvatures = self._rng, np.maximum(curvatures, 1e-30)
+        scales = slopes / curvatures + rng.standard_normal(len(slopes)) / np.sqrt(curvatures)
+        log_ratio = -(1 + freedom) * np.log(abs(scales)) - squares * (scales**-2 - 1) / 2
+        return np.where(-rng.standard_exponential(len(slopes)) < log_ratio, scales, 1)
+
+
+@kernel
+def _sum_cells(cells: Ints, working: Floats, count: int) -> Floats:
+    sums = np.zeros((count, 2))
+    for n in range(len(cells)):
+        cell, weight = np.uintp(cells[n]), working[n, 1] * working[n, 1]
+        sums[cell, 0] += weight
+        sums[cell, 1] += weight * working[n, 0]
+    return sums
+
+
+@kernel
+def _draw_cells(
+    grams: Floats,
+    precision: float,
+    groups: Ints,
+    prior_precisions: Floats,
+    noise: Floats,
+    means: Floats,
+    draws: Floats,
+) -> Floats:
+    """Returns rows of each group's `Σ ε²`, and the slope and curvature of scaling its draws."""
+    sums = np.zeros((3, len(prior_precisions)))
+    for cell in range(len(groups)):
+        group = np.uintp(groups[cell])
+        weight, shift = precision * grams[cell, 0], precision * grams[cell, 1]
+        variance = 1 / (weight + prior_precisions[group])
+        draw = shift * variance + noise[cell] * np.sqrt(variance)
+        means[cell], draws[cell] = shift * variance, draw
+        sums[0, group] += draw * draw
+        sums[1, group] += shift * draw
+        sums[2, group] += weight * draw * draw
+    return sums
