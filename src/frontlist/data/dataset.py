@@ -31,12 +31,18 @@ class Layout(msgspec.Struct, frozen=True):
     item_features: list[str] = []
     categorical: list[str] = []
     encodings: dict[str, Encoding] = {}
+    contexts: list[str] = []
+    """The event features that together make the context, if it takes more than one."""
+    facets: list[str] = []
+    """Outcome columns besides the response."""
 
     def descriptions(self, table: Table, context: str | None) -> Descriptions:
         """The table's feature columns, under the names that they had in the log."""
 
         def columns(names: list[str]) -> Table:
             found = {name: table.find(name) for name in names}
+            for role in found.keys() & {"user_context", "item_context"}:
+                found[role] = table.find(self.columns.get(role) or role) or found[role]
             if "context" in found and context:
                 found["context"] = context
             kept = [table.frame[column].alias(name) for name, column in found.items() if column]
@@ -48,7 +54,7 @@ class Layout(msgspec.Struct, frozen=True):
         self, table: Table, roles: Sequence[str], columns: Columns | None = None
     ) -> dict[str, str]:
         """Find `roles` in another table, under the log's names for them if it has those."""
-        features = [*self.features, *self.user_features, *self.item_features]
+        features = [*self.features, *self.user_features, *self.item_features, *self.facets]
         given = {
             role: name
             for role, name in self.columns.items()
@@ -60,13 +66,16 @@ class Layout(msgspec.Struct, frozen=True):
 
     def events(self, table: Table, roles: Sequence[str], columns: Columns | None = None) -> Events:
         assigned = self.roles(table, roles, columns)
-        return Events.from_table(table, assigned, self.descriptions(table, assigned.get("context")))
+        described = self.descriptions(table, assigned.get("context"))
+        facets = self.facets if "response" in roles else []
+        return Events.from_table(table, assigned, described, facets)
 
     def entities(self, source: Source, role: str) -> EntityTable:
         table = load_table(source, f"the {role}s table")
         return EntityTable.from_table(table, role, self.columns.get(role)).latest()
 
 
+CONTEXT_ROLES = ("context", "user_context", "item_context")
 PAIR_ROLES = ("user", "item", "context", "position")
 EVENT_ROLES = ("user", "item", "context", *NUMERIC_ROLES)
 
@@ -116,6 +125,7 @@ def read(
         log: A row for each event. Columns get their roles by name.
         users, items, contexts: An id column, and any number of feature columns.
         columns: A column for each role that its name does not reveal. `None` unsets a role.
+            The context can be several columns, as in `"day,place"`, and so can the response.
         features: Log columns that describe the event. Others are ignored, as they may be outcomes.
         user_features, item_features: Log columns that describe the user or the item.
         ignore: Columns of any table to leave out.
@@ -138,18 +148,29 @@ def read(
         [table.require(name) for name in split_names(each)]
         for each in (features, user_features, item_features)
     )
-    described = of_event + of_user + of_item
-    roles = assign_roles(table, columns, described + [table.find(name) or "" for name in ignore])
-    if roles.get("response") in described:
-        raise InputError(f"{roles['response']!r} is the response, so it cannot be a feature too")
-    if "context" in roles and "context" not in of_event:
-        of_event.append("context")
+    combined, outcomes = (_several(table, columns, role) for role in ("context", "response"))
+    if combined:
+        if contexts is not None:
+            raise InputError("a contexts table needs one context column, to match its ids with")
+        columns["context"] = None
+        of_event += [name for name in combined if name not in of_event]
+    if outcomes:
+        columns["response"] = outcomes[0]
+    described, facets = of_event + of_user + of_item, outcomes[1:]
+    taken = described + facets + [table.find(name) or "" for name in ignore]
+    roles = assign_roles(table, columns, taken)
+    for name in roles.get("response"), *facets:
+        if name in described:
+            raise InputError(f"{name!r} is the response, so it cannot be a feature too")
+    of_event += [role for role in CONTEXT_ROLES if role in roles and role not in of_event]
+    labels = [*categorical, *combined, *(role for role in CONTEXT_ROLES[1:] if role in roles)]
     # A role whose usual column was ignored must stay unset in later tables too.
     unset = {role: None for role in SPELLINGS if SPELLINGS[role] & set(map(plain, ignore))}
     encodings = {name: parse_encoding(name, choice) for name, choice in (encode or {}).items()}
     named = {**unset, **columns, **roles}
-    layout = Layout(named, of_event, of_user, of_item, categorical, encodings)
-    events = Events.from_table(table, roles, layout.descriptions(table, roles.get("context")))
+    layout = Layout(named, of_event, of_user, of_item, labels, encodings, combined, facets)
+    descriptions = layout.descriptions(table, roles.get("context"))
+    events = Events.from_table(table, roles, descriptions, facets)
 
     known = set(map(plain, table.frame.columns))
     tables: dict[str, EntityTable] = {}
@@ -162,7 +183,7 @@ def read(
     for name in *ignore, *categorical, *encodings:
         if plain(name) not in known:
             raise InputError(f"no table has a column {name!r}")
-    used = {*roles.values(), *described}
+    used = {*roles.values(), *described, *facets}
     ignored = [name for name in table.frame.columns if name not in used]
     return Dataset(
         events, layout, tables.get("user"), tables.get("item"), tables.get("context"), ignored
@@ -172,6 +193,17 @@ def read(
 def split_names(names: Names) -> list[str]:
     parts = names.split(",") if isinstance(names, str) else names
     return [name.strip() for name in parts if name.strip()]
+
+
+def _several(table: Table, columns: Columns, role: str) -> list[str]:
+    """The columns given for a role, if there is more than one."""
+    given = columns.get(role)
+    if not given or table.find(given) or len(names := split_names(given)) < 2:
+        return []
+    found = [table.require(name) for name in names]
+    if len(set(found)) < len(found):
+        raise InputError(f"the {role} names a column twice: {given}")
+    return found
 
 
 def _require_shared_ids(log: Table, events: Events, role: str, table: EntityTable) -> None:

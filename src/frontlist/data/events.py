@@ -27,6 +27,7 @@ _RULES: dict[str, tuple[Callable[[Any], Any], str]] = {
     "time": (lambda x: abs(x) < LARGEST, "is not a time. Fill it in or remove the row"),
 }
 NUMERIC_ROLES = tuple(_RULES)
+FACET = "facet:"
 NO_COLUMNS = Table(pl.DataFrame(), "the event")
 
 
@@ -68,7 +69,9 @@ class Events:
     users: IdColumn
     items: IdColumn
     numbers: dict[str, Floats]
-    """A column for each numeric role that the log has. Times are seconds since 1970."""
+    """A column for each numeric role that the log has. Times are seconds since 1970.
+
+    A further outcome is under `FACET` and its name, with NaN where it was not observed."""
     features: Descriptions
     source: Table = NO_COLUMNS
     """No cells, only the name and the row numbers, for messages."""
@@ -79,7 +82,13 @@ class Events:
         return len(self.items.codes)
 
     @classmethod
-    def from_table(cls, table: Table, roles: Mapping[str, str], features: Descriptions) -> "Events":
+    def from_table(
+        cls,
+        table: Table,
+        roles: Mapping[str, str],
+        features: Descriptions,
+        facets: Sequence[str] = (),
+    ) -> "Events":
         if "item" not in roles:
             raise missing_role(table, "item")
         items = IdColumn.of(as_text(table, roles["item"]))
@@ -93,6 +102,10 @@ class Events:
             if role in roles:
                 numbers[role] = (as_seconds if role == "time" else as_numbers)(table, roles[role])
                 table.refuse(~holds(numbers[role]), roles[role], problem)
+        for name in facets:
+            if column := table.find(name):
+                values = numbers[FACET + name] = as_numbers(table, column)
+                table.refuse(abs(values) >= LARGEST, column, "is too large for an outcome")
         events = cls(users, items, numbers, features, table.select([]), roles)
         if "views" in numbers and "response" in numbers:
             events.require_clicks()
