@@ -58,6 +58,10 @@ class Learner(ABC):
 
     in_bulk = False
     """Lets `score` take a quicker way for many visits, whose last digits depend on the batch."""
+    reads_time = False
+    """Whether a prediction depends on the event's time."""
+    context_is_item = False
+    """Whether a visit's context is the item being viewed."""
 
     def __init__(self, roster: Roster, clicks: bool) -> None:
         self.roster, self.clicks = roster, clicks
@@ -187,7 +191,8 @@ class Model(ABC, Generic[Fitted]):
             learner.put_users(layout.entities(users, "user"))
         if items is not None:
             learner.put_items(layout.entities(items, "item"))
-        events = layout.events(table, EVENT_ROLES if online else PAIR_ROLES, columns)
+        roles = (*PAIR_ROLES, "time") if learner.reads_time else PAIR_ROLES
+        events = layout.events(table, EVENT_ROLES if online else roles, columns)
         added = learner.predictions(events, online)
         # Unlike `with_columns`, this needs none of Polars's threads, which a fork leaves dead.
         kept = [column for column in table.frame if column.name not in added]

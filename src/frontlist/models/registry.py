@@ -37,6 +37,12 @@ MODELS = {
     "fobfm": "fobfm.FOBFM",
     "online-uu": "online_baselines.OnlineUserUser",
     "online-plsi": "online_baselines.OnlinePLSI",
+    "tensor": "context.Tensor",
+    "bst": "context.BST",
+    "lat": "context.LAT",
+    "smf": "context.SMF",
+    "cmf": "context.CMF",
+    "time": "context.TimeModel",
 }
 
 
