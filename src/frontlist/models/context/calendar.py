@@ -1,0 +1,52 @@
+"""Times as the days, bins and distances that the time model is keyed by."""
+
+import msgspec
+import numpy as np
+
+from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.stored import Array
+from frontlist.online.gaussian import DAY
+
+BINS = 30
+POWER = 0.4
+UNDATED = -(2**31)
+
+
+class Calendar(msgspec.Struct, frozen=True):
+    first_day: int
+    bin_days: int
+    habits: Array
+    """Each user's first, mean and last day in the training log."""
+    unit: float
+
+    @classmethod
+    def of(cls, times: Floats, users: Ints, named: int) -> "Calendar":
+        """`users` is negative for an anonymous visit."""
+        days = days_of(times)
+        first, span = int(days.min()), int(days.max() - days.min()) + 1
+        who, when = users[users >= 0], days[users >= 0].astype(float)
+        habits = np.tile([np.inf, 0, -np.inf], (named, 1))
+        np.minimum.at(habits[:, 0], who, when)
+        np.maximum.at(habits[:, 2], who, when)
+        habits[:, 1] = np.bincount(who, when, named) / np.bincount(who, minlength=named)
+        raw = cls(first, -(-span // BINS), habits, 1.0)
+        unit = float(np.sqrt(np.mean(raw.distances(users, days) ** 2)))
+        return msgspec.structs.replace(raw, unit=max(unit, 1.0))
+
+    def bins(self, days: Ints) -> Ints:
+        """They go on past the training log, where each starts empty."""
+        return np.where(days == UNDATED, UNDATED, (days - self.first_day) // self.bin_days)
+
+    def distances(self, users: Ints, days: Ints) -> Floats:
+        """`sign(t − t̄)·|t − t̄|^0.4`. A trend stops at its user's last day, and is never extended."""
+        distances = np.zeros(len(users))
+        known = np.flatnonzero((users >= 0) & (users < len(self.habits)))
+        first, middle, last = self.habits[users[known]].T
+        gaps = np.where(days[known] == UNDATED, last, np.clip(days[known], first, last)) - middle
+        distances[known] = np.sign(gaps) * np.abs(gaps) ** POWER / self.unit
+        return distances
+
+
+def days_of(times: Floats) -> Ints:
+    """Days since 1970 in UTC. A time of −∞ is `UNDATED`, which counts as after the log."""
+    return np.clip(np.floor(times / DAY), UNDATED, 2**31 - 1).astype(np.int64)

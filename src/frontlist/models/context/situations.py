@@ -1,0 +1,90 @@
+"""Each event's contexts: from one column or several, or from the kind of outcome."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from frontlist.data.cells import as_text
+from frontlist.data.dataset import CONTEXT_ROLES, Layout
+from frontlist.data.events import FACET, NO_COLUMNS, Events
+from frontlist.data.ids import NOBODY, IdColumn, Index
+from frontlist.data.table import Table
+from frontlist.numerics.arrays import Floats
+from frontlist.sampler.designs import distinct
+
+NOT_GIVEN = ""  # a context like any other, and never a real id
+JOIN = "\x1f"
+
+
+class Situations(msgspec.Struct, frozen=True):
+    roles: list[str]
+    """The kinds of context that have a column of their own."""
+    parts: list[str]
+    """The columns whose combination is the context."""
+    facets: list[str]
+    """Every outcome, the response first, if there are several. They are then the contexts."""
+
+    @classmethod
+    def of(cls, layout: Layout, wanted: Sequence[str] = CONTEXT_ROLES) -> "Situations":
+        roles = [role for role in wanted if role in layout.features]
+        if layout.facets:
+            return cls([], [], [layout.columns["response"] or "", *layout.facets])
+        return cls(roles, layout.contexts, [])
+
+    @property
+    def part_keys(self) -> list[str]:
+        return [f"context {name}" for name in self.parts]
+
+    def read(self, table: Table, rows: int) -> dict[str, IdColumn]:
+        """Each kind of context, by the name that keys use for it. Facets are left to the caller."""
+        found = {role: _labels(table, role, rows) for role in self.roles}
+        if self.parts:
+            parts = [_labels(table, name, rows) for name in self.parts]
+            found |= {"context": _combined(parts), **dict(zip(self.part_keys, parts, strict=True))}
+        return found
+
+    def describe(self, table: Table) -> Table:
+        """The columns that are features of the context."""
+        names = [found for name in self.parts if (found := table.find(name))]
+        return table.select(names) if names else NO_COLUMNS
+
+    def others(self, table: Table) -> Table:
+        """The columns that are left for the event's regression."""
+        used = {table.find(name) for name in (*self.roles, *self.parts)}
+        names = [name for name in table.frame.columns if name not in used]
+        return table.select(names) if names else NO_COLUMNS
+
+    def outcomes(self, events: Events) -> Floats:
+        """A column for each facet, with NaN where it was not observed."""
+        further = (events.column(FACET + name, np.nan) for name in self.facets[1:])
+        return np.column_stack([events.responses, *further])
+
+    def require_clicks(self, events: Events) -> None:
+        events.require_clicks()
+        for name in self.facets[1:]:
+            if (values := events.numbers.get(FACET + name)) is not None:
+                numbers = events.numbers | {"response": np.nan_to_num(values)}
+                replace(events, numbers=numbers, columns={"response": name}).require_clicks()
+
+
+def _labels(table: Table, name: str, rows: int) -> IdColumn:
+    if (column := table.find(name)) is None:
+        return IdColumn([NOT_GIVEN], np.zeros(rows, np.int32))
+    ids = IdColumn.of(as_text(table, column))
+    if not (missing := ids.codes == NOBODY).any():
+        return ids
+    return IdColumn([*ids.names, NOT_GIVEN], np.where(missing, len(ids.names), ids.codes))
+
+
+def _combined(parts: list[IdColumn]) -> IdColumn:
+    combined = parts[0]
+    for part in parts[1:]:
+        count = len(part.names)
+        present, codes = distinct(combined.codes.astype(np.int64) * count + part.codes)
+        pairs = (divmod(code, count) for code in present.tolist())
+        index = Index()
+        merged = index.add([f"{combined.names[a]}{JOIN}{part.names[b]}" for a, b in pairs])
+        combined = IdColumn(index.names, merged[codes])
+    return combined
