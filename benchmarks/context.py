@@ -12,6 +12,7 @@ from scipy import sparse, stats
 import frontlist as fl
 from benchmarks.common import data_folder, header, movielens, race, row
 from frontlist.models.context import BST, LAT, Tensor, TimeModel
+from frontlist.sampler.products import EARLY_SWEEPS, SELDOM
 
 SITUATION = ["Time", "Location", "Companion"]
 
@@ -92,10 +93,14 @@ def many_contexts(events=1_000_000):
     return pl.DataFrame(ids | {"rating": score + rng.standard_normal(events)})
 
 
-def sweep_seconds(kind, data, sweeps=16):
+def sweep_seconds(kind, data):
+    """The mean sweep of a default fit, from its first sweeps and two cycles of the later ones."""
     ticks = []
-    kind(sweeps=sweeps, threads=1).fit(data, lambda *_: ticks.append(time.process_time()))
-    return np.diff(ticks)[sweeps // 4 - 1 :].mean()
+    kind(sweeps=EARLY_SWEEPS + 2 * SELDOM, threads=1).fit(
+        data, lambda *_: ticks.append(time.process_time())
+    )
+    early, late = np.split(np.diff(ticks), [EARLY_SWEEPS - 1])
+    return (EARLY_SWEEPS * np.median(early) + (200 - EARLY_SWEEPS) * late.mean()) / 200
 
 
 def speed():

@@ -56,7 +56,9 @@ class Block:
         """Without noise a draw is the conditional mean: a step of alternating least squares."""
         self.values = prior.means.copy()
         first = rng.standard_normal((count, self.size), np.float32)
-        self.values[:, : self.size] += first * np.sqrt(prior.covariance.diagonal(), dtype=np.float32)
+        self.values[:, : self.size] += first * np.sqrt(
+            prior.covariance.diagonal(), dtype=np.float32
+        )
         self.means = np.zeros((count, self.size), np.float32)
         """The means of the latest draw. Averaging them is less noisy than averaging the draws."""
 

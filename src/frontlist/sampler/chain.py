@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.jit import kernel
 from frontlist.sampler.averages import Averages
 from frontlist.sampler.convergence import split_r_hat
 from frontlist.sampler.families import Family, Logistic
@@ -131,7 +132,13 @@ class Chain:
 
     def _hand_over(self, drawn: Term, following: Term, part: Part) -> None:
         drawn.evaluate(part.rows)
-        self.working.residuals[part.rows] += following.values[part.rows] - drawn.values[part.rows]
+        _swap(self.working.pairs[part.rows], following.values[part.rows], drawn.values[part.rows])
+
+
+@kernel
+def _swap(pairs: Floats, added: Floats, taken: Floats) -> None:
+    for n in range(len(pairs)):
+        pairs[n, 0] += added[n] - taken[n]
 
 
 def _evaluate(terms: Sequence[Term], part: Part) -> None:

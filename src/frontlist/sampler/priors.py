@@ -78,12 +78,14 @@ class RegressionPrior:
         self.coefficients = np.zeros((len(self.groups), padded(size + 1)), np.float32)
         self.means = np.zeros((entities, padded(size + 1)), np.float32)
         self.centre: Floats = np.zeros(size)
+        self._prior_scatter: Floats = WISHART_SCALE * np.eye(size)
         self.covariance = FIRST_VARIANCE * np.eye(size)
         self.precision = np.linalg.inv(self.covariance)
         self.penalties = np.full(self.groups[-1] + 1, FIRST_PENALTY)
 
     def start_at(self, centre: Floats, variances: Floats) -> None:
-        """Add a fixed `centre` to every mean, which the draws then only move by steps."""
+        """Add a fixed `centre` to every mean, and put `Σ` and its prior on the scale of `variances`."""
+        self._prior_scatter = np.diag(WISHART_SCALE * variances / FIRST_VARIANCE)
         self.centre = centre
         self.means[:, : self.size] = centre
         self.covariance, self.precision = np.diag(variances), np.diag(1 / variances)
@@ -145,7 +147,7 @@ class RegressionPrior:
 
     def stretch_cost(self, pieces: Floats, whole: bool) -> tuple[Floats, Floats]:
         """`Stretch.counts` and `Stretch.squares`. A row of `pieces` marks a piece's coordinates."""
-        count, scatter = self.size + 1, WISHART_SCALE * np.eye(self.size)
+        count, scatter = self.size + 1, self._prior_scatter
         if not whole:  # G stays as it is while its prior, which is N(0, Σ/λ), changes.
             count, scatter = count + len(self.groups), scatter + self._coefficient_scatter()
         return count * pieces.sum(axis=1), pieces @ (scatter * self.precision) @ pieces.T
@@ -201,9 +203,7 @@ class RegressionPrior:
         size = self.size
         bartlett = np.tril(self._rng.standard_normal((size, size)), -1)
         np.fill_diagonal(bartlett, np.sqrt(self._rng.chisquare(count + size + 1 - np.arange(size))))
-        root = np.linalg.solve(
-            np.linalg.cholesky(scatter + WISHART_SCALE * np.eye(size)).T, bartlett
-        )
+        root = np.linalg.solve(np.linalg.cholesky(scatter + self._prior_scatter).T, bartlett)
         self.precision = root @ root.T
         self.covariance = np.linalg.inv(self.precision)
 

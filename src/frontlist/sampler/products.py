@@ -1,6 +1,6 @@
 """The term for any `Formula`: tensors, drifting factors, and whatever else is a sum of products."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, pairwise
@@ -19,6 +19,7 @@ from frontlist.sampler.terms import Stretch
 from frontlist.sampler.workers import cuts
 from frontlist.sampler.working import Working
 
+EARLY_SWEEPS, SELDOM = 12, 5
 MATCH, MATCHING_ROUNDS = 4.0, 4
 
 MakeSide = Callable[[Key, Ints], Side]
@@ -28,7 +29,8 @@ MakeSide = Callable[[Key, Ints], Side]
 class ProductTerm:
     """The score is linear in each block, so each is drawn from Grams against a design table.
 
-    `rows` has each key's row for every event. The keys in `known` have given values.
+    `rows` has each key's row for every event. The keys in `known` have given values. After the
+    first sweeps, those in `seldom` are drawn in only one sweep of five.
     """
 
     def __init__(
@@ -37,6 +39,7 @@ class ProductTerm:
         rows: Mapping[Key, Ints],
         make_side: MakeSide,
         known: Mapping[Key, Floats],
+        seldom: Collection[Key] = (),
     ) -> None:
         self.formula, self._plan, keys = formula, formula.plan(), formula.keys
         columns = [rows[key] for key in keys]
@@ -65,10 +68,11 @@ class ProductTerm:
         free = [key for key in drawn if not formula.centre(key).any()][::-1][:2]
         self._stretches = cycle([(key, False) for key in free] + [(key, True) for key in free[:1]])
         self.alignment = Alignment(formula, self.sides)
-        self._averages = Averages()
+        self._averages, self._seldom, self._sweeps = Averages(), seldom, 0
 
     def draw(self, working: Working) -> None:
-        sides = list(self.sides.items())
+        self._sweeps += 1
+        sides = [each for each in self.sides.items() if self._is_due or each[0] not in self._seldom]
         for place, (key, side) in enumerate(sides):
             # A prior depends on its own block alone, so it is drawn while the next block is.
             if len(sides) == 1:
@@ -104,8 +108,9 @@ class ProductTerm:
     def record(self) -> None:
         for key, turn in self.alignment.turns().items():
             self.sides[key].record(turn, np.zeros(len(turn)))
-        scores = self._score(self._tables[self._key], slice(None), np.empty_like(self.values))
-        self._averages.add(scores=scores)
+        if self._is_due or not self._averages.count:
+            scores = self._score(self._tables[self._key], slice(None), np.empty_like(self.values))
+            self._averages.add(scores=scores)
 
     def settle(self) -> None:
         for key, side in self.sides.items():
@@ -145,6 +150,11 @@ class ProductTerm:
             precision += likelihoods.sum(axis=0, dtype=np.float64)
             shift += np.einsum("nab,nb->a", likelihoods, block.values[rows, :size] - expected[rows])
         side.choice_effect = np.linalg.solve(precision, shift)
+
+    @property
+    def _is_due(self) -> bool:
+        is_early = self._sweeps <= EARLY_SWEEPS
+        return not self._seldom or is_early or self._sweeps % SELDOM == 0
 
     def _publish(self, key: Key) -> None:
         """The −1 after a row's values takes the rest of the score from a design table."""

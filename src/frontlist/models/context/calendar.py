@@ -1,4 +1,4 @@
-"""Times as the days, bins and distances that the time model is keyed by."""
+"""Times as the periods and distances that the time model is keyed by."""
 
 import msgspec
 import numpy as np
@@ -18,9 +18,11 @@ class Calendar(msgspec.Struct, frozen=True):
     habits: Array
     """Each user's first, mean and last day in the training log."""
     unit: float
+    spell: float
+    """In seconds."""
 
     @classmethod
-    def of(cls, times: Floats, users: Ints, named: int) -> "Calendar":
+    def of(cls, times: Floats, users: Ints, named: int, spell: float) -> "Calendar":
         """`users` is negative for an anonymous visit."""
         days = days_of(times)
         first, span = int(days.min()), int(days.max() - days.min()) + 1
@@ -29,13 +31,15 @@ class Calendar(msgspec.Struct, frozen=True):
         np.minimum.at(habits[:, 0], who, when)
         np.maximum.at(habits[:, 2], who, when)
         habits[:, 1] = np.bincount(who, when, named) / np.bincount(who, minlength=named)
-        raw = cls(first, -(-span // BINS), habits, 1.0)
+        raw = cls(first, -(-span // BINS), habits, 1.0, spell)
         unit = float(np.sqrt(np.mean(raw.distances(users, days) ** 2)))
         return msgspec.structs.replace(raw, unit=max(unit, 1.0))
 
-    def bins(self, days: Ints) -> Ints:
+    def periods(self, times: Floats) -> dict[str, Ints]:
         """They go on past the training log, where each starts empty."""
-        return np.where(days == UNDATED, UNDATED, (days - self.first_day) // self.bin_days)
+        days = days_of(times)
+        bins = np.where(days == UNDATED, UNDATED, (days - self.first_day) // self.bin_days)
+        return {"day": days, "bin": bins, "spell": _count(times, self.spell or DAY)}
 
     def distances(self, users: Ints, days: Ints) -> Floats:
         """`sign(t − t̄)·|t − t̄|^0.4`. A trend stops at its user's last day, and is never extended."""
@@ -49,4 +53,8 @@ class Calendar(msgspec.Struct, frozen=True):
 
 def days_of(times: Floats) -> Ints:
     """Days since 1970 in UTC. A time of −∞ is `UNDATED`, which counts as after the log."""
-    return np.clip(np.floor(times / DAY), UNDATED, 2**31 - 1).astype(np.int64)
+    return _count(times, DAY)
+
+
+def _count(times: Floats, length: float) -> Ints:
+    return np.clip(np.floor(times / length), UNDATED, 2**31 - 1).astype(np.int64)

@@ -9,7 +9,7 @@ from frontlist.data.entities import EntityTable
 from frontlist.data.events import NO_COLUMNS
 from frontlist.data.ids import IdColumn, Index
 from frontlist.errors import InputError
-from frontlist.models.context.calendar import Calendar, days_of
+from frontlist.models.context.calendar import Calendar
 from frontlist.models.context.parameters import pair_codes
 from frontlist.models.context.situations import Situations
 from frontlist.models.context.terms import CORE, DRIFT, USER_DAY, Shape
@@ -66,12 +66,11 @@ class Design:
         present = [role for role in CONTEXT_ROLES if role in self.sides]
         return Shape({role: self.sides[role].named for role in present}, self.situations.part_keys)
 
-    def add_dates(self) -> None:
+    def add_dates(self, spell: float) -> None:
         events = self.data.events
         times, users = events.numbers["time"], events.users
-        self.calendar = Calendar.of(times, users.codes, len(users.names))
-        days = days_of(times)[self.order]
-        self.columns |= {"day": days, "bin": self.calendar.bins(days)}
+        self.calendar = Calendar.of(times, users.codes, len(users.names), spell)
+        self.columns |= self.calendar.periods(times[self.order])
 
     def rows(self, key: Key) -> Ints:
         if key == CORE:

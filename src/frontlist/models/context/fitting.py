@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
+from frontlist.data.dataset import CONTEXT_ROLES
 from frontlist.data.events import NO_COLUMNS
 from frontlist.features.encoder import TableEncoder
 from frontlist.features.incidence import incidence_features
@@ -38,6 +39,8 @@ from frontlist.sampler.reheating import reheat
 from frontlist.sampler.terms import Term
 from frontlist.sampler.workers import Workers
 from frontlist.sampler.working import Working
+
+LARGE_LOG = 200_000
 
 
 @dataclass(frozen=True)
@@ -137,7 +140,13 @@ class Fit:
         rows = {key: own for key, (_, own) in numbered.items()}
         known = {DRIFT: design.distances()} if DRIFT in rows else {}
         entities = {key: present for key, (present, _) in numbered.items()}
-        return _Built(ProductTerm(formula, rows, make_side, known), entities, context, members)
+        # A context's block costs a design row for each event, and in a large log it moves little.
+        is_large = len(design.order) >= LARGE_LOG and not design.context_is_item
+        seldom = (
+            [key for key in rows if key[0] in CONTEXT_ROLES] if is_large and ITEM in rows else []
+        )
+        term = ProductTerm(formula, rows, make_side, known, seldom)
+        return _Built(term, entities, context, members)
 
     def _features(self, key: Key, entities: Ints) -> Features:
         if len(key) > 1 or key == CORE:
@@ -148,7 +157,7 @@ class Fit:
     def _effect(self, key: Key) -> EffectTerm:
         codes, cells = self._design.pairs(key)
         # Each context has its own variance.
-        groups = (codes & LOW_BITS) * (key[1] not in ("item", "bin"))
+        groups = (codes & LOW_BITS) * (key[1] not in ("item", "bin", "spell"))
         return EffectTerm(cells, groups.astype(np.int32), self._rng.spawn(1)[0])
 
     def _collect_effect(self, key: Key) -> FittedTerm:

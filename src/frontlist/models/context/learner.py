@@ -12,7 +12,6 @@ from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.models.base import Learner
-from frontlist.models.context.calendar import days_of
 from frontlist.models.context.live import LiveTerms
 from frontlist.models.context.pairs import LivePairs
 from frontlist.models.context.parameters import FittedContext
@@ -137,10 +136,9 @@ class ContextLearner(Learner):
     ) -> Floats:
         fitted, distances = self._fitted, None
         if (calendar := fitted.calendar) is not None:
-            days = keys["day"] = days_of(times)
-            keys["bin"] = calendar.bins(days)
+            keys |= calendar.periods(times)
             users = np.where(np.isin(keys["user"], self._unknown_pasts), NOBODY, keys["user"])
-            distances = calendar.distances(users, days)
+            distances = calendar.distances(users, keys["day"])
         scores = self._terms.follow(rows, keys, distances, columns, self._now, learn)
         if not self.clicks:
             scores[:2] *= fitted.scales[facets]

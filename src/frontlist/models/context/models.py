@@ -252,14 +252,23 @@ class TimeModel(TermModel):
         s = b'x_n + α_i + a_i·d + α_i,day + β_j + β_j,bin + (u_i + c_i·d + u_i,day)'v_j
 
     `d` is the signed distance from the user's mean day, to the power 0.4.
+
+    Args:
+        spell: Users also get a bias for each spell of this many seconds, or for 0 they do not.
     """
 
     name = "time"
     needs = ()
 
+    spell: int = 120
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_whole(self, spell=(0, 86_400))
+
     def _terms(self, design: Design) -> Terms:
-        design.add_dates()
-        return terms.over_time(self.rank)
+        design.add_dates(self.spell)
+        return terms.over_time(self.rank, self.spell > 0)
 
     def _situations(self, data: Dataset) -> Situations:
         if "time" not in data.events.numbers:

@@ -7,12 +7,12 @@ from itertools import product as combinations
 from frontlist.sampler.formula import Factor, Key, Product
 
 USER, ITEM, CONTEXT = ("user",), ("item",), ("context",)
-USER_DAY, ITEM_BIN = ("user", "day"), ("item", "bin")
+USER_DAY, USER_SPELL, ITEM_BIN = ("user", "day"), ("user", "spell"), ("item", "bin")
 DRIFT, CORE = ("drift",), ("core",)
 """The known distance of an event from its user's middle day; and one row for all events."""
 
 BIAS_RANK = 3
-SMALL = 0.003  # where the variance of a refinement starts
+SMALL = 0.001  # where the variance of a refinement starts
 
 
 @dataclass(frozen=True)
@@ -113,15 +113,15 @@ def _tucker(size: int, space: str, length: int) -> list[Product]:
     ]
 
 
-def over_time(rank: int) -> Terms:
+def over_time(rank: int, spells: bool) -> Terms:
     drift = Factor(DRIFT, "distance")
     products = [
         *collapsed(rank).products,
-        (Factor(USER_DAY, "bias", variance=10 * SMALL),),
+        (Factor(USER_DAY, "bias", variance=0.03),),
         (Factor(USER, "bias", variance=SMALL, label="drift"), drift),
     ]
     if rank:
         v = Factor(ITEM, "uv", rank)
         products.append((Factor(USER, "uv", rank, variance=SMALL, label="drift"), v, drift))
         products.append((Factor(USER_DAY, "uv", rank, variance=SMALL), v))
-    return Terms(products, [ITEM_BIN])
+    return Terms(products, [ITEM_BIN, USER_SPELL] if spells else [ITEM_BIN])
