@@ -33,7 +33,8 @@ class Fitted:
     def predict(self, test: Events, online: bool = False) -> Floats:
         if not online:
             # Withheld, so that no learner can read them.
-            numbers = {role: test.numbers[role] for role in test.numbers.keys() & {"position"}}
+            given = test.numbers.keys() & {"position", "time"}
+            numbers = {role: test.numbers[role] for role in given}
             test = replace(test, numbers=numbers)
         return self.model.learner().follow(test, -np.inf, predict=True, learn=online)[0]
 
