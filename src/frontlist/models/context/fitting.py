@@ -14,7 +14,6 @@ from frontlist.models.base import Progress
 from frontlist.models.context.design import Design
 from frontlist.models.context.parameters import LOW_BITS, FittedContext, FittedTerm, Held, Pairs
 from frontlist.models.context.terms import CORE, DRIFT, ITEM, USER, Terms, bias
-from frontlist.models.offsets import collect_offsets
 from frontlist.models.rlfm.fitting import (
     ITEM_FORGETTING,
     USER_FORGETTING,
@@ -22,6 +21,7 @@ from frontlist.models.rlfm.fitting import (
     _response_family,
     _with_latest_features,
 )
+from frontlist.models.rlfm.offsets import collect_offsets
 from frontlist.models.rlfm.parameters import Population
 from frontlist.numerics.arrays import Floats, Ints, pack
 from frontlist.sampler.blocks import Block

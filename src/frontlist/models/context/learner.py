@@ -15,8 +15,8 @@ from frontlist.models.base import Learner
 from frontlist.models.context.live import LiveTerms
 from frontlist.models.context.pairs import LivePairs
 from frontlist.models.context.parameters import FittedContext
-from frontlist.models.offsets import event_offsets
 from frontlist.models.rlfm.learner import LivePopulation
+from frontlist.models.rlfm.offsets import event_offsets
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online.slots import slots_of
 
