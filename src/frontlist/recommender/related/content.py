@@ -25,7 +25,7 @@ class Content:
     The vocabulary is found again once a fifth of the items have changed, so new words count.
     """
 
-    def __init__(self, roster: Roster, topics: int) -> None:
+    def __init__(self, roster: Roster, topics: int = 0) -> None:
         self._roster, self._topics = roster, topics
         self._frames: list[pl.DataFrame] = []
         self._changed = self._unencoded = self._fitted_on = 0
@@ -40,6 +40,12 @@ class Content:
         self._unencoded += len(rows)
         if len(self._frames) > MOST_WAITING:
             self._frames = [_latest(self._frames)]
+
+    def in_topics(self, count: int) -> "Content":
+        """The same items, by their topics."""
+        twin = Content(self._roster, count)
+        twin._frames = self._frames.copy()
+        return twin
 
     def matrices(self) -> list[sparse.csr_array]:
         """One for each column that is compared, with an item's row of length 1, or empty."""

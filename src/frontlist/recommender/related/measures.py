@@ -11,7 +11,6 @@ from frontlist.data.roles import assign_roles, missing_role
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.models.base import Learner
-from frontlist.models.roster import Roster
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.recommender.catalogue import Catalogue
 from frontlist.recommender.related.content import Content
@@ -123,39 +122,56 @@ class Learned:
 
 
 class Relatedness:
-    def __init__(self, roster: Roster, settings: Related) -> None:
-        self._settings, self._together = settings, Cooccurrence()
-        self._content = Content(roster, 0)
-        self._topics = Content(roster, settings.topics) if settings.by == "topics" else None
-        self._learned = None
-        if settings.examples is not None:
-            self._learned = Learned(load_table(settings.examples, "the examples"))
+    """Every measure, each built when it is first asked for."""
+
+    def __init__(self, learner: Learner, catalogue: Catalogue) -> None:
+        self._learner, self._catalogue = learner, catalogue
+        self._content, self._together = Content(learner.roster), Cooccurrence()
+        self._topics: dict[int, Content] = {}
+        self._learned: dict[str, Learned] = {}
 
     def put(self, rows: Ints, features: Table) -> None:
-        for content in filter(None, (self._content, self._topics)):
+        for content in self._content, *self._topics.values():
             content.put(rows, features)
 
-    def between(self, item: int, others: Ints, learner: Learner, catalogue: Catalogue) -> Floats:
-        """The item itself and its near-duplicates get −∞."""
-        by, content = self._settings.by, self._content
+    def between(self, name: str, others: Ints, settings: Related) -> Floats:
+        """The item itself and its near-duplicates get −∞, as do all if the item is unknown."""
+        if (item := int(self._learner.items.find([name])[0])) == NOBODY:
+            return np.full(len(others), -np.inf)
+        content = self._content
         cosines, weights = content.cosines(item, others), content.weights(item)
-        if self._topics is not None:
-            related = self._topics.weights(item) @ self._topics.cosines(item, others)
-        elif self._learned is None and (by == "cosine" or (by == "auto" and weights.any())):
+        if settings.by == "topics":
+            if settings.topics not in self._topics:
+                self._topics[settings.topics] = content.in_topics(settings.topics)
+            topics = _required(self._topics[settings.topics], "topics", "text or tags")
+            related = topics.weights(item) @ topics.cosines(item, others)
+        elif settings.by == "cosine":
+            related = (
+                _required(content, "cosine", "text, labels or vectors").weights(item) @ cosines
+            )
+        elif settings.by == "auto" and settings.examples is None and weights.any():
             related = weights @ cosines
         else:
-            self._together.refresh(catalogue, len(learner.users))
-            if self._learned is None:
-                related = self._together.between(item, others)
-            else:
-                related = self._learned.between(
-                    item, others, content, self._together, learner.items
-                )
-        if by in ("cosine", "topics") and not (self._topics or content).matrices():
-            raise InputError(f"relatedness by {by} needs items with text or tags. Give --items")
+            related = self._from_histories(item, others, settings.examples)
 
         related[others == item] = -np.inf
         if (telling := weights * content.identifying).any():
-            alike = telling @ cosines / telling.sum() >= self._settings.duplicates
-            related[alike & (weights @ cosines >= self._settings.duplicates**2)] = -np.inf
+            related[telling @ cosines / telling.sum() >= settings.duplicates] = -np.inf
         return related
+
+    def _from_histories(self, item: int, others: Ints, examples: str | None) -> Floats:
+        learner, together = self._learner, self._together
+        together.refresh(self._catalogue, len(learner.users))
+        if examples is None:
+            return together.between(item, others)
+        if examples not in self._learned:
+            self._learned[examples] = Learned(load_table(examples, "the examples"))
+        return self._learned[examples].between(item, others, self._content, together, learner.items)
+
+
+def _required(content: Content, measure: str, columns: str) -> Content:
+    if not content.matrices():
+        raise InputError(
+            f"relatedness by {measure} needs items with {columns}. Give an items table"
+        )
+    return content

@@ -1,7 +1,5 @@
 """What counts as related, and how that is weighed against the predicted response."""
 
-from typing import Any
-
 import msgspec
 
 from frontlist.errors import InputError
@@ -21,7 +19,7 @@ class Related(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         weight: The share of a blend that goes to relatedness.
         duplicates: Items whose text or vectors have at least this cosine are left out.
         topics: How many to find.
-        examples: A table of `item` and `related_to`, with a 0/1 `response` if it lists unrelated
+        examples: The path of a table of `item` and `related_to`, with a 0/1 `response` if it lists unrelated
             pairs too.
     """
 
@@ -31,7 +29,7 @@ class Related(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     weight: float = 0.5
     duplicates: float = 0.9
     topics: int = 20
-    examples: Any = None
+    examples: str | None = None
 
     def __post_init__(self) -> None:
         require_choice(
