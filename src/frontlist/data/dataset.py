@@ -48,7 +48,9 @@ class Layout(msgspec.Struct, frozen=True):
             kept = [table.frame[column].alias(name) for name, column in found.items() if column]
             return replace(table, frame=pl.DataFrame(kept))
 
-        return Descriptions(*map(columns, (self.features, self.user_features, self.item_features)))
+        # A visit asks for a facet by giving it as its context.
+        of_event = [*self.features, "context"] if self.facets else self.features
+        return Descriptions(*map(columns, (of_event, self.user_features, self.item_features)))
 
     def roles(
         self, table: Table, roles: Sequence[str], columns: Columns | None = None

@@ -244,6 +244,11 @@ class CMF(TermModel):
     def _terms(self, design: Design) -> Terms:
         return terms.collapsed(self.rank)
 
+    def _situations(self, data: Dataset) -> Situations:
+        """Columns that count as roles stay out of the event's regression."""
+        found = Situations.of(data.layout)
+        return Situations([*found.roles, *found.parts], [], found.facets)
+
 
 @dataclass
 class TimeModel(TermModel):

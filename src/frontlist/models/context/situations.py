@@ -51,8 +51,11 @@ class Situations(msgspec.Struct, frozen=True):
         return table.select(names) if names else NO_COLUMNS
 
     def others(self, table: Table) -> Table:
-        """The columns that are left for the event's regression."""
-        used = {table.find(name) for name in (*self.roles, *self.parts)}
+        """The columns that are left for the event's regression.
+
+        The parts stay, as a few combinations are too few for their prior to find each one's bias.
+        """
+        used = {table.find(name) for name in self.roles}
         names = [name for name in table.frame.columns if name not in used]
         return table.select(names) if names else NO_COLUMNS
 

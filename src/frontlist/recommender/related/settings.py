@@ -7,7 +7,8 @@ from frontlist.models.settings import require_choice
 
 
 class Related(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """
+    """The `related` rule.
+
     Args:
         by: `cosine` of the items' features, their `topics`, `cooccurrence` in users' histories, or
             `learned` from `examples`. `auto` is `learned` given examples, or else `cosine` for an
@@ -19,8 +20,8 @@ class Related(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         weight: The share of a blend that goes to relatedness.
         duplicates: Items whose text or vectors have at least this cosine are left out.
         topics: How many to find.
-        examples: The path of a table of `item` and `related_to`, with a 0/1 `response` if it lists unrelated
-            pairs too.
+        examples: The path of a table of `item` and `related_to`, with a 0/1 `response` if it
+            lists unrelated pairs too.
     """
 
     by: str = "auto"
