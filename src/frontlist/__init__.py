@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from frontlist.evaluate.tradeoff import tradeoff
     from frontlist.features.profiles import with_profiles
     from frontlist.models import baselines
+    from frontlist.models.context import BST, CMF, LAT, SMF, Tensor, TimeModel
     from frontlist.models.flda import FLDA
     from frontlist.models.fobfm import FOBFM
     from frontlist.models.popular import Popular
@@ -23,11 +24,16 @@ if TYPE_CHECKING:
     from frontlist.recommender.buckets import Buckets
     from frontlist.recommender.decision import Decision
     from frontlist.recommender.loop import Recommender
+    from frontlist.recommender.related.settings import Related
 
 __all__ = [
+    "BST",
+    "CMF",
     "FLDA",
     "FOBFM",
+    "LAT",
     "RLFM",
+    "SMF",
     "Buckets",
     "ConvergenceWarning",
     "Dataset",
@@ -35,6 +41,9 @@ __all__ = [
     "InputError",
     "Popular",
     "Recommender",
+    "Related",
+    "Tensor",
+    "TimeModel",
     "baselines",
     "compare",
     "experiment",
@@ -52,6 +61,8 @@ __all__ = [
 
 # Names load on first use, which keeps numba and Polars out of `frontlist --help`.
 _HOMES = {
+    **dict.fromkeys(("BST", "CMF", "LAT", "SMF", "Tensor", "TimeModel"), "models.context"),
+    "Related": "recommender.related.settings",
     "ConvergenceWarning": "errors",
     "Dataset": "data.dataset",
     "Decision": "recommender.decision",
