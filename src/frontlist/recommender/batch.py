@@ -1,6 +1,6 @@
 """Lists for many users at once, from tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -26,10 +26,13 @@ def top_lists(
     candidates: Source = None,
     include_seen: bool = False,
     threads: int | None = None,
+    visit: Mapping[str, str] | None = None,
+    related_to: str | None = None,
 ) -> pl.DataFrame:
     """`user`, `item`, `position` and `score`, for `users` or else for everyone.
 
     A `candidates` table with a `user` column gives each user a list, and says who everyone is.
+    `visit` has the context, or other columns of the log. The user `""` is an anonymous visitor.
     """
     learner, shared, lists = recommender.learner, None, None
     if candidates is not None:
@@ -45,13 +48,15 @@ def top_lists(
     users = learner.users.names if users is None else users
     if not users:
         raise InputError("the model knows no users. Name one with --user, or add --users")
-    if candidates is None and recommender.policy == Greedy():
+    if candidates is None and not (visit or related_to) and recommender.policy == Greedy():
         quick = _by_products(recommender, id_texts(users), k, include_seen, threads)
         if quick is not None:
             return quick
+    visits = [{**visit, "user": user} for user in users] if visit else list(users)
     shown = recommender.recommend_many(
-        list(users), k, candidates=shared, candidate_lists=lists, include_seen=include_seen
-    )
+        visits, k, candidates=shared, candidate_lists=lists,
+        include_seen=include_seen, related_to=related_to,
+    )  # fmt: skip
     return shown.select("user", "item", "position", "score")
 
 

@@ -96,6 +96,11 @@ class Catalogue:
         in_fit = 0 <= user < len(starts) - 1 and starts[user] < starts[user + 1]
         return bool(in_fit or (0 <= user < len(heads) and heads[user]))
 
+    @property
+    def noted(self) -> int:
+        """How much the histories have grown since the fit."""
+        return self._used - 1
+
     def forget_seen(self, user: int) -> None:
         if user < len(self._heads):
             self._heads[user] = 0

@@ -155,6 +155,7 @@ class Knowledge:
         rows = self.learner.put_items(table)
         self._catalogue.reach(len(self.learner.items), self.clock())
         self._ranker.facts.put(rows, table.features.frame)
+        self._ranker.relatedness.put(rows, table.features)
         return rows
 
 

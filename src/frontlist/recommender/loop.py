@@ -71,18 +71,21 @@ class Recommender(Knowledge):
         user_features: Features | None = None,
         features: Features | None = None,
         context: Id | None = None,
+        related_to: Id | None = None,
     ) -> Decision:
         """Choose `min(k, eligible)` distinct items for one visit.
 
         Without `candidates`, every live item is eligible that the user has not rated or clicked.
         `user_features` describe a visitor who has no stored features; `features` and `context`
-        describe the visit.
+        describe the visit. `related_to` is the item being viewed; see `Rules.related`.
         """
         described = describe_rows([features], [user_features], [context])
         name = None if user in (None, "") else id_text(user)
         with self._lock:
             offered = None if candidates is None else self.register(candidates)
-            choice = self._visit(name, described, k, offered, id_texts(exclude), include_seen)
+            choice = self._visit(
+                name, described, k, offered, id_texts(exclude), include_seen, related_to
+            )
         return Decision(choice.shown)
 
     def recommend_many(
@@ -94,6 +97,7 @@ class Recommender(Knowledge):
         candidate_lists: Sequence[Iterable[Candidate]] | None = None,
         exclude: Iterable[Id] = (),
         include_seen: bool = False,
+        related_to: Id | None = None,
     ) -> pl.DataFrame:
         """What `recommend` would return for each visit in turn, with a row for each shown item.
 
@@ -118,7 +122,7 @@ class Recommender(Knowledge):
                 chunk = np.arange(first, min(first + step, count))
                 rows, values = self._decide(
                     users.take(chunk), described.take(chunk), k, offered,
-                    None if bounds is None else bounds[chunk], excluded, include_seen,
+                    None if bounds is None else bounds[chunk], excluded, include_seen, related_to,
                 )  # fmt: skip
                 visit, slot = np.nonzero(rows != NOBODY)
                 score, sd, probability = values[visit, slot].T
@@ -174,11 +178,15 @@ class Recommender(Knowledge):
         offered: Ints | None,
         excluded: list[str],
         include_seen: bool,
+        related_to: Id | None,
     ) -> Choice:
         now, rules = float(self.clock()), self.rules
         counts = user is not None and rules.counts_showings
         showings = self._showings.of(user, now) if counts else {}
-        question = Question(user, described, k, offered, excluded, include_seen, rules, showings)
+        viewed = None if related_to is None else id_text(related_to)
+        question = Question(
+            user, described, k, offered, excluded, include_seen, rules, showings, related_to=viewed
+        )
         _require_length(k)
         choice = self._ranker.choose(
             question, self.policy, self.planner, now, self._seed, self.visits
@@ -197,17 +205,18 @@ class Recommender(Knowledge):
         bounds: Ints | None,
         excluded: list[str],
         include_seen: bool,
+        related_to: Id | None,
     ) -> tuple[Ints, Floats]:
         """Each visit's item rows, padded with `NOBODY`, and their score, sd and probability."""
         _require_length(k)
         learner, now, visits = self.learner, float(self.clock()), len(users.codes)
-        if self.rules != NO_RULES:
+        if self.rules != NO_RULES or related_to is not None:
             lists = (
                 [offered] * visits
                 if bounds is None or offered is None
                 else [offered[a:b] for a, b in bounds]
             )
-            return self._one_by_one(users, described, k, lists, excluded, include_seen)
+            return self._one_by_one(users, described, k, lists, excluded, include_seen, related_to)
         if offered is None and not include_seen:
             histories = users.spread(learner.users.find(users.names))
         else:
@@ -251,13 +260,14 @@ class Recommender(Knowledge):
         lists: Sequence[Ints | None],
         excluded: list[str],
         include_seen: bool,
+        related_to: Id | None,
     ) -> tuple[Ints, Floats]:
         """Under rules, one visit's list can change what the next may be shown."""
         shape = len(lists), min(k, len(self.learner.items))
         rows, values = np.full(shape, NOBODY), np.zeros((*shape, 3))
         for visit, (user, offered) in enumerate(zip(users.texts(), lists, strict=True)):
             own = described.take(np.array([visit]))
-            choice = self._visit(user, own, k, offered, excluded, include_seen)
+            choice = self._visit(user, own, k, offered, excluded, include_seen, related_to)
             for slot, each in enumerate(choice.shown):
                 rows[visit, slot] = self.learner.items.row(each.item)
                 values[visit, slot] = each.score, each.sd, each.probability

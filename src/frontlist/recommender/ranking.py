@@ -22,6 +22,8 @@ from frontlist.recommender import scoring
 from frontlist.recommender.catalogue import NO_ROWS, Catalogue
 from frontlist.recommender.decision import Shown
 from frontlist.recommender.planner import Planner
+from frontlist.recommender.related.combining import combine, in_context, related_enough
+from frontlist.recommender.related.measures import Relatedness
 from frontlist.recommender.rules import ItemFacts, Rules, require_no_quota
 
 _ANONYMOUS, _FIRST = IdColumn.anonymous(1), np.zeros(1, np.int32)
@@ -47,6 +49,11 @@ class Question(NamedTuple):
     segment: str | None = None
     is_dry: bool = False
     """A dry run does not count toward the next plan of a goal."""
+    related_to: str | None = None
+
+    @property
+    def ranks_by_response(self) -> bool:
+        return self.related_to is None or self.rules.related.rank_by == "response"
 
     @property
     def users(self) -> IdColumn:
@@ -65,6 +72,7 @@ class Choice(NamedTuple):
 class Ranker:
     def __init__(self, learner: Learner, catalogue: Catalogue) -> None:
         self._learner, self._catalogue, self.facts = learner, catalogue, ItemFacts()
+        self.relatedness = Relatedness(learner, catalogue)
 
     def offer(
         self, question: Question, policy: Policy, now: float, seed: int, visit: int
@@ -75,12 +83,24 @@ class Ranker:
         user = question.users
         offered = self.allowed(offered, rules, now)
         eligible = self._for_visit(question, offered, now)
+        if (viewed := question.related_to) is not None:
+            related = self.relatedness.between(viewed, eligible, rules.related)
+            near = related_enough(related, rules.related, question.k)
+            offered = eligible = eligible[near]
+            if self._learner.context_is_item:
+                question = question._replace(described=in_context(question.described, viewed))
         pins = self._pins(rules, eligible, question.k) if rules.pins else {}
-        if rules.shortlist and len(eligible) > 3 * (size := max(rules.shortlist, 3 * question.k)):
+        size = max(rules.shortlist or 0, 3 * question.k)
+        if rules.shortlist and len(eligible) > 3 * size and question.ranks_by_response:
             rng = np.random.default_rng([seed, visit])
             kept = self._shortlist(question, user, eligible, size, policy, rng, now)
             offered = eligible = np.union1d(kept, np.array(list(pins.values()), np.int32))
         scores = self._scores(question, user, eligible, now)
+        if not question.ranks_by_response:
+            remain = combine(scores, related[near], rules.related, question.k)
+            remain |= np.isin(eligible, list(pins.values()))
+            offered = eligible = eligible[remain]
+            scores = np.ascontiguousarray(scores[:, remain])
         return Choice([], offered, eligible, scores), pins
 
     def choose(
@@ -99,7 +119,8 @@ class Ranker:
             free = ~np.isin(eligible, list(pins.values()))
             items, ranked = eligible[free], np.ascontiguousarray(scores[:, free])
         starts = _span(len(items))
-        planner.rescore(policy, ranked, starts, items, k, now)
+        if question.ranks_by_response:
+            planner.rescore(policy, ranked, starts, items, k, now)
         if isinstance(policy, Planned):
             require_no_quota(rules)
             who = question.users, question.described
@@ -155,6 +176,8 @@ class Ranker:
             return "frequency_cap", f"The user was shown it {question.showings[item]} times."
         if not len(self._for_visit(question, row, now)):
             return "already_seen", "The user has clicked or rated it."
+        if row[0] not in choice.eligible and question.related_to is not None:
+            return "not_related", "It is too far from the item being viewed, or too like it."
         if row[0] not in choice.eligible:
             return "not_shortlisted", "Its score was too low for the shortlist."
         if rules.per_category is not None:

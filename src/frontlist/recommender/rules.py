@@ -14,6 +14,7 @@ from frontlist.data.table import plain
 from frontlist.errors import InputError
 from frontlist.numerics.arrays import Bools, Floats, Ints, grown
 from frontlist.online.gaussian import DAY, HOUR
+from frontlist.recommender.related.settings import Related
 
 Value = str | int | float | bool
 Positive = Annotated[int, Meta(ge=1)]
@@ -47,6 +48,7 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         pins: For an item, the position that it takes whenever it is eligible.
         category, per_category: A feature, and how many items of one list may share its value.
         shortlist: How many items to rank, once more than three times as many are eligible.
+        related: How to choose among items related to the one being viewed.
     """
 
     max_age: Annotated[float, Meta(gt=0, lt=1e15)] | None = None
@@ -61,6 +63,7 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     category: str | None = None
     per_category: Positive | None = None
     shortlist: Annotated[int, Meta(ge=10)] | None = None
+    related: Related = Related()
 
     def __post_init__(self) -> None:
         for field in msgspec.structs.fields(self):

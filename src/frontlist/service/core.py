@@ -78,6 +78,9 @@ class Service:
         if bucket.goal and (earnings := recommender.earnings):
             policy = self.steward.pacing.pacer_of(bucket, earnings).policy
             segment = earnings.segment_of(visit)
+        viewed = None if request.related_to is None else str(request.related_to)
+        if viewed is not None and recommender.learner.context_is_item:
+            visit.context = viewed  # It is logged, so that feedback is learned in this context.
         question = Question(
             visit.user,
             describe(visit, recommender.learner.roster.layout.features),
@@ -89,6 +92,7 @@ class Service:
             state.showings.of(visit.user, now) if rules.counts_showings else {},
             segment,
             is_dry,
+            viewed,
         )
         choice = recommender.choose(question, policy, self._seed, self._visits)
         answer = messages.Recommendation(None, served.version.name, bucket.name, choice.shown)

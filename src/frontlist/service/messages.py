@@ -42,6 +42,8 @@ class RecommendRequest(FromVisit, kw_only=True):
     k: Annotated[int, Meta(ge=1, le=MOST_SHOWN)] = 10
     candidates: Annotated[list[Id | DescribedCandidate], Meta(max_length=MOST_ROWS)] | None = None
     exclude: Ids | None = None
+    related_to: Id | None = None
+    """The item being viewed. Only items related to it are shown."""
     dry_run: bool = False
     """No decision is logged."""
     explain: Ids | None = None

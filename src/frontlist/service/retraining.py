@@ -104,7 +104,8 @@ def _fit(history: History, state: State, name: str, lessons: pl.DataFrame) -> Mo
     categorical.update(*(part.categorical for part in history.manifest.parts))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The comparison judges it.
-        return model.fit(dataset_of(history, lessons, sorted(categorical)))
+        combined = current.fitted.roster.layout.contexts
+        return model.fit(dataset_of(history, lessons, sorted(categorical), combined))
 
 
 def _losses(

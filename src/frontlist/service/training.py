@@ -58,7 +58,9 @@ def events_from(rows: pl.DataFrame) -> Events:
     return Events.from_table(Table(log, "the log"), {role: role for role in roles}, described)
 
 
-def dataset_of(history: History, rows: pl.DataFrame, categorical: Sequence[str]) -> Dataset:
+def dataset_of(
+    history: History, rows: pl.DataFrame, categorical: Sequence[str], combined: Sequence[str] = ()
+) -> Dataset:
     """Users and items have the features that they had at each event."""
     users = history.versions("user").select(pl.col("id").alias("user"), "time", "row")
     users = users.sort("time", maintain_order=True)
@@ -68,7 +70,9 @@ def dataset_of(history: History, rows: pl.DataFrame, categorical: Sequence[str])
     events = events_from(rows.with_columns(user_features=pl.coalesce("row", "user_features")))
     of_event, of_user, _ = (each.frame.columns for each in events.features)
     roles = {role: role for role in (*events.columns, *{"context"}.intersection(of_event))}
-    layout = Layout(dict(roles), of_event, of_user, [], [*categorical, "module"])
+    layout = Layout(
+        dict(roles), of_event, of_user, [], [*categorical, "module"], contexts=[*combined]
+    )
     contexts = _entities(history, "context") if "context" in of_event else None
     return Dataset(events, layout, None, _entities(history, "item"), contexts)
 
