@@ -1,13 +1,16 @@
 """`frontlist recommend`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from frontlist.cli import options
 from frontlist.cli.output import check_table_output, note, show_table
 from frontlist.errors import InputError
+
+if TYPE_CHECKING:
+    from frontlist.data.dataset import Layout
 
 
 def recommend(
@@ -25,6 +28,17 @@ def recommend(
     explained: Annotated[
         bool, Option("--explain", help="Split each score into popularity, features and history.")
     ] = False,
+    related: Annotated[
+        str | None, Option(metavar="ITEM", help="Keep to items related to this one.")
+    ] = None,
+    settings: Annotated[
+        options.Listed,
+        Option("--set", metavar="NAME=VALUE", help="How to relate items, such as by=topics."),
+    ] = None,
+    context: Annotated[
+        options.Listed,
+        Option(metavar="ID|COLUMN=VALUE", help="The context, a facet, or one context column."),
+    ] = None,
     output: options.TableOutput = None,
     users: options.Users = None,
     items: options.Items = None,
@@ -33,23 +47,59 @@ def recommend(
     as_json: options.Json = False,
 ) -> None:
     """List the best items for users, without exploring."""
+    if related and not (user or everyone):
+        user = [""]
     if bool(user) == everyone:
         raise InputError("give either --user ID or --all")
+    if settings and not related:
+        raise InputError("--set says how to relate items, so it needs --related ITEM")
+    if explained and (related or context):
+        raise InputError("--explain cannot be combined with --related or --context")
+
+    import msgspec
 
     from frontlist.explore.policies import Greedy
     from frontlist.models.registry import load
     from frontlist.recommender.batch import explain, top_lists
     from frontlist.recommender.loop import Recommender
+    from frontlist.recommender.related.settings import Related
+    from frontlist.recommender.rules import Rules
 
     check_table_output(output)
-    recommender = Recommender(load(model), Greedy(), seed=seed)
+    try:
+        rule = msgspec.convert(options.parse_settings(settings), Related, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"--set: {error}") from error
+    recommender = Recommender(load(model), Greedy(), rules=Rules(related=rule), seed=seed)
     if users is not None:
         recommender.add_users(users)
     if items is not None:
         recommender.add_items(items)
-    lists = top_lists(recommender, user or None, k, candidates, include_seen, threads)
+    if related and recommender.learner.items.find([related])[0] < 0:
+        raise InputError(f"the model knows no item {related!r}. Describe it with --items")
+    visit = _visit(context or [], recommender.learner.roster.layout)
+    lists = top_lists(
+        recommender, user or None, k, candidates, include_seen, threads, visit, related
+    )
     if explained:
         lists = explain(recommender, lists)
     if lists.is_empty():
-        note("No item is eligible: each has ended, has not started, or has been seen.")
+        last = "has been seen, or is not related" if related else "or has been seen"
+        note(f"No item is eligible: each has ended, has not started, {last}.")
     show_table(lists, output, as_json)
+
+
+def _visit(choices: list[str], layout: "Layout") -> dict[str, str]:
+    from frontlist.data.table import plain
+
+    known = {plain(name) for name in layout.features} | ({"context"} if layout.facets else set())
+    visit = {}
+    for choice in choices:
+        name, equals, value = choice.partition("=")
+        if not equals or (plain(name) not in known and "context" in known):
+            name, value = "context", choice
+        if plain(name) not in known:
+            listing = ", ".join(layout.features) or "none"
+            raise InputError(f"the model reads no column {name!r} of a visit. It reads: {listing}")
+        visit[name] = value
+    return visit
