@@ -14,7 +14,7 @@ import numpy as np
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
 from frontlist.online.beliefs import GUEST, Beliefs, project, recall, remember
-from frontlist.online.link import click_moments, counts_update, single_view_update
+from frontlist.online.link import click_moments, observe
 from frontlist.online.slots import SLOTS
 
 HOUR, DAY = 3600.0, 86400.0
@@ -193,14 +193,7 @@ def follow_events(
             pair.loadings[slot] += 1
         of_slots = _slot_variance(site, pair)
         variance += of_slots + site.state[LEVEL_VARIANCE]
-        if noise > 0:
-            curvature = views / (noise + views * variance)
-            slope = (response / views - score) * curvature
-        elif views == 1 and response in (0.0, 1.0):
-            slope, curvature = single_view_update(response == 1, *click_moments(score, variance))
-        else:
-            slope, curvature = counts_update(score, variance, response, views)
-        curvature = min(curvature, (1 - 1e-9) / variance)
+        slope, curvature = observe(score, variance, response, views, noise)
 
         remember(
             users, user, now, views,

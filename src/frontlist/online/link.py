@@ -86,6 +86,21 @@ def counts_update(mean: float, variance: float, clicks: float, views: float) -> 
 
 
 @inlined
+def observe(
+    score: float, variance: float, response: float, views: float, noise: float
+) -> tuple[float, float]:
+    """The slope and curvature for any event. `noise` is 0 for clicks."""
+    if noise > 0:
+        curvature = views / (noise + views * variance)
+        slope = (response / views - score) * curvature
+    elif views == 1 and response in (0.0, 1.0):
+        slope, curvature = single_view_update(response == 1, *click_moments(score, variance))
+    else:
+        slope, curvature = counts_update(score, variance, response, views)
+    return slope, min(curvature, (1 - 1e-9) / variance)
+
+
+@inlined
 def _log_posterior(
     score: float, mean: float, variance: float, clicks: float, views: float
 ) -> float:

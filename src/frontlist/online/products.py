@@ -10,7 +10,7 @@ import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
-from frontlist.online.link import click_moments, counts_update, single_view_update
+from frontlist.online.link import click_moments, observe
 from frontlist.online.records import INACTIVE
 from frontlist.sampler.formula import ABSENT, BLOCK, LANE, MOST_FACTORS, STEP, Plan
 
@@ -77,14 +77,7 @@ def follow_products(
             continue
 
         variance += of_site
-        if noise > 0:
-            curvature = views / (noise + views * variance)
-            slope = (response / views - score) * curvature
-        elif views == 1 and response in (0.0, 1.0):
-            slope, curvature = single_view_update(response == 1, *click_moments(score, variance))
-        else:
-            slope, curvature = counts_update(score, variance, response, views)
-        curvature = min(curvature, (1 - 1e-9) / variance)
+        slope, curvature = observe(score, variance, response, views, noise)
         for b in range(len(at)):
             if at[b] != INACTIVE and blocks.kinds[b] != KNOWN:
                 _update(records[at[b] :], gains[starts[b] : starts[b + 1]], slope, curvature)
