@@ -57,7 +57,7 @@ def kuairand():
 
 
 def split(log):
-    """One facet in which each user acted is held out whole: a third to tune on, the rest to test."""
+    """One facet in which each user acted is held out: a third to tune on, the rest to test."""
     acted = log.filter(pl.col("response") > 0).select("user", "context").unique(maintain_order=True)
     held = acted.sample(fraction=1, shuffle=True, seed=0).unique(
         "user", keep="first", maintain_order=True

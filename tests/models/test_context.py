@@ -205,6 +205,11 @@ def test_a_visit_can_ask_for_a_facet_and_one_event_can_teach_it(facets):
     assert score("like") == pytest.approx(expected["mean_like"][0])
     recommender.learn([{"user": 1, "item": 2, "click": 1, "like": 1}])
     assert score("like") > expected["mean_like"][0]
+    twin = fl.Recommender(facets.model)
+    twin.learn(user=1, item=2, response=1, facets={"like": 1})
+    assert twin.recommend(1, candidates=[2], context="like").items[0].score == score("like")
+    with pytest.raises(fl.InputError, match="'lik' is not a facet"):
+        twin.learn(user=1, item=2, response=1, facets={"lik": 1})
 
 
 def test_facets_of_numbers_keep_their_own_scales(world):

@@ -83,6 +83,7 @@ def test_new_items_are_related_at_once_and_removed_ones_never(site):
 def test_items_that_only_share_labels_are_not_duplicates():
     recommender = fl.Recommender(seed=0)
     recommender.add_items([{"item": n, "section": "ab"[n % 2]} for n in range(8)])
+    recommender.add_items([{"item": 9, "section": "b", "size": float("inf"), "odd": [[1], [2]]}])
     assert {each.item for each in recommender.recommend(related_to=0).items} == {"2", "4", "6"}
 
 
@@ -125,7 +126,7 @@ def test_the_command_needs_only_the_model_file(site, tmp_path):
         return CliRunner().invoke(app, ["recommend", str(path), "--json", "-k", "2", *options])
 
     printed = json.loads(run("--related", "0", "--set", "threshold=0.01").stdout)
-    assert [each["item"] for each in printed["rows"]] == ["33", "30"]
+    assert [each["item"] for each in printed["results"]] == ["33", "30"]
     for options in (
         ("--related", "nope"),
         ("--related", "0", "--set", "by=magic"),

@@ -128,6 +128,10 @@ class Events:
                 if not holds(number):
                     raise InputError(f"the event's {role}: {value!r} {problem}")
                 numbers[role] = np.array([number])
+        for name, value in (values.get("facets") or {}).items():
+            if not (isinstance(value, int | float | np.number) and abs(value) < LARGEST):
+                raise InputError(f"the event's outcome {name!r}: {value!r} is not a number")
+            numbers[FACET + name] = np.array([float(value)])
         return cls(users, IdColumn.single(id_text(values["item"])), numbers, features)
 
     def take(self, rows: Ints) -> "Events":

@@ -84,7 +84,7 @@ class RegressionPrior:
         self.penalties = np.full(self.groups[-1] + 1, FIRST_PENALTY)
 
     def start_at(self, centre: Floats, variances: Floats) -> None:
-        """Add a fixed `centre` to every mean, and put `Σ` and its prior on the scale of `variances`."""
+        """Add a fixed `centre` to every mean, and scale `Σ` and its prior to `variances`."""
         self._prior_scatter = np.diag(WISHART_SCALE * variances / FIRST_VARIANCE)
         self.centre = centre
         self.means[:, : self.size] = centre

@@ -42,7 +42,7 @@ class Calendar(msgspec.Struct, frozen=True):
         return {"day": days, "bin": bins, "spell": _count(times, self.spell or DAY)}
 
     def distances(self, users: Ints, days: Ints) -> Floats:
-        """`sign(t − t̄)·|t − t̄|^0.4`. A trend stops at its user's last day, and is never extended."""
+        """`sign(t − t̄)·|t − t̄|^0.4`. A trend is never extended past its user's last day."""
         distances = np.zeros(len(users))
         known = np.flatnonzero((users >= 0) & (users < len(self.habits)))
         first, middle, last = self.habits[users[known]].T

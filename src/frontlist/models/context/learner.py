@@ -7,7 +7,7 @@ import numpy as np
 
 from frontlist.data.cells import as_text
 from frontlist.data.entities import EntityTable
-from frontlist.data.events import Descriptions, Events
+from frontlist.data.events import FACET, Descriptions, Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.table import Table
 from frontlist.errors import InputError
@@ -91,6 +91,9 @@ class ContextLearner(Learner):
             for ending, moments in zip(endings, found, strict=True)
             for name, values in zip(("mean", "sd"), moments, strict=True)
         }
+
+    def stages(self, users: IdColumn, items: Ints) -> Floats:
+        raise InputError("the scores of a context or time model cannot be split into parts")
 
     def _follow(self, events: Events, now: float, predicted: int, learn: bool) -> Floats:
         """The means and sds of the first `predicted` facets, before any of the event is learned."""
@@ -192,6 +195,10 @@ class ContextLearner(Learner):
         return self._indices[name].add(table.ids.names)
 
     def _check_responses(self, events: Events) -> None:
+        further = self._situations.facets[1:]
+        for name in (each.removeprefix(FACET) for each in events.numbers if FACET in each):
+            if further and name not in further:
+                raise InputError(f"{name!r} is not a facet. The model has: {', '.join(further)}")
         if self.clicks:
             self._situations.require_clicks(events)
         elif len(events.responses) and "views" in events.numbers:

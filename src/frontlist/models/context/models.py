@@ -236,7 +236,7 @@ class SMF(TermModel):
 
 @dataclass
 class CMF(TermModel):
-    """Collapsed matrix factorisation (section 10.2.3): one RLFM for all contexts, unaware of them."""
+    """Collapsed matrix factorisation (section 10.2.3): one RLFM that is blind to context."""
 
     name = "cmf"
     needs = ()

@@ -82,3 +82,10 @@ class FittedContext(msgspec.Struct, frozen=True):
     """For each facet, or for the one response."""
     noise_variance: float
     r_hat: float | None
+
+    def __post_init__(self) -> None:
+        names = self.names | {"user": self.roster.users, "item": self.roster.items}
+        for term in self.terms:
+            for key, held in zip(Formula(term.products).keys, term.blocks, strict=True):
+                if held.population and len(held.population.means) != len(names[key[0]]):
+                    raise ValueError("a population does not match its ids")

@@ -1,10 +1,13 @@
 """Items' features as vectors whose products are cosines."""
 
+from contextlib import suppress
+
 import numpy as np
 import polars as pl
 from scipy import sparse
 
 from frontlist.data.table import Table
+from frontlist.errors import InputError
 from frontlist.features.encoder import TableEncoder
 from frontlist.features.entries import Bag, Column
 from frontlist.features.labels import Category, Hierarchy, Tags
@@ -83,10 +86,13 @@ class Content:
         self._frames = [_latest(self._frames)] if self._frames else []
         frame, layout = _latest([self._roster.item_frame(), *self._frames]), self._roster.layout
         table = Table(frame.drop(ROW), "the items")
-        encoder = TableEncoder.fit(table, layout.categorical, encodings=layout.encodings)
-        self._columns = [
-            each for each in encoder.columns if isinstance(each, Bag | Vector | Reduced)
-        ]
+        fitted: list[Column] = []
+        for name in table.frame.columns:
+            # The model checks the columns that it reads. Any other must not stop related lists.
+            with suppress(InputError):
+                one = table.select([name])
+                fitted += TableEncoder.fit(one, layout.categorical, None, layout.encodings).columns
+        self._columns = [each for each in fitted if isinstance(each, Bag | Vector | Reduced)]
         if self._topics:
             self._columns = self._as_topics(table)
         self._matrices = [sparse.csr_array((0, each.width), dtype="f4") for each in self._columns]
@@ -128,5 +134,9 @@ def _latest(frames: list[pl.DataFrame]) -> pl.DataFrame:
             return cells.cast(pl.List(pl.String)).list.join("|")
         return cells.cast(pl.String)
 
-    texts = [pl.DataFrame(list(map(as_text, frame))) for frame in frames]
+    def is_flat(cells: pl.Series) -> bool:
+        kind = cells.dtype.inner if isinstance(cells.dtype, pl.List | pl.Array) else cells.dtype
+        return not kind.is_nested() and kind not in (pl.Object, pl.Binary, pl.Duration)
+
+    texts = [pl.DataFrame(list(map(as_text, filter(is_flat, frame)))) for frame in frames]
     return pl.concat(texts, how="diagonal").unique(ROW, keep="last", maintain_order=True)
