@@ -99,7 +99,8 @@ class Knowledge:
     ) -> None:
         """Learn a table of events in order, or one event given as `item=`, `response=` and so on.
 
-        One event takes every role, and mappings `features`, `user_features` and `item_features`.
+        One event takes every role, and mappings `features`, `user_features` and `item_features`,
+        and `facets` for further outcomes.
         Learn non-clicks as well as clicks. If any row is refused, none is learned.
         """
         if events is None:
@@ -162,7 +163,7 @@ class Knowledge:
 def _single_event(values: dict[str, Any]) -> Events:
     names = "features", "user_features", "context", "item_features"
     described = describe_rows(*([values.pop(name, None)] for name in names))
-    if unknown := values.keys() - SPELLINGS.keys():
+    if unknown := values.keys() - SPELLINGS.keys() - {"facets"}:
         raise InputError(
             f"{min(unknown)!r} is not a role. Put feature values in features= or user_features="
         )
