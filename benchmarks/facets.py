@@ -50,7 +50,7 @@ def kuairand():
     log = pl.read_parquet(folder / "log.parquet").rename({"response": "click"})
     facets = ["click", "like", "follow", "comment", "forward"]
     log = log.filter(pl.max_horizontal(pl.col(facets).sum().over("user")) >= 5)
-    log = log.unpivot(
+    log = log.drop("context").unpivot(
         facets, index=["user", "item"], variable_name="context", value_name="response"
     )
     return log, folder / "users.parquet", folder / "items.parquet"
@@ -98,9 +98,7 @@ def compare(log, users, items):
 
     def bilinear(strength):
         models = {
-            facet: Bilinear(strength=strength, threads=1).fit(
-                fl.read(part.drop("context"), users, items)
-            )
+            facet: Bilinear(strength=strength).fit(fl.read(part.drop("context"), users, items))
             for (facet,), part in train.group_by("context")
         }
 

@@ -62,7 +62,6 @@ def test_cosines_are_those_of_the_encoded_text(site):
 
 
 def test_topics_relate_items_on_one_subject(site):
-    pytest.importorskip("frontlist.features.topics")
     assert related(site, 1, by="topics", topics=SUBJECTS) == [34, 31, 28]
 
 

@@ -129,7 +129,7 @@ class Events:
                     raise InputError(f"the event's {role}: {value!r} {problem}")
                 numbers[role] = np.array([number])
         for name, value in (values.get("facets") or {}).items():
-            if not (isinstance(value, int | float | np.number) and abs(value) < LARGEST):
+            if not (isinstance(value, int | float | np.number) and abs(float(value)) < LARGEST):
                 raise InputError(f"the event's outcome {name!r}: {value!r} is not a number")
             numbers[FACET + name] = np.array([float(value)])
         return cls(users, IdColumn.single(id_text(values["item"])), numbers, features)

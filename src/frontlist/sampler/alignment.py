@@ -30,7 +30,9 @@ class Alignment:
         if self._spaces is None:
             spaces = self._formula.free_spaces()
             self._spaces = [each for each in spaces if all(map(self._is_even, each))]
-        turns = {key: np.eye(side.block.size) for key, side in self._sides.items()}
+        turns: dict[Key, Floats] = {
+            key: np.eye(side.block.size) for key, side in self._sides.items()
+        }
         for factors in self._spaces:
             plain = [each for each in factors if not each.centre]
             scales = {each: np.ones(each.size) for each in factors}

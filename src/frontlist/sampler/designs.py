@@ -9,7 +9,7 @@ import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints, group_by
 from frontlist.numerics.jit import kernel
-from frontlist.numerics.simd import LANES, load, load_one, splat, store, total
+from frontlist.numerics.simd import LANES, load, load_one, prefetch, splat, store, total
 from frontlist.sampler.formula import ABSENT, BLOCK, LANE, STEP, Plan
 
 BATCH = 128  # cells at once: their rows stay in the first-level cache
@@ -27,7 +27,7 @@ def distinct(codes: Ints) -> tuple[Ints, Ints]:
 def find_cells(rows: Sequence[Ints], own: int) -> tuple[Ints, Ints]:
     """Each event's cell, and each block's row in each cell. `rows` has each block's by event."""
     events = len(rows[own])
-    cells = np.zeros(events, np.int32)
+    cells: Ints = np.zeros(events, np.int32)
     for block, column in enumerate(rows):
         if block != own and 3 * int(cells.max()) < events:
             cells = distinct(cells.astype(np.int64) * (int(column.max()) + 1) + column)[1]
@@ -59,6 +59,10 @@ def fill_design(
     running, mask = np.empty((BATCH, LANES), np.float32), np.empty(LANES, np.float32)
     for first in range(0, len(design), BATCH):
         count = min(BATCH, len(design) - first)
+        for block in range(len(rows)):
+            for row in rows[block, start + first + BATCH :][: BATCH * (block != own)]:
+                prefetch(numbers, tables[block, 0] + row * tables[block, 1])
+                prefetch(numbers, tables[block, 0] + (row + 1) * tables[block, 1] - 1)
         for place in range(first * width, (first + count) * width, LANES):
             store(design, place, splat(np.float32(0)))
         for product in range(len(plan.widths)):

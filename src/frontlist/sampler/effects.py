@@ -54,7 +54,7 @@ class EffectTerm:
         totals = np.array([[each @ slopes], [each**2 @ curvatures]])
         whole = self._propose(totals[0], totals[1], SHARED_FREEDOM, SHARED_SQUARES / self.shared)
         self.shared *= float(whole[0]) ** 2
-        self.effects *= (each * whole).astype(np.float32)[self._groups]
+        self.effects *= (each * whole).astype(np.float32).take(self._groups, mode="wrap")
 
     def evaluate(self, rows: slice) -> None:
         np.take(self.effects, self._cells[rows], out=self.values[rows], mode="wrap")

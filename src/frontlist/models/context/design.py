@@ -113,8 +113,8 @@ class Design:
         """A row for each outcome. Numbers are standardised facet by facet."""
         facets, outcomes = self.situations.facets, self.situations.outcomes(data.events)
         observed = ~np.isnan(outcomes)
-        for name, is_there in zip(facets, observed.any(axis=0), strict=True):
-            if not is_there:
+        for name, count in zip(facets, observed.sum(axis=0), strict=True):
+            if not count:
                 raise InputError(f"the outcome {name!r} of {data.events.source.name} is empty")
         self.centres, self.scales = np.zeros(len(facets)), np.ones(len(facets))
         if not clicks:

@@ -138,7 +138,7 @@ class Fit:
             return Side(Block(own, cells, prior, information, streams[2]), newcomers)
 
         rows = {key: own for key, (_, own) in numbered.items()}
-        known = {DRIFT: design.distances()} if DRIFT in rows else {}
+        known: dict[Key, Floats] = {DRIFT: design.distances()} if DRIFT in rows else {}
         entities = {key: present for key, (present, _) in numbered.items()}
         # A context's block costs a design row for each event, and in a large log it moves little.
         is_large = len(design.order) >= LARGE_LOG and not design.context_is_item

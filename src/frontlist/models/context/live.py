@@ -36,7 +36,7 @@ class LiveTerms:
         self._noise, self._default = fitted.noise_variance, fitted.default_context
         self._local = [term.context for term in fitted.terms if term.context is not None]
         self.blocks: list[LiveBlock] = []
-        plans, sizes = [], []
+        plans, sizes = [], list[int]()
         for term in fitted.terms:
             formula = Formula(term.products)
             plans.append(formula.plan(len(self.blocks)))
@@ -87,6 +87,7 @@ class LiveTerms:
             places = np.empty((len(columns[0, span]), len(self.blocks)), np.int64)
             pieces, taken, used = [], [], 0
             for place, block in zip(places.T, self.blocks, strict=True):
+                own: Ints
                 if (state := block.state) is None:
                     assert distances is not None
                     records, own = distances[span], np.arange(len(place))

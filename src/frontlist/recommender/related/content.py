@@ -103,8 +103,8 @@ class Content:
     def _as_topics(self, table: Table) -> list[Column]:
         from frontlist.features.topics import Topics
 
-        texts = [each for each in self._columns if isinstance(each, Text)]
-        sources = texts or [each for each in self._columns if isinstance(each, Tags)]
+        sources = [each for each in self._columns if isinstance(each, Text | Tags)]
+        sources = [each for each in sources if isinstance(each, Text)] or sources
         return [Topics.fit(each, table, self._topics) for each in sources]
 
     def _encode(self, frame: pl.DataFrame) -> None:

@@ -59,7 +59,8 @@ class Learned:
         if "item" not in roles:
             raise missing_role(table, "item")
         self._ids = [IdColumn.of(as_text(table, name)) for name in (viewed, roles["item"])]
-        self._labels, self._name = np.ones(len(table)), table.name
+        self._name = table.name
+        self._labels: Floats = np.ones(len(table))
         if "response" in roles:
             self._labels = as_numbers(table, roles["response"])
             table.refuse(~np.isin(self._labels, (0, 1)), roles["response"], "is not 0 or 1")
@@ -140,6 +141,7 @@ class Relatedness:
             return np.full(len(others), -np.inf)
         content = self._content
         cosines, weights = content.cosines(item, others), content.weights(item)
+        related: Floats
         if settings.by == "topics":
             if settings.topics not in self._topics:
                 self._topics[settings.topics] = content.in_topics(settings.topics)
