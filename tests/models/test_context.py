@@ -185,7 +185,7 @@ def test_every_facet_is_predicted_at_its_own_rate(facets):
     predicted = facets.model.predict(facets.log.select("user", "item"))
     for name, rates in facets.rates.items():
         means = predicted["mean" if name == "click" else f"mean_{name}"].to_numpy()
-        assert means.mean() == pytest.approx(facets.log[name].fill_nan(None).mean(), rel=0.1)
+        assert means.mean() == pytest.approx(facets.log[name].fill_nan(None).mean(), rel=0.05)
         assert np.corrcoef(means, rates)[0, 1] > 0.5
 
 

@@ -11,6 +11,7 @@ from frontlist.data.dataset import Dataset
 from frontlist.errors import ConvergenceWarning, InputError
 from frontlist.models.base import Learner, Model, Progress, require_responses
 from frontlist.models.context import terms
+from frontlist.models.context.calibration import calibrate
 from frontlist.models.context.design import Design
 from frontlist.models.context.fitting import Fit
 from frontlist.models.context.learner import ContextLearner
@@ -102,6 +103,8 @@ class TermModel(Model[FittedContext]):
         with start_workers(self.threads) as workers:
             fit = Fit(design, listed, local, family, bool(ratings), rng, workers)
             fitted = fit.run(self.sweeps, progress)
+        if family == "logistic":
+            calibrate(fitted, data.events, rng)
         if not _has_converged(fitted):
             evidence = f"R-hat is {fitted.r_hat:.2f}" if fitted.r_hat else "too few to check"
             message = f"the fit has not settled after {self.sweeps} sweeps ({evidence}). Use more"
