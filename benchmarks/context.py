@@ -76,10 +76,11 @@ def depaul():
 
 
 def dates():
-    header("Task", "RLFM", "Time model")
+    header("Task", "RLFM", "Time model", "With spell=0")
+    models = fl.RLFM(threads=1), TimeModel(threads=1), TimeModel(threads=1, spell=0)
     for name, folds in ("ml-100k", [f"-{fold}" for fold in range(1, 6)]), ("ml-1m", [""]):
         found = [
-            [rmse(errors(kind(threads=1).fit(data), test)) for kind in (fl.RLFM, TimeModel)]
+            [rmse(errors(model.fit(data), test)) for model in models]
             for data, test in (movielens(name, fold) for fold in folds)
         ]
         row(name, *(f"{each:.4f}" for each in np.mean(found, axis=0)))
