@@ -17,9 +17,9 @@ from frontlist.models.context.terms import CORE, DRIFT, ITEM, USER, Terms, bias
 from frontlist.models.rlfm.fitting import (
     ITEM_FORGETTING,
     USER_FORGETTING,
-    _population,
-    _response_family,
-    _with_latest_features,
+    population_of,
+    response_family,
+    with_latest_features,
 )
 from frontlist.models.rlfm.offsets import collect_offsets
 from frontlist.models.rlfm.parameters import Population
@@ -67,7 +67,7 @@ class Fit:
     ) -> None:
         self._design, self._family, self._rng = design, family, rng
         self._who_rated_what = who_rated_what
-        self._response, self._centre, self._scale = _response_family(
+        self._response, self._centre, self._scale = response_family(
             design.data.events, family, design.order
         )
         shared = self._build(terms.products, None)
@@ -211,7 +211,7 @@ class Fit:
         )
         own = replace(whole, features=self._features((name,), entities))
         named = entities[entities < whole.named]
-        priors = _population(
+        priors = population_of(
             replace(own, named=len(named) or min(whole.named, 1)), side, covariances, forgetting
         )
         means = priors.prior_means.copy()
@@ -219,4 +219,4 @@ class Fit:
         packed = priors.spreads[: whole.named, None] * pack(priors.prior.covariance).astype("f4")
         packed[named] = covariances[: len(named)]
         population = msgspec.structs.replace(priors, means=means, covariances=packed)
-        return _with_latest_features(population, design.names[name], design.tables[name])
+        return with_latest_features(population, design.names[name], design.tables[name])

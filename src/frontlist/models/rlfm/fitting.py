@@ -63,7 +63,7 @@ class Fit:
         larger = max(self._users, self._items, key=lambda side: side.features.matrix.shape[0])
         order, _ = group_by(larger.entities, larger.features.matrix.shape[0])
         users, items = self._users.entities[order], self._items.entities[order]
-        response, self._centre, self._scale = _response_family(events, family, order)
+        response, self._centre, self._scale = response_family(events, family, order)
         rng = np.random.Generator(np.random.SFC64(seed))
 
         def side(design: SideDesign, own: Ints, other: Ints, size: int) -> Side:
@@ -99,7 +99,7 @@ class Fit:
             factors.users.allow_for_choice(factors.items)
             factors.items.allow_for_choice(factors.users)
         users, items = (
-            _population(design, side, covariances, forgetting, self._estimator(design))
+            population_of(design, side, covariances, forgetting, self._estimator(design))
             for design, side, covariances, forgetting in (
                 (self._users, factors.users, user_covariances, USER_FORGETTING),
                 (self._items, factors.items, item_covariances, ITEM_FORGETTING),
@@ -113,8 +113,8 @@ class Fit:
             scale /= (1 + levels.score_variance) ** 0.5
         return FittedRLFM(
             roster,
-            _with_latest_features(users, roster.users, data.users),
-            _with_latest_features(items, roster.items, data.items),
+            with_latest_features(users, roster.users, data.users),
+            with_latest_features(items, roster.items, data.items),
             offsets,
             self._family,
             self._centre,
@@ -153,7 +153,7 @@ class Fit:
         return collect_offsets(self._events, coefficients, self.chain.family.level)
 
 
-def _response_family(events: Events, family: str, order: Ints) -> tuple[Family, float, float]:
+def response_family(events: Events, family: str, order: Ints) -> tuple[Family, float, float]:
     """The family, and the centre and scale that its responses were standardised by."""
 
     def arranged(column: Floats) -> Floats:
@@ -173,7 +173,7 @@ def _response_family(events: Events, family: str, order: Ints) -> tuple[Family, 
     return Gaussian(standardised, ALL_ONES if weights is None else arranged(weights)), centre, scale
 
 
-def _population(
+def population_of(
     design: SideDesign,
     side: Side,
     covariances: Floats,
@@ -201,7 +201,7 @@ def _population(
     )
 
 
-def _with_latest_features(
+def with_latest_features(
     population: Population, names: list[str], table: EntityTable | None
 ) -> Population:
     """Move entities whose features changed during the log to their newest ones."""
