@@ -318,3 +318,16 @@ def test_no_seed_is_stuck_on_the_books_sample(public_data):
     tables = (folder / f"{name}.parquet" for name in ("train", "users", "items", "contexts"))
     test = pl.read_parquet(folder / "test.parquet").with_columns(truth="response")
     assert rmse(BST(rank=2, threads=1).fit(fl.read(*tables, features="x1,x2")), test) < 0.39
+
+
+@pytest.mark.parametrize("kind", [BST, LAT, Tensor, SMF, CMF, TimeModel])
+@pytest.mark.parametrize("users", ["named", "some", "none"])
+def test_tiny_and_anonymous_logs_give_finite_scores(kind, users):
+    names = {"named": list("abcdefghij"), "some": [None, "a"] * 5, "none": [None] * 10}[users]
+    columns = {"user": names, "item": range(10), "context": ["x", None] * 5, "time": range(10)}
+    log = pl.DataFrame(columns, schema_overrides={"user": pl.String})
+    for responses, rank in (pl.col("item") % 2, 15), (pl.col("item") % 5, 0):
+        events = log.with_columns(response=responses)
+        predicted = kind(rank=rank, sweeps=8).fit(events).predict(events, online=True)
+        assert predicted["mean"].is_finite().all()
+        assert predicted["sd"].is_finite().all()

@@ -12,6 +12,7 @@ from frontlist.data.ids import Index
 from frontlist.models.context.learner import ContextLearner
 from frontlist.models.context.parameters import FittedContext
 from frontlist.models.context.terms import CONTEXT
+from frontlist.numerics.arrays import Ints
 from frontlist.sampler.formula import Formula
 
 SAMPLE = 60_000
@@ -25,6 +26,7 @@ def calibrate(fitted: FittedContext, events: Events, rng: np.random.Generator) -
     if held is None or held.population is None:
         return
     names, views = fitted.names["context"], events.column("views", 1)[:, None]
+    contexts: Ints
     if situations.facets:
         clicks = situations.outcomes(events)
         contexts = np.broadcast_to(np.arange(len(names)), clicks.shape)
