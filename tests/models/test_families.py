@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import frontlist as fl
 from frontlist.metrics import rmse
-from frontlist.recommender.rewards import RewardJoiner, Visit
+from frontlist.recommender.rewards import Impression, Outcome, RewardJoiner, Visit, events_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::frontlist.ConvergenceWarning")
 TOPICS = ["golf putt green", "stock bond yield", "opera aria tenor", "pasta sauce basil"]
@@ -79,14 +79,14 @@ def test_non_clicks_lower_an_item_and_ones_alone_leave_its_bias(saves):
         scores = {s.item: s.score for s in recommender.recommend(0, candidates=[0, 4]).items}
         return scores["0"] - scores["4"]
 
-    before, joiner = lead(), RewardJoiner(recommender, 0)
+    before, joiner = lead(), RewardJoiner()
     recommender.learn({"item": [0] * 50, "response": [1] * 50})
     assert lead() == pytest.approx(before)
-    for number in range(100):
-        joiner.open(str(number), 0, Visit(), ["0", "4"][:: 1 - 2 * (number % 2)])
+    for number in range(1, 101):
+        joiner.open(number, 0, Impression("", "", Visit(), ("0", "4")[:: 1 - 2 * (number % 2)]))
         if number % 3 == 0:
-            joiner.note(str(number), "4", "click", 1)
-    joiner.learn_due(1)
+            joiner.note(Outcome(number, "4", "click", 1), "click")
+    recommender.learn(events_of(joiner.settle(100, recommender.learner.clicks, False), []))
     assert lead() < before - 0.1
 
 

@@ -201,7 +201,7 @@ def test_single_events_a_batch_and_a_copied_learner_agree(world):
     batch.learn(events)
     for number, row in enumerate(events.drop("truth").iter_rows(named=True)):
         if number == 150:
-            single.learner = copy.deepcopy(single.learner)
+            single = copy.deepcopy(single)
         single.learn(user_features={name: row.pop(name) for name in FEATURES}, **row)
     visit = {"user_features": {"topic": "t1", "age": 33}}
     np.testing.assert_allclose(scores(single, items, **visit), scores(batch, items, **visit), 1e-5)
