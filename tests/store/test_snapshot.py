@@ -5,6 +5,7 @@ from collections import deque
 
 import msgspec
 import numpy as np
+import polars as pl
 import pytest
 
 import frontlist as fl
@@ -19,15 +20,20 @@ def saved(request, simulator, tmp_path_factory):
     """A small model of each kind, with the world that it was fitted on."""
     for clicks in True, False:
         world = simulator(clicks, users=60, items=20, events=1500)
+        row = pl.int_range(pl.len())
+        log = world.log.with_columns(context=row % 3, time=600 * row)
+        items = world.items.with_columns(words=pl.concat_list("group", (row % 4).cast(str)))
         model = create(request.param, {}, sweeps=8, rank=2, threads=1)
         try:
             with warnings.catch_warnings(action="ignore", category=fl.ConvergenceWarning):
-                model.fit(fl.read(world.log, world.users, world.items))
+                model.fit(fl.read(log, world.users, items))
         except InputError:
-            continue
-        model.save(path := tmp_path_factory.mktemp("model") / "model")
-        return path, world
-    pytest.skip("it needs columns that this log lacks")
+            if not clicks:
+                raise
+        else:
+            break
+    model.save(path := tmp_path_factory.mktemp("model") / "model")
+    return path, world
 
 
 def test_a_restored_recommender_goes_on_exactly_as_the_first(saved):
