@@ -8,27 +8,17 @@ import polars as pl
 import pytest
 
 import frontlist as fl
-from frontlist.cli import main
 
 COMMAND = [sys.executable, "-m", "frontlist"]
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys, ratings):
+def run(tmp_path, monkeypatch, command, ratings):
     monkeypatch.chdir(tmp_path)
     ratings.log.write_csv("log.csv")
     ratings.users.write_csv("users.csv")
     ratings.model.save("ratings.model")
-
-    def call(line, status=0):
-        monkeypatch.setattr(sys, "argv", ["frontlist", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        printed = capsys.readouterr()
-        assert stop.value.code == status, printed.err
-        return printed.err if status else printed.out
-
-    return call
+    return command
 
 
 def test_fit_says_how_it_read_each_column_and_inspect_agrees(run):

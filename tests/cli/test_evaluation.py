@@ -1,6 +1,5 @@
 import base64
 import json
-import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -8,29 +7,18 @@ import numpy as np
 import polars as pl
 import pytest
 
-from frontlist.cli import main
-
 ODD = "_<img/src=x>$a^$&[red]新"
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys, clicks):
+def run(tmp_path, monkeypatch, command, clicks):
     monkeypatch.chdir(tmp_path)
     clicks.log[:3000].with_columns(
         pl.col("item").replace("i0", ODD),
         bucket=pl.when(pl.col("user") < "u25").then(pl.lit(ODD)).otherwise(pl.lit("control")),
         time=1.8e9 + 100 * pl.int_range(3000),
     ).write_csv("log.csv")
-
-    def call(line, status=0):
-        monkeypatch.setattr(sys, "argv", ["frontlist", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        printed = capsys.readouterr()
-        assert stop.value.code == status, printed.err
-        return printed.err if status else printed.out
-
-    return call
+    return command
 
 
 class Page(HTMLParser):

@@ -1,16 +1,14 @@
 """Policies by name."""
 
-import dataclasses
 from collections.abc import Mapping
-from typing import Any, get_type_hints
-
-import msgspec
+from typing import Any
 
 from frontlist.errors import InputError
 from frontlist.explore.bayes import Bayes2x2, BayesGeneral
 from frontlist.explore.heuristics import DecayingEpsilon, Exp3, FewViewsEpsilon, RateSoftMax
 from frontlist.explore.indexes import BUCB1, WTAUCB1, BPoker, Gittins, HorizonIndex, WTAPoker
 from frontlist.explore.policies import UCB, EpsilonGreedy, Greedy, Policy, SoftMax, Thompson
+from frontlist.settings import convert_settings
 
 POLICIES: dict[str, type[Policy]] = {
     "horizon-index": HorizonIndex,
@@ -46,16 +44,7 @@ def policy(name: str, settings: Mapping[str, Any] | None = None) -> Policy:
     kind = next((kind for known, kind in POLICIES.items() if _bare(known) == _bare(name)), None)
     if kind is None:
         raise InputError(f"the policy must be one of {', '.join(POLICIES)}, not {name!r}")
-    hints, values = get_type_hints(kind), {}
-    known = [field.name for field in dataclasses.fields(kind)]
-    for setting, value in (settings or {}).items():
-        if setting not in known:
-            raise InputError(f"the {name} policy has no {setting}. It has: {', '.join(known)}")
-        try:
-            values[setting] = msgspec.convert(value, hints[setting], strict=False)
-        except msgspec.ValidationError as error:
-            raise InputError(f"{setting} cannot be {value!r}: {error}") from error
-    return kind(**values)
+    return kind(**convert_settings(kind, settings or {}, f"the {name} policy"))
 
 
 def name_of(chosen: Policy) -> str:

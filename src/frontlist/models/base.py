@@ -133,6 +133,12 @@ class Learner(ABC):
         """These rows' current `[bias, factors]`, in a model that has them. `NOBODY` is allowed."""
         raise NotImplementedError
 
+    def _check_responses(self, events: Events) -> None:
+        if self.clicks:
+            events.require_clicks()
+        elif len(events.responses) and "views" in events.numbers:
+            raise InputError(f"{events.source.name} counts views, but this model is of ratings")
+
 
 class HasRoster(Protocol):
     @property

@@ -4,13 +4,12 @@ import dataclasses
 import os
 from collections.abc import Mapping
 from importlib import import_module
-from typing import Any, get_type_hints
-
-import msgspec
+from typing import Any
 
 from frontlist.errors import InputError
 from frontlist.models.base import Model
 from frontlist.models.file import read_model
+from frontlist.settings import convert_settings
 
 # Each is imported on first use, so that a command pays only for the model that it runs.
 MODELS = {
@@ -60,17 +59,9 @@ def create(name: str, settings: Mapping[str, Any], **if_it_has: Any) -> Model[An
     3
     """
     kind = model_class(name)
-    hints = get_type_hints(kind)
-    known = {field.name: hints[field.name] for field in dataclasses.fields(kind)}
+    known = {field.name for field in dataclasses.fields(kind)}
     values = {setting: value for setting, value in if_it_has.items() if setting in known}
-    for setting, value in settings.items():
-        if setting not in known:
-            raise InputError(f"the {name} model has no {setting}. It has: {', '.join(known)}")
-        try:
-            values[setting] = msgspec.convert(value, known[setting], strict=False)
-        except msgspec.ValidationError as error:
-            raise InputError(f"{setting} cannot be {value!r}: {error}") from error
-    return kind(**values)
+    return kind(**values | convert_settings(kind, settings, f"the {name} model"))
 
 
 def load(path: str | os.PathLike[str]) -> Model[Any]:

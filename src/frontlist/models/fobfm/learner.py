@@ -8,7 +8,6 @@ from frontlist.data.entities import EntityTable
 from frontlist.data.events import NO_COLUMNS, Descriptions, Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.table import Table
-from frontlist.errors import InputError
 from frontlist.features.few_rows import SparseRows
 from frontlist.models.base import Learner, weighted_counts
 from frontlist.models.fobfm.parameters import FittedFOBFM
@@ -167,12 +166,6 @@ class BilinearLearner(Learner):
             if len(bare):
                 self._describe(index, bare, firsts)
         return rows
-
-    def _check_responses(self, events: Events) -> None:
-        if self.clicks:
-            events.require_clicks()
-        elif len(events.responses) and "views" in events.numbers:
-            raise InputError(f"{events.source.name} counts views, but this model is of ratings")
 
     def _offsets(self, features: Table, rows: int) -> Floats:
         if not features.frame.width:

@@ -8,7 +8,6 @@ from frontlist.data.entities import EntityTable
 from frontlist.data.events import NO_COLUMNS, Descriptions, Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.table import Table
-from frontlist.errors import InputError
 from frontlist.features.memo import Memo
 from frontlist.models.base import Learner, Separable, weighted_counts
 from frontlist.models.rlfm.offsets import event_offsets
@@ -247,12 +246,6 @@ class FactorLearner(Learner):
         if not self.clicks:
             responses = (responses - self._fitted.centre * views) / self._fitted.scale
         return responses, views
-
-    def _check_responses(self, events: Events) -> None:
-        if self.clicks:
-            events.require_clicks()
-        elif len(events.responses) and "views" in events.numbers:
-            raise InputError(f"{events.source.name} counts views, but this model is of ratings")
 
     def _offsets(self, features: Table, rows: int) -> Floats:
         if not features.frame.width:
