@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from frontlist import explore, metrics, objectives
+    from frontlist.cluster.fitting import fit_on_cluster
     from frontlist.data.dataset import Dataset, read
     from frontlist.data.movielens import movielens
     from frontlist.errors import ConvergenceWarning, InputError
@@ -48,6 +49,7 @@ __all__ = [
     "compare",
     "experiment",
     "explore",
+    "fit_on_cluster",
     "load",
     "metrics",
     "movielens",
@@ -72,6 +74,7 @@ _HOMES = {
     "Popular": "models.popular",
     "RLFM": "models.rlfm",
     "Recommender": "recommender.loop",
+    "fit_on_cluster": "cluster.fitting",
     "load": "models.registry",
     "read": "data.dataset",
     "tradeoff": "evaluate.tradeoff",

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -41,6 +41,20 @@ def fit(
     profiles: Annotated[
         str | None, Option(metavar="A,B", help="Of content, item and category. Default: all.")
     ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="local|HOST:PORT", help="Fit on Ray, from Parquet files.")
+    ] = None,
+    partitions: Annotated[
+        int | None, Option(min=1, help="How many parts to fit the log in.")
+    ] = None,
+    partition_by: Annotated[str | None, Option(help="user or item.")] = None,
+    checkpoints: Annotated[
+        Path | None, Option(metavar="DIR", help="Save the chain here, and resume it from here.")
+    ] = None,
+    checkpoint_seconds: Annotated[float, Option(min=0, help="The time between them.")] = 30,
+    start_from: Annotated[
+        Path | None, Option(metavar="MODEL", help="An earlier model to start the chain at.")
+    ] = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
@@ -48,7 +62,8 @@ def fit(
     from frontlist.data.dataset import read
     from frontlist.data.files import check_writable
     from frontlist.features.profiles import KINDS, with_profiles
-    from frontlist.models.registry import create
+    from frontlist.models.registry import create, load
+    from frontlist.models.sampled import SampledModel
 
     chosen = options.parse_settings(
         settings, family=family, rank=rank, sweeps=sweeps, method=method, regressor=regressor
@@ -67,17 +82,32 @@ def fit(
     reading = options.reading(
         column, features, user_features, item_features, ignore, categorical, names, encode
     )
-    data = read(log, users, items, contexts, **reading)
-    tables = {"users": data.users, "items": data.items, "contexts": data.contexts}
-    if history is not None:
-        data = with_profiles(
-            data, read(history, users, items, contexts, **reading), profiles or KINDS
-        )
-    with progress_bar("Fitting") as progress:
-        fitted = unfitted.fit(data, progress)
-    fitted.save(output)
-    ignored = [
-        f"{name}.{each}" for name, table in tables.items() if table for each in table.ignored
-    ]
-    run = {"ignored": [*data.ignored, *ignored], "seconds": time.perf_counter() - started}
-    show(fitted.summary() | run | {"output": str(output)}, as_json)
+    tables = users, items, contexts
+    saving: dict[str, Any] = {"checkpoints": checkpoints, "checkpoint_seconds": checkpoint_seconds}
+    if cluster or partitions:
+        from frontlist.cluster.connection import LOCAL
+        from frontlist.cluster.fitting import fit_on_cluster
+
+        if history is not None:
+            raise InputError("a cluster makes no profiles. Give them as columns of --users")
+        with progress_bar("Fitting") as progress:
+            summary = fit_on_cluster(
+                unfitted, log, output, *tables,
+                cluster=cluster or LOCAL, partitions=partitions, partition_by=partition_by,
+                start_from=start_from, progress=progress, **saving, **reading,
+            )  # fmt: skip
+    else:
+        resuming: dict[str, Any] = {}
+        if checkpoints or start_from:
+            if not isinstance(unfitted, SampledModel):
+                raise InputError(f"the {model} model takes no --checkpoints and no --start-from")
+            resuming = saving | {"start_from": start_from and load(start_from)}
+        data = read(log, *tables, **reading)
+        ignored = data.all_ignored
+        if history is not None:
+            data = with_profiles(data, read(history, *tables, **reading), profiles or KINDS)
+        with progress_bar("Fitting") as progress:
+            fitted = unfitted.fit(data, progress, **resuming)
+        fitted.save(output)
+        summary = fitted.summary() | {"ignored": ignored}
+    show(summary | {"seconds": time.perf_counter() - started, "output": str(output)}, as_json)

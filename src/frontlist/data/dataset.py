@@ -1,7 +1,8 @@
 """A log together with the tables that describe its users, items and contexts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,11 +13,12 @@ from frontlist.data.encodings import Choice, Encoding, parse_encoding
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import NUMERIC_ROLES, Descriptions, Events
 from frontlist.data.files import Source, load_table
-from frontlist.data.ids import NOBODY, IdColumn, Index
+from frontlist.data.ids import IdColumn
 from frontlist.data.roles import SPELLINGS, Columns, assign_roles
 from frontlist.data.table import Table, plain
 from frontlist.errors import InputError
 from frontlist.numerics.arrays import Ints
+from frontlist.numerics.team import ALONE, Spread, Team
 
 Names = str | Sequence[str]
 """Column names, as a list or separated by commas."""
@@ -93,6 +95,11 @@ class Dataset:
     contexts: EntityTable | None = None
     ignored: Sequence[str] = ()
     """The log's columns that have no role and were not named as features."""
+    team: Team = ALONE
+    """On a cluster each member has a part of the log: all the events of some users or items."""
+    divided_by: str = "user"
+    whole_tables: Mapping[str, EntityTable] = field(default_factory=dict)
+    """The table that was divided too, by role, where this member may need it whole."""
 
     def __len__(self) -> int:
         return len(self.events)
@@ -101,9 +108,28 @@ class Dataset:
         users, items = len(self.events.users.names), len(self.events.items.names)
         return f"<Dataset: {len(self):,} events, {users:,} users, {items:,} items>"
 
+    @property
+    def all_ignored(self) -> list[str]:
+        """The ignored columns of the log and of the tables."""
+        tables = {"users": self.users, "items": self.items, "contexts": self.contexts}
+        more = (
+            f"{name}.{each}" for name, table in tables.items() if table for each in table.ignored
+        )
+        return [*self.ignored, *more]
+
     def take(self, rows: Ints) -> "Dataset":
         """Some of the events, with the same tables."""
-        return replace(self, events=self.events.take(np.asarray(rows)))
+        return self.with_events(self.events.take(np.asarray(rows)))
+
+    def with_events(self, events: Events) -> "Dataset":
+        """Ids that the team shares get the same numbers in every member."""
+        users = events.users.united(self.spread("user").events)
+        items = events.items.united(self.spread("item").events)
+        return replace(self, events=replace(events, users=users, items=items))
+
+    def spread(self, *columns: str) -> Spread:
+        """How the team holds the entities that these columns name, such as users in contexts."""
+        return Spread(rows=self.team) if self.divided_by in columns else Spread(events=self.team)
 
 
 def read(
@@ -139,21 +165,31 @@ def read(
     <Dataset: 1 events, 1 users, 1 items>
     """
     table = load_table(log, "the log", split_names(names) if names else None)
+    data = read_log(
+        table, columns, features, user_features, item_features, ignore, categorical, encode
+    )
+    return with_tables(data, {"user": users, "item": items, "context": contexts}, ignore)
+
+
+def read_log(
+    table: Table,
+    columns: Columns | None = None,
+    features: Names = (),
+    user_features: Names = (),
+    item_features: Names = (),
+    ignore: Names = (),
+    categorical: Names = (),
+    encode: Mapping[str, Choice] | None = None,
+) -> Dataset:
     if not len(table):
         raise InputError(f"{table.name} has no rows")
-    columns, ignore, categorical = (
-        dict(columns or {}),
-        split_names(ignore),
-        split_names(categorical),
-    )
+    columns, ignore = dict(columns or {}), split_names(ignore)
     of_event, of_user, of_item = (
         [table.require(name) for name in split_names(each)]
         for each in (features, user_features, item_features)
     )
     combined, outcomes = (_several(table, columns, role) for role in ("context", "response"))
     if combined:
-        if contexts is not None:
-            raise InputError("a contexts table needs one context column, to match its ids with")
         columns["context"] = None
         of_event += [name for name in combined if name not in of_event]
     if outcomes:
@@ -165,7 +201,8 @@ def read(
         if name in described:
             raise InputError(f"{name!r} is the response, so it cannot be a feature too")
     of_event += [role for role in CONTEXT_ROLES if role in roles and role not in of_event]
-    labels = [*categorical, *combined, *(role for role in CONTEXT_ROLES[1:] if role in roles)]
+    labels = split_names(categorical) + combined
+    labels += [role for role in CONTEXT_ROLES[1:] if role in roles]
     # A role whose usual column was ignored must stay unset in later tables too.
     unset = {role: None for role in SPELLINGS if SPELLINGS[role] & set(map(plain, ignore))}
     encodings = {name: parse_encoding(name, choice) for name, choice in (encode or {}).items()}
@@ -173,23 +210,30 @@ def read(
     layout = Layout(named, of_event, of_user, of_item, labels, encodings, combined, facets)
     descriptions = layout.descriptions(table, roles.get("context"))
     events = Events.from_table(table, roles, descriptions, facets)
+    used = {*roles.values(), *described, *facets}
+    return Dataset(
+        events, layout, ignored=[name for name in table.frame.columns if name not in used]
+    )
 
-    known = set(map(plain, table.frame.columns))
-    tables: dict[str, EntityTable] = {}
-    for role, source in ("user", users), ("item", items), ("context", contexts):
+
+def with_tables(data: Dataset, sources: Mapping[str, Source], ignore: Names = ()) -> Dataset:
+    """`sources` has a table, or `None`, for the roles `user`, `item` and `context`."""
+    layout, roles, ignore = data.layout, data.events.columns, split_names(ignore)
+    if layout.contexts and sources.get("context") is not None:
+        raise InputError("a contexts table needs one context column, to match its ids with")
+    known = {*data.ignored, *roles.values(), *layout.facets}
+    known.update(layout.features, layout.user_features, layout.item_features)
+    tables: dict[str, Any] = {}
+    for role, source in sources.items():
         if source is not None:
             side = load_table(source, f"the {role}s table")
-            known.update(map(plain, side.frame.columns))
-            tables[role] = EntityTable.from_table(side, role, roles.get(role), ignore)
-            _require_shared_ids(table, events, role, tables[role])
-    for name in *ignore, *categorical, *encodings:
-        if plain(name) not in known:
+            known.update(side.frame.columns)
+            tables[f"{role}s"] = table = EntityTable.from_table(side, role, roles.get(role), ignore)
+            _require_shared_ids(data, role, table)
+    for name in *ignore, *layout.categorical, *layout.encodings:
+        if plain(name) not in map(plain, known):
             raise InputError(f"no table has a column {name!r}")
-    used = {*roles.values(), *described, *facets}
-    ignored = [name for name in table.frame.columns if name not in used]
-    return Dataset(
-        events, layout, tables.get("user"), tables.get("item"), tables.get("context"), ignored
-    )
+    return replace(data, **tables)
 
 
 def split_names(names: Names) -> list[str]:
@@ -208,14 +252,15 @@ def _several(table: Table, columns: Columns, role: str) -> list[str]:
     return found
 
 
-def _require_shared_ids(log: Table, events: Events, role: str, table: EntityTable) -> None:
+def _require_shared_ids(data: Dataset, role: str, table: EntityTable) -> None:
+    events = data.events
     if role == "context":
         has_role = role in events.columns
-        ids = IdColumn.of(as_text(log, events.columns[role])).names if has_role else []
+        ids = IdColumn.of(as_text(events.features.event, role)).names if has_role else []
     else:
         ids = (events.users if role == "user" else events.items).names
-    if (Index(table.ids.names).find(ids) == NOBODY).all():
+    if data.team.all(set(table.ids.names).isdisjoint(ids)):
         raise InputError(
-            f"{table.features.name} and {log.name} share no {role} id: one has "
+            f"{table.features.name} and {events.source.name} share no {role} id: one has "
             f"{table.ids.names[:3]} and the other {ids[:3]}. Ids are compared as text"
         )

@@ -74,11 +74,12 @@ class EntityTable:
         count = len(self.ids.names)
         if count == len(self.ids.codes):
             return self
-        codes = np.arange(count, dtype=np.int32)
-        rows = self.rows_as_of(codes, np.full(count, np.inf))
+        return self.take(self.rows_as_of(np.arange(count, dtype=np.int32), np.full(count, np.inf)))
+
+    def take(self, rows: Ints) -> "EntityTable":
         return replace(
             self,
-            ids=IdColumn(self.ids.names, codes),
+            ids=self.ids.take(rows),
             features=self.features.take(rows),
             starts=self.starts[rows],
             ends=self.ends[rows],

@@ -1,7 +1,7 @@
 """A log as checked arrays."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import polars as pl
 
 from frontlist.data.cells import as_numbers, as_seconds, as_text, id_text, seconds_of
 from frontlist.data.files import load_table
-from frontlist.data.ids import NOBODY, IdColumn
+from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.roles import missing_role
 from frontlist.data.table import Table
 from frontlist.errors import InputError
@@ -133,6 +133,26 @@ class Events:
                 raise InputError(f"the event's outcome {name!r}: {value!r} is not a number")
             numbers[FACET + name] = np.array([float(value)])
         return cls(users, IdColumn.single(id_text(values["item"])), numbers, features)
+
+    @classmethod
+    def joined(cls, logs: Iterable["Events"]) -> "Events":
+        """Logs with the same columns, one after another. Only one log's names are held at once."""
+        users, items, kept = Index(), Index(), []
+        for log in logs:
+            ids = (
+                IdColumn(index.names, own.spread(index.add(own.names)))
+                for index, own in ((users, log.users), (items, log.items))
+            )
+            kept.append(replace(log, users=next(ids), items=next(ids)))
+        first = kept[0]
+        return cls(
+            IdColumn(users.names, np.concatenate([log.users.codes for log in kept])),
+            IdColumn(items.names, np.concatenate([log.items.codes for log in kept])),
+            {role: np.concatenate([log.numbers[role] for log in kept]) for role in first.numbers},
+            Descriptions(*map(Table.stacked, zip(*(log.features for log in kept), strict=True))),
+            Table.stacked([log.source for log in kept]),
+            first.columns,
+        )
 
     def take(self, rows: Ints) -> "Events":
         numbers = {role: column[rows] for role, column in self.numbers.items()}

@@ -19,6 +19,7 @@ from frontlist.errors import InputError
 Source = Any
 """A path, a Polars, pandas or Arrow table, a list of rows, or a mapping of columns."""
 
+PARQUET_ENDINGS = (".parquet", ".pq")
 SNIFFED_BYTES = 64_000
 MOST_TITLE_ROWS = 100
 # A spreadsheet would run text that starts like this. A leading apostrophe keeps it text.
@@ -63,8 +64,11 @@ def _to_column(name: str, values: list[Any]) -> pl.Series:
 
 def _read_file(path: Path, names: Sequence[str] | None) -> Table:
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
-    try:
-        if ending in (".parquet", ".pq"):
+    with reading(path):
+        if path.is_dir():
+            frames = [_read_file(each, None).frame for each in parquet_files(path)]
+            return Table(pl.concat(frames, how="diagonal_relaxed"), str(path))
+        if ending in PARQUET_ENDINGS:
             with path.open("rb") as parquet:
                 return Table(pl.read_parquet(parquet), str(path))
         if ending in (".xlsx", ".xls"):
@@ -75,6 +79,29 @@ def _read_file(path: Path, names: Sequence[str] | None) -> Table:
             reader: Any = pl.read_json if text.lstrip().startswith(b"[") else pl.read_ndjson
             return Table(reader(text, infer_schema_length=None), str(path))
         return _read_delimited(text, path, names)
+
+
+def parquet_files(path: Path) -> list[Path]:
+    """A Parquet file, or those in a folder and below it. Spark's and other hidden ones are not."""
+    if not path.exists():
+        raise InputError(f"{path} cannot be read: No such file or directory")
+    found = [
+        each
+        for each in (sorted(path.rglob("*")) if path.is_dir() else [path])
+        if each.suffix.lower() in PARQUET_ENDINGS
+        and each.is_file()
+        and not any(part[0] in "._" for part in each.relative_to(path).parts)
+    ]
+    if not found:
+        raise InputError(f"{path} is not a Parquet file, or a folder of them")
+    return found
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Gives any failure a message that names the file."""
+    try:
+        yield
     except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or _first_line(error)
         raise InputError(f"{path} cannot be read: {cause}") from error

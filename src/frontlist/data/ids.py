@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import chain, repeat
 
 import numpy as np
 import polars as pl
 
 from frontlist.numerics.arrays import Ints
+from frontlist.numerics.team import Team
 
 NOBODY = -1
 SHORT = 5000  # rows below which a dict is quicker than a Polars query
@@ -65,8 +66,15 @@ class IdColumn:
         names = [self.names[code] for code in np.flatnonzero(used[:-1]).tolist()]
         return IdColumn(names, renumbered[codes])
 
+    def united(self, team: Team) -> "IdColumn":
+        """The same rows, numbered by the names of the whole team."""
+        if team.size == 1:
+            return self
+        index = Index(dict.fromkeys(chain.from_iterable(team.gather(self.names))))
+        return IdColumn(index.names, self.spread(index.find(self.names)))
+
     def first_rows(self) -> Ints:
-        """The first row of each name."""
+        """The first row of each name, or the number of rows if it has none."""
         firsts = np.zeros(len(self.names) + 1, np.int64)
         np.maximum.at(firsts, self.codes, np.arange(len(self.codes), 0, -1))
         return len(self.codes) - firsts[:-1]

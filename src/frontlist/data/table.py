@@ -1,11 +1,12 @@
 """A table that can say where a bad cell came from."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NoReturn
 
+import numpy as np
 import polars as pl
 
 from frontlist.errors import InputError
@@ -33,6 +34,16 @@ class Table:
 
     def __len__(self) -> int:
         return self.frame.height
+
+    @classmethod
+    def stacked(cls, tables: Sequence["Table"]) -> "Table":
+        """Tables with the same columns, one below another, under the first one's name."""
+        if len(tables) == 1:
+            return tables[0]
+        frame = pl.concat([each.frame for each in tables], how="vertical_relaxed")
+        numbers = [each.row_numbers for each in tables if each.row_numbers is not None]
+        row_numbers = np.concatenate(numbers) if len(numbers) == len(tables) else None
+        return replace(tables[0], frame=frame, row_numbers=row_numbers)
 
     def find(self, name: str) -> str | None:
         """The column that `name` means, however it is spelled."""

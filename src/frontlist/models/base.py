@@ -170,10 +170,7 @@ class Model(ABC, Generic[Fitted]):
 
     def fit(self, data: Dataset | Source, progress: Progress | None = None) -> Self:
         """Fit afresh on what `frontlist.read` returned, or on a log that needs no options."""
-        data = data if isinstance(data, Dataset) else read(data)
-        if not len(data):
-            raise InputError("there are no events to fit on")
-        self.fitted = self._fit(data, progress or (lambda done, total: None))
+        self.fitted = self._fit(dataset_of(data), progress or no_progress)
         return self
 
     def predict(
@@ -236,6 +233,17 @@ class Model(ABC, Generic[Fitted]):
 
     @abstractmethod
     def _fit(self, data: Dataset, progress: Progress) -> Fitted: ...
+
+
+def no_progress(done: int, total: int) -> None:
+    pass
+
+
+def dataset_of(data: Dataset | Source) -> Dataset:
+    data = data if isinstance(data, Dataset) else read(data)
+    if not len(data):
+        raise InputError("there are no events to fit on")
+    return data
 
 
 def require_responses(events: Events) -> None:

@@ -9,6 +9,7 @@ from frontlist.features.encoder import TableEncoder
 from frontlist.features.few_rows import FEW
 from frontlist.models.roster import Array
 from frontlist.numerics.arrays import Floats
+from frontlist.numerics.team import ALONE, Team
 from frontlist.sampler.priors import Features
 
 
@@ -19,12 +20,14 @@ class Regression(msgspec.Struct, frozen=True):
     """For each table column, the effect of a missing value or of a level never seen."""
 
     @classmethod
-    def of(cls, encoder: TableEncoder, training: Features, coefficients: Floats) -> "Regression":
+    def of(
+        cls, encoder: TableEncoder, training: Features, coefficients: Floats, team: Team = ALONE
+    ) -> "Regression":
         """Where the fit met gaps they had no effect. Elsewhere a gap gets the average effect."""
-        rows = training.matrix.shape[0]
-        effects = training.matrix.sum(axis=0, dtype=np.float64)[:, None] * coefficients / rows
-        fallbacks = _membership(training).T @ effects
-        fallbacks[_present(training).count_nonzero(axis=0) < rows] = 0
+        rows = team.sum(training.matrix.shape[0])
+        totals = team.sum(training.matrix.sum(axis=0, dtype=np.float64))
+        fallbacks = _membership(training).T @ (totals[:, None] * coefficients / rows)
+        fallbacks[team.sum(_present(training).count_nonzero(axis=0)) < rows] = 0
         return cls(encoder, coefficients.astype(np.float32), fallbacks.astype(np.float32))
 
     def predict(self, table: Table, rows: int) -> Floats:

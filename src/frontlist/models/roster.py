@@ -10,7 +10,7 @@ from frontlist.data.dataset import Dataset, Layout
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
-from frontlist.numerics.arrays import Bools, group_by
+from frontlist.numerics.arrays import Bools, Ints, group_by
 from frontlist.numerics.stored import Array as Array
 
 ROW = "(item row)"
@@ -35,29 +35,34 @@ class Roster(msgspec.Struct, frozen=True, dict=True):
     def of(cls, data: Dataset, clicks: bool) -> "Roster":
         events = data.events
         users, items = _all_ids(events.users, data.users), _all_ids(events.items, data.items)
+        seen = counts_as_seen(events, clicks)
+        pairs = events.users.codes[seen], events.items.codes[seen]
+        return cls.assemble(data.layout, len(events), users, items, data.items, *pairs)
+
+    @classmethod
+    def assemble(
+        cls,
+        layout: Layout,
+        events: int,
+        users: Index,
+        items: Index,
+        table: EntityTable | None,
+        seen_users: Ints,
+        seen_items: Ints,
+    ) -> "Roster":
+        """`table` is that of the items."""
         starts, ends = np.full(len(items), -np.inf), np.full(len(items), np.inf)
         item_table = None
-        if data.items is not None:
-            table = data.items.latest()
+        if table is not None:
+            table = table.latest()
             rows = items.find(table.ids.names)
             starts[rows], ends[rows] = table.starts, table.ends
             columns = [each for each in table.features.frame if each.dtype != pl.Object]
             frame = pl.DataFrame([*columns, pl.Series(ROW, rows)])
             item_table = np.frombuffer(frame.write_ipc(None, compression="zstd").getvalue(), "u1")
-        seen = counts_as_seen(events, clicks)
-        order, seen_starts = group_by(events.users.codes[seen], len(users))
-        seen_items = events.items.codes[seen][order]
-        return cls(
-            data.layout,
-            len(events),
-            users.names,
-            items.names,
-            starts,
-            ends,
-            seen_starts,
-            seen_items,
-            item_table,
-        )
+        order, seen_starts = group_by(seen_users, len(users))
+        seen = seen_starts, seen_items[order]
+        return cls(layout, events, users.names, items.names, starts, ends, *seen, item_table)
 
     @classmethod
     def empty(cls) -> "Roster":

@@ -15,6 +15,8 @@ class Averages:
     1.5
     """
 
+    changing = ("count", "sums")
+
     def __init__(self) -> None:
         self.count = 0
         self.sums: dict[str, Any] = {}

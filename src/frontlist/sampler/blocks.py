@@ -1,15 +1,16 @@
 """A block: one latent vector for each entity of a kind, such as each user."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import cycle
 
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints, group_by, pack, unpack
+from frontlist.numerics.team import ALONE, Spread, Team
 from frontlist.sampler.draws import JITTER, draw_blocks
 from frontlist.sampler.grams import gram_size, sum_grams
 from frontlist.sampler.priors import RegressionPrior
+from frontlist.sampler.state import Rota
 from frontlist.sampler.workers import Part, Task, cuts, divide
 from frontlist.sampler.working import Working
 
@@ -21,8 +22,11 @@ class Block:
     """Given everything else, the score is linear in a block, so its draw is Gaussian.
 
     `entities[n]` is the entity of event `n`, and `partners[n]` is the row of the term's design
-    table that multiplies it there. `information` is the family's.
+    table that multiplies it there. `information` is the family's. Each member of `team` has some of
+    every entity's events, and they all make the same draw from the summed Grams.
     """
+
+    changing: tuple[str, ...] = ("values", "means", "prior", "_parts", "_interweave")
 
     def __init__(
         self,
@@ -31,7 +35,9 @@ class Block:
         prior: RegressionPrior,
         information: Floats | float,
         rng: np.random.Generator,
+        team: Team = ALONE,
     ) -> None:
+        self.spread, rng = Spread(prior.team, team), prior.team.own(rng)
         self.entities, self.prior, self.size = entities, prior, prior.size
         count = len(prior.means)
         order, self._starts = group_by(entities, count)
@@ -39,18 +45,20 @@ class Block:
         self._order = np.empty(0, np.int32) if is_sorted else order
         self._partners = partners if is_sorted else partners[order]
 
-        cost = self._starts + ENTITY_COST * np.arange(count + 1)
+        cost = team.sum(self._starts) // team.size + ENTITY_COST * np.arange(count + 1)
         self._parts = divide(np.searchsorted(cost, cuts(int(cost[-1]))), rng)
 
+        totals: np.ndarray
         if isinstance(information, np.ndarray):
-            typical = float(np.median(np.bincount(entities, information, count)))
+            totals = team.sum(np.bincount(entities, information, count))
         else:
-            typical = information * float(np.median(np.diff(self._starts)))
+            totals = information * team.sum(np.diff(self._starts))
+        typical = prior.team.max(float(np.median(totals)) if count else 0.0)
         self._grams = None
         if typical < THIN:
             self._grams = np.empty((count, gram_size(self.size)), np.float32)
         # The more an entity's events say, the less its prior needs the second draw.
-        self._interweave = cycle([True] + [False] * int(2 * min(typical, THIN)))
+        self._interweave = Rota([True] + [False] * int(2 * min(typical, THIN)))
 
         self.noisy = True
         """Without noise a draw is the conditional mean: a step of alternating least squares."""
@@ -64,27 +72,33 @@ class Block:
 
     def draw(self, design: Floats, working: Working, meanwhile: Sequence[Task] = ()) -> None:
         """Draw every entity. `meanwhile` is independent serial work to overlap with it."""
-        working.workers.map(partial(self._draw_part, design, working), self._parts, meanwhile)
+        self._each_part(partial(self._draw_part, working.rebound), design, working, meanwhile)
         if self._grams is not None and next(self._interweave):
             self.prior.draw_with_blocks(self._grams, self.values)
 
     def solve(self, design: Floats, working: Working, centres: Floats) -> None:
         """Set every entity to its conditional mean, under priors centred on `centres`."""
 
-        def solve_part(part: Part) -> None:
-            rows, grams = part.rows, self.grams(part.rows, design, working)
+        def solve_part(part: Part, grams: Floats) -> None:
+            rows = part.rows
             still, precision = np.zeros((len(grams), self.size), np.float32), self.prior.precision
             draw_blocks(
                 grams, precision, centres[rows], still, 0.0, self.means[rows], self.values[rows]
             )
 
-        working.workers.map(solve_part, self._parts)
+        self._each_part(solve_part, design, working)
+
+    def start_at(self, rows: Ints, means: Floats, deviations: Floats | float) -> None:
+        """Before the first draw, put some entities near where an earlier fit left them."""
+        sds = np.sqrt(self.prior.covariance.diagonal())
+        noise = (self.values[rows] - self.prior.means[rows])[:, : self.size] / sds
+        self.values[rows, : self.size] = means + deviations * noise
 
     def draw_prior(self) -> None:
         self.prior.draw(self.values)
 
     def grams(self, rows: slice, design: Floats, working: Working) -> Floats:
-        """The Grams of a range of entities; see `sum_grams` for `design`."""
+        """This member's Grams of a range of entities; see `sum_grams` for `design`."""
         if self._grams is None:
             grams = np.empty((rows.stop - rows.start, gram_size(self.size)), np.float32)
         else:
@@ -102,11 +116,11 @@ class Block:
         packed = np.empty((len(self.values), entries), np.float32)
         jitter = np.where(np.eye(self.size), JITTER, 1)
 
-        def invert(part: Part) -> None:
-            likelihood = unpack(self.grams(part.rows, design, working)[:, :entries])
+        def invert(part: Part, grams: Floats) -> None:
+            likelihood = unpack(grams[:, :entries])
             packed[part.rows] = pack(np.linalg.inv(likelihood * jitter + self.prior.precision))
 
-        working.workers.map(invert, self._parts)
+        self._each_part(invert, design, working)
         return packed
 
     def stretchable(self, whole: bool) -> Floats:
@@ -120,18 +134,31 @@ class Block:
             values += growth * (values - fixed)
         self.prior.stretch(scales, whole)
 
-    def _draw_part(self, design: Floats, working: Working, part: Part) -> None:
+    def _each_part(
+        self,
+        use: Callable[[Part, Floats], None],
+        design: Floats,
+        working: Working,
+        meanwhile: Sequence[Task] = (),
+    ) -> None:
+        """Call `use` with each part and its Grams over all events."""
+        each, parts, team = working.workers.map, self._parts, self.spread.events
+
+        def own(part: Part) -> Floats:
+            return self.grams(part.rows, design, working)
+
+        if team.size == 1:
+            each(lambda part: use(part, own(part)), parts, meanwhile)
+            return
+        grams = team.sum(np.concatenate(each(own, parts, meanwhile)))
+        if self._grams is not None:
+            self._grams = grams
+        each(lambda part: use(part, grams[part.rows]), parts)
+
+    def _draw_part(self, rebound: float, part: Part, grams: Floats) -> None:
         rows, prior = part.rows, self.prior
-        grams = self.grams(rows, design, working)
         noise = part.rng.standard_normal((len(grams), self.size), np.float32)
         if not self.noisy:
             noise[:] = 0
-        draw_blocks(
-            grams,
-            prior.precision,
-            prior.means[rows],
-            noise,
-            working.rebound,
-            self.means[rows],
-            self.values[rows],
-        )
+        drawn = self.means[rows], self.values[rows]
+        draw_blocks(grams, prior.precision, prior.means[rows], noise, rebound, *drawn)

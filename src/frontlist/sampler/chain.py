@@ -9,6 +9,7 @@ import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import kernel
+from frontlist.sampler import state
 from frontlist.sampler.averages import Averages
 from frontlist.sampler.convergence import split_r_hat
 from frontlist.sampler.families import Family, Logistic
@@ -36,21 +37,32 @@ class Pace(Enum):
 class Chain:
     """Between sweeps, `working` is ready for the first term's draw."""
 
+    changing = ("family", "terms", "working", "_rng", "_trace", "_averages", "_cuts", "_sweeps")
+
     def __init__(
         self, family: Family, terms: Sequence[Term], workers: Workers, rng: np.random.Generator
     ) -> None:
         self.family, self.terms, self._rng = family, terms, rng
-        events = len(family.responses)
-        self.working = Working(
-            np.ones((events, 2), np.float32), divide_evenly(events, rng), workers
-        )
-        self._probes = np.linspace(0, events - 1, min(PROBES, events)).astype(np.int64)
+        events, self._team = len(family.responses), workers.team
+        parts = divide_evenly(events, self._team.own(rng))
+        self.working = Working(np.ones((events, 2), np.float32), parts, workers)
+        probes = min(-(-PROBES // self._team.size), events)
+        self._probes = np.linspace(0, events - 1, probes).astype(np.int64)
         self._trace: list[Floats] = []
         self._averages, self._cuts = Averages(), Averages()
         self._sweeps = 0
-        self._respond(terms, [], Pace.EXACT)
+        self.restart()
 
-    def run(self, sweeps: int, on_sweep: Callable[[], None] = lambda: None) -> float:
+    def restart(self) -> None:
+        """Take up the terms' present values."""
+        self._respond(self.terms, [], Pace.EXACT)
+
+    def run(
+        self,
+        sweeps: int,
+        on_sweep: Callable[[int], None] = lambda done: None,
+        keeper: state.Keeper | None = None,
+    ) -> float:
         """Sweep, then leave the terms at their posterior means. Returns the convergence ratio.
 
         Afterwards `working` holds the likelihood's own curvature at those means, which is what
@@ -58,9 +70,20 @@ class Chain:
         """
         burn_in = sweeps // 4
         paces = [Pace.HURRIED] * (burn_in // 2) + [Pace.FORCED] * (burn_in * 2 // 5)
-        for sweep in range(sweeps):
-            self.sweep(paces[sweep] if sweep < len(paces) else Pace.EXACT, keep=sweep >= burn_in)
-            on_sweep()
+        paces += [Pace.EXACT] * (sweeps - len(paces))
+        first = 0
+        if saved := keeper and keeper.load():
+            sweep, first = saved[0], saved[0] + 1
+            state.restore(self, saved[1])
+            self._conclude(self.terms, paces[sweep], keep=sweep >= burn_in)
+            on_sweep(first)
+        for sweep in range(first, sweeps):
+            stale = self._draw(paces[sweep])
+            # Here each event's working response is about to be drawn, so none needs saving.
+            if keeper and keeper.is_due():
+                keeper.save(sweep, state.dump(self))
+            self._conclude(stale, paces[sweep], keep=sweep >= burn_in)
+            on_sweep(sweep + 1)
         self.family.level = float(self._averages["level"])
         self.family.noise_variance = float(self._averages["noise_variance"])
         if isinstance(self.family, Ordinal):
@@ -75,10 +98,14 @@ class Chain:
             )
 
         self.working.precision = self.working.each_part(linearise)[0]
-        return split_r_hat(np.array(self._trace))
+        return split_r_hat(np.hstack(self._team.gather(np.array(self._trace))))
 
     def sweep(self, pace: Pace = Pace.EXACT, keep: bool = False) -> None:
         """Draw every unknown once, and count the draw toward the posterior means if `keep`."""
+        self._conclude(self._draw(pace), pace, keep)
+
+    def _draw(self, pace: Pace) -> Sequence[Term]:
+        """Returns the terms whose values are stale."""
         family, working, terms = self.family, self.working, self.terms
         terms[0].draw(working)
         for drawn, term in pairwise(terms):
@@ -98,7 +125,11 @@ class Chain:
                 working.each_part(partial(_evaluate, stale))
                 family.draw_cuts(self.scores(slice(None)), working, self._rng, forced)
                 stale = []
-        self._respond(stale, [term.record for term in terms if keep], pace)
+        return stale
+
+    def _conclude(self, stale: Sequence[Term], pace: Pace, keep: bool) -> None:
+        family = self.family
+        self._respond(stale, [term.record for term in self.terms if keep], pace)
         if keep:
             self._averages.add(level=family.level, noise_variance=family.noise_variance)
             if isinstance(family, Ordinal):
@@ -128,7 +159,7 @@ class Chain:
             return fill(part, self.scores(part.rows), own, pairs)
 
         statistics = working.each_part(respond, meanwhile)
-        working.precision = self.family.draw(sum(statistics), self._rng)
+        working.precision = self.family.draw(self._team.sum(sum(statistics)), self._rng)
 
     def _hand_over(self, drawn: Term, following: Term, part: Part) -> None:
         drawn.evaluate(part.rows)

@@ -19,6 +19,8 @@ class EstimatedPrior(RegressionPrior):
     `coefficients` holds only the intercept.
     """
 
+    changing = (*RegressionPrior.changing, "_e_step")
+
     def __init__(
         self,
         features: Features,

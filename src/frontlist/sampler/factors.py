@@ -1,7 +1,7 @@
 """The term `α_i + β_j + u_i'v_j`, over one block of `[α, u]` and one of `[β, v]`."""
 
+import math
 from dataclasses import dataclass
-from itertools import cycle
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,7 @@ from frontlist.sampler.averages import Averages
 from frontlist.sampler.blocks import Block
 from frontlist.sampler.grams import score_pairs
 from frontlist.sampler.priors import RegressionPrior
+from frontlist.sampler.state import Rota
 from frontlist.sampler.terms import Stretch
 from frontlist.sampler.working import Working
 
@@ -25,13 +26,15 @@ class Side:
     `newcomers` is a second regression, which follows the block without acting on it.
     """
 
+    changing = ("block", "newcomers", "averages", "_follow")
+
     block: Block
     newcomers: RegressionPrior
 
     def __post_init__(self) -> None:
         self.averages = Averages()
         self.choice_effect: Floats = np.zeros(self.block.size)
-        self._follow = cycle([True, False, False])  # nothing waits on it, so now and then will do
+        self._follow = Rota([True, False, False])  # nothing waits on it, so now and then will do
 
     def draw_priors(self) -> None:
         self.block.draw_prior()
@@ -54,8 +57,9 @@ class Side:
 
     def centre(self) -> Floats:
         """The mean of the factors."""
-        values = self.block.values
-        return (np.ones(len(values), np.float32) @ values)[1 : self.block.size] / len(values)
+        values, prior = self.block.values, self.block.prior
+        sums = prior.team.sum(np.ones(len(values), np.float32) @ values)
+        return sums[1 : self.block.size] / prior.count
 
     def doubt(self) -> Floats:
         """The posterior covariance of `G'x`, averaged over entities.
@@ -79,10 +83,11 @@ class Side:
         own, size = self.block, self.block.size
         expected = self.newcomers.predict(self.averages["newcomer_coefficients"])
         pairs = np.ones(len(own.entities), np.float32), (other.block.entities, own.entities)
-        met, design = sparse.csr_array(pairs), other.design()[:, :size].astype(np.float64)
+        design, team = other.design()[:, :size].astype(np.float64), own.spread.everyone
+        met = sparse.csr_array(pairs, (len(design), len(expected)))
         missed = ((met @ (own.values[:, :size] - expected)) * design).sum(axis=1)
-        precision = (design.T * met.sum(axis=1)) @ design + own.prior.precision
-        self.choice_effect = np.linalg.solve(precision, design.T @ missed)
+        precision = team.sum((design.T * met.sum(axis=1)) @ design) + own.prior.precision
+        self.choice_effect = np.linalg.solve(precision, team.sum(design.T @ missed))
 
     def design(self) -> Floats:
         """Rows `[1, v, −β]`: what multiplies the other block, and what to take off the target."""
@@ -95,12 +100,14 @@ class Side:
 class FactorTerm:
     """Both biases and the inner product of the factors."""
 
+    changing: tuple[str, ...] = ("users", "items", "_first_spread", "_stretches")
+
     def __init__(self, users: Side, items: Side) -> None:
         self.users, self.items = users, items
         self.values = np.zeros(len(users.block.entities), np.float32)
         self._first_spread = 1.0
         blocks = users.block, items.block
-        self._stretches = cycle([(*blocks, False), (*blocks, True), (*blocks[::-1], False)])
+        self._stretches = Rota([(*blocks, False), (*blocks, True), (*blocks[::-1], False)])
 
     def draw(self, working: Working) -> None:
         # A prior depends on its own block alone, so it is drawn while the other block is.
@@ -154,14 +161,16 @@ def record_aligned(users: Side, items: Side, first_spread: float) -> float:
 
     Coordinates that only one side has are left alone. Returns the next call's `first_spread`.
     """
-    anchor, other = sorted((users, items), key=lambda side: len(side.block.values))
-    size = min(anchor.block.size, other.block.size)
+    anchor, other = sorted((users, items), key=lambda side: side.block.prior.count)
+    size, team = min(anchor.block.size, other.block.size), anchor.block.prior.team
     centre, other_centre = anchor.centre()[: size - 1], other.centre()[: size - 1]
-    spread = float(np.linalg.norm(anchor.block.values[:, 1:size] - centre)) or 1.0
+    spread = math.hypot(*team.gather(np.linalg.norm(anchor.block.values[:, 1:size] - centre)))
+    spread = spread or 1.0
     rotation = np.eye(size - 1)
     if anchor.averages.count:
         sums = anchor.averages.sums["blocks"]
-        left, _, right = np.linalg.svd((anchor.block.means[:, 1:size] - centre).T @ sums[:, 1:size])
+        overlap = (anchor.block.means[:, 1:size] - centre).T @ sums[:, 1:size]
+        left, _, right = np.linalg.svd(team.sum(overlap))
         rotation = left @ right
     else:
         first_spread = spread

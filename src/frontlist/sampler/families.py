@@ -7,6 +7,7 @@ import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
+from frontlist.numerics.team import ALONE, UNDIVIDED, Spread, Team
 from frontlist.sampler.polya_gamma import draw_polya_gamma
 from frontlist.sampler.workers import Part
 
@@ -36,10 +37,12 @@ class Family(Protocol):
 class Gaussian:
     """`y ~ N(s, σ²)`, with `1/σ² ~ Gamma(1, 1)`. Responses should be standardised."""
 
-    def __init__(self, responses: Floats, weights: Floats = ALL_ONES) -> None:
+    changing = ("noise_variance",)
+
+    def __init__(self, responses: Floats, weights: Floats = ALL_ONES, team: Team = ALONE) -> None:
         self.responses, self._weights = responses, weights
         self.level, self.noise_variance = 0.0, 1.0
-        self._count = float(weights.sum(dtype=np.float64)) if len(weights) else len(responses)
+        self._count = _total(weights, len(responses), team)
 
     def information(self) -> Floats | float:
         return self._weights if len(self._weights) else 1.0
@@ -59,24 +62,28 @@ class Gaussian:
 class Logistic:
     """`clicks ~ Binomial(views, σ(s))`. A row's weight multiplies both counts."""
 
+    changing = ("level",)
     noise_variance = 0.0
 
-    def __init__(self, clicks: Floats, views: Floats = ALL_ONES) -> None:
+    def __init__(self, clicks: Floats, views: Floats = ALL_ONES, team: Team = ALONE) -> None:
         self.responses, self._views = clicks, views
-        seen = views.sum(dtype=np.float64) if len(views) else len(clicks)
-        self.rate = float((clicks.sum(dtype=np.float64) + 0.5) / (seen + 1))
+        self.rate = (_total(clicks, 0, team) + 0.5) / (_total(views, len(clicks), team) + 1)
         self.level = math.log(self.rate / (1 - self.rate))
 
     def information(self) -> Floats | float:
         return self.rate * (1 - self.rate) * (self._views if len(self._views) else 1.0)
 
-    def bias_variance(self, entities: Ints) -> float:
+    def bias_variance(self, entities: Ints, spread: Spread = UNDIVIDED) -> float:
         """A moment estimate from how entities' clicks cluster, which the chain is slow to find."""
-        hits = np.bincount(entities, self.responses)
-        views = np.bincount(entities, self._views if len(self._views) else None)
+        count = spread.events.max(entities.max()) + 1
+        hits, views = (
+            spread.events.sum(np.bincount(entities, each if len(each) else None, count))
+            for each in (self.responses, self._views)
+        )
         rate, expected = self.rate, self.rate * views
         excess = ((hits - expected) ** 2 - expected * (1 - rate)).sum()
         pairs = (views * np.maximum(views - 1, 0)).sum() * (rate * (1 - rate)) ** 2
+        excess, pairs = spread.rows.sum(np.array([excess, pairs]))
         return math.log1p(max(excess, 0) / (pairs + 1))
 
     def fill(self, part: Part, scores: Floats, own: Floats, pairs: Floats) -> float:
@@ -106,6 +113,10 @@ class Logistic:
         Returns the curvature matrix with one more row: the slopes, and then the value.
         """
         return _expand(self.responses[rows], self._views[rows], scores, columns, steps)
+
+
+def _total(column: Floats, rows: int, team: Team) -> float:
+    return team.sum(float(column.sum(dtype=np.float64)) if len(column) else rows)
 
 
 @inlined

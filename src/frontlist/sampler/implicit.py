@@ -8,12 +8,12 @@ conjugate gradients solve in a few steps. A draw costs `O(d²)` where a Cholesky
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.arrays import Floats, Ints, pack
 from frontlist.numerics.jit import kernel
-from frontlist.sampler.blocks import Block
+from frontlist.numerics.team import ALONE, Team
+from frontlist.sampler.blocks import THIN, Block
 from frontlist.sampler.draws import JITTER
 from frontlist.sampler.families import Gaussian
 from frontlist.sampler.priors import RegressionPrior
@@ -30,11 +30,9 @@ def strengths_of(counts: Floats) -> Floats:
     return np.log2(1 + counts)
 
 
-def confidence_for(counts: sparse.csr_array) -> float:
+def confidence_for(pairs_per_one: float) -> float:
     """How many zeros a one outweighs. The sparser the log, the more."""
-    return max(
-        0.3 * float(counts.shape[0] * counts.shape[1] / counts.nnz) ** 0.75, LEAST_CONFIDENCE
-    )
+    return max(0.3 * pairs_per_one**0.75, LEAST_CONFIDENCE)
 
 
 class Implicit(Gaussian):
@@ -49,7 +47,10 @@ class Implicit(Gaussian):
 
 
 class ImplicitBlock(Block):
-    """Draws by perturbing the prior and the targets, then solving (Papandreou and Yuille 2010)."""
+    """Draws by perturbing the prior and the targets, then solving (Papandreou and Yuille 2010).
+
+    Conjugate gradients need all of an entity's events, so those that a team shares use Grams.
+    """
 
     def __init__(
         self,
@@ -58,18 +59,27 @@ class ImplicitBlock(Block):
         prior: RegressionPrior,
         unseen_weight: float,
         rng: np.random.Generator,
+        team: Team = ALONE,
     ) -> None:
-        super().__init__(entities, partners, prior, np.inf, rng)
+        super().__init__(entities, partners, prior, THIN, rng, team)
         self._unseen_weight = unseen_weight
-        self.means = self.values[:, : self.size]
+        if team.size == 1:
+            self.means = self.values[:, : self.size]
 
     def zeros(self, design: Floats) -> Floats:
-        """`Σ w₀·[f, e][f, e]'` over every partner."""
+        """`Σ w₀·[f, e][f, e]'` over every partner that this member has."""
         used = design[:, : self.size + 1]
         return self._unseen_weight * (used.T @ used).astype(np.float64)
 
+    def grams(self, rows: slice, design: Floats, working: Working) -> Floats:
+        return super().grams(rows, design, working) + self._zeros
+
     def draw(self, design: Floats, working: Working, meanwhile: Sequence[Task] = ()) -> None:
         size, prior, zeros = self.size, self.prior, self.zeros(design)
+        if self.spread.events.size > 1:
+            self._zeros = pack(zeros).astype(np.float32)
+            super().draw(design, working, meanwhile)
+            return
         jitter = np.where(np.eye(size), JITTER, 1)
         root = np.linalg.cholesky(prior.precision + zeros[:size, :size] * jitter)
         inverse = solve_triangular(root, np.eye(size), lower=True)

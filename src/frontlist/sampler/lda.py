@@ -50,6 +50,8 @@ class Corpus(NamedTuple):
 class Allocation:
     """A topic for every word of a corpus, and the counts that follow from them."""
 
+    changing = ("topics", "table", "shares", "averages", "_sweeps", "_rng")
+
     def __init__(self, corpus: Corpus, size: int, rng: np.random.Generator) -> None:
         self.corpus, self.size, self._rng = corpus, size, rng
         self.topics = np.full(len(corpus.words), size, np.uint8)

@@ -15,6 +15,8 @@ from frontlist.sampler.working import Working
 class LinearTerm:
     """`b_f ~ N(0, 1/λ_g)`, drawn jointly. The first `fixed_groups` groups keep `λ = 1`."""
 
+    changing = ("coefficients", "_penalties", "_averages", "_rng")
+
     def __init__(self, features: Features, fixed_groups: int, rng: np.random.Generator) -> None:
         matrix = sparse.csr_array(features.matrix, dtype=np.float32)
         matrix.sort_indices()
@@ -43,7 +45,7 @@ class LinearTerm:
             _sum_products(starts, self._columns, self._entries, working.pairs[part.rows], sums)
             return sums
 
-        sums = working.precision * np.sum(working.each_part(sum_part), axis=0)
+        sums = working.precision * working.total(sum_part)
         lower = sums[:size]
         return lower + np.tril(lower, -1).T + np.diag(self._penalties[self._groups]), sums[size]
 

@@ -7,6 +7,7 @@ from scipy.special import ndtr, ndtri
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
+from frontlist.numerics.team import ALONE, Team
 from frontlist.sampler.families import ALL_ONES
 from frontlist.sampler.workers import Part
 from frontlist.sampler.working import Working
@@ -22,11 +23,13 @@ class Ordinal:
     one of them, shrunk toward its expectation to the right variance.
     """
 
+    changing = ("cuts",)
     noise_variance = 1.0
 
-    def __init__(self, levels: Ints, weights: Floats = ALL_ONES) -> None:
+    def __init__(self, levels: Ints, weights: Floats = ALL_ONES, team: Team = ALONE) -> None:
         self.responses, self._weights, self.level = levels.astype(np.float32), weights, 0.0
-        counts = np.bincount(levels, weights if len(weights) else None) + 0.5
+        count = team.max(levels.max()) + 1
+        counts = team.sum(np.bincount(levels, weights if len(weights) else None, count)) + 0.5
         self.cuts = 1.2 * ndtri(counts.cumsum()[:-1] / counts.sum())
 
     def information(self) -> Floats | float:
@@ -69,7 +72,7 @@ class Ordinal:
                     self.responses[rows], self._weights[rows], scores[rows], _edges(cuts)
                 )
 
-            sums = np.sum(working.each_part(sum_part), axis=0)
+            sums = working.total(sum_part)
             slope, diagonal, beside = sums[1:, 1:-1]
             curvature = np.diag(diagonal + 1 / CUT_VARIANCE) + np.diag(beside[:-1], -1)
             root = np.linalg.cholesky(curvature)  # which reads the lower triangle only

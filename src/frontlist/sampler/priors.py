@@ -7,6 +7,8 @@ from scipy import sparse
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.simd import padded
+from frontlist.numerics.team import ALONE, Team
+from frontlist.sampler.divided import DividedRegression
 from frontlist.sampler.regression import draw_given_blocks, draw_given_deviations
 
 # These constants assume standardised responses and features.
@@ -44,7 +46,13 @@ class RegressionPrior:
     The hyperpriors are `Σ ~ InverseWishart(d + 1, 0.3·I)` and `λ_g ~ Gamma(½, rate 1e-4)`.
 
     `derived` adds one more group of dense features, whose rows of `G` come last.
+    Each member of `team` has some of the entities, and they all draw the same `G`, `Σ` and `λ`.
     """
+
+    changing: tuple[str, ...] = (
+        *("coefficients", "means", "covariance", "precision", "penalties"),
+        *("_rng", "_draws", "_divided"),
+    )
 
     def __init__(
         self,
@@ -52,22 +60,25 @@ class RegressionPrior:
         size: int,
         rng: np.random.Generator,
         derived: Floats | None = None,
+        team: Team = ALONE,
     ) -> None:
         entities, self.declared = features.matrix.shape
         self.size, self._rng, self._draws = size, rng, 0
+        self.team, self.count = team, team.sum(entities)
         self._columns = sparse.csc_array(features.matrix, dtype=np.float32)
         self._compressed = (
             self._columns.indptr.astype(np.int64),
             self._columns.indices.astype(np.int32, copy=False),
             self._columns.data,
         )
-        self._feature_means = self._columns.sum(axis=0, dtype=np.float64) / entities
+        self._divided = DividedRegression(self._columns, team) if team.size > 1 else None
+        self._feature_means = team.sum(self._columns.sum(axis=0, dtype=np.float64)) / self.count
         self._moments = None
-        if self.declared**2 < self._columns.nnz:
+        if self.declared**2 < team.sum(self._columns.nnz):
             precise = self._columns.astype(np.float64)
-            self._moments = (precise.T @ precise).toarray() / entities
+            self._moments = team.sum((precise.T @ precise).toarray()) / self.count
         self._derived = np.empty((entities, 0), np.float32) if derived is None else derived
-        self._derived_products = (self._derived.T @ self._derived).astype(np.float64)
+        self._derived_products = team.sum((self._derived.T @ self._derived).astype(np.float64))
         extra_group = np.full(self._derived.shape[1], features.groups[-1] + 1)
         self.groups = np.concatenate([features.groups, extra_group])
         self._wide = {
@@ -101,16 +112,18 @@ class RegressionPrior:
         standard = self._rng.standard_normal((len(noise), self.size))
         noise[:, : self.size] = standard @ np.linalg.cholesky(self.covariance).T
         penalties, declared = self.penalties[self.groups], self.declared
-        draw_given_blocks(
-            *self._compressed, penalties, noise, self.coefficients[:declared], residuals
-        )
-        if self._derived.size:
+        drawn = penalties[:declared], noise[:declared], self.coefficients[:declared], residuals
+        if self._divided is None:
+            draw_given_blocks(*self._compressed, *drawn)
+        else:
+            self._divided.draw_given_blocks(*drawn)
+        if self._derived.shape[1]:
             self._draw_derived(penalties[-1], noise[declared:], residuals)
         for group in self._wide if self._draws >= HELD_DRAWS else ():
             self._stretch_group(group, residuals)
 
-        scatter = (residuals.T @ residuals)[: self.size, : self.size] + self._coefficient_scatter()
-        self._draw_covariance(scatter, len(blocks) + len(self.groups))
+        scatter = self.team.sum(residuals.T @ residuals)[: self.size, : self.size]
+        self._draw_covariance(scatter + self._coefficient_scatter(), self.count + len(self.groups))
         rows = self.coefficients[:, : self.size]
         squares = ((rows @ self.precision) * rows).sum(axis=1)
         self._draws += 1
@@ -126,7 +139,7 @@ class RegressionPrior:
         need thousands of sweeps to learn `G` from such blocks.
         """
         noise = self._rng.standard_normal((self.declared, self.size), np.float32)
-        draw_given_deviations(
+        (self._divided.draw_given_deviations if self._divided else draw_given_deviations)(
             *self._compressed,
             self.penalties[self.groups],
             self.precision,
@@ -161,7 +174,7 @@ class RegressionPrior:
         rows = coefficients[: self.declared, : self.size].astype(np.float64)
         if self._moments is None:
             explained = self.predict(rows)
-            second = explained.T @ explained / len(explained)
+            second = self.team.sum(explained.T @ explained) / self.count
         else:
             second = rows.T @ (self._moments @ rows)
         mean = self._feature_means @ rows
@@ -174,7 +187,7 @@ class RegressionPrior:
     def _draw_derived(self, penalty: float, noise: Floats, residuals: Floats) -> None:
         rows = self.coefficients[self.declared :]
         precision = self._derived_products + penalty * np.eye(len(rows))
-        shift = self._derived.T @ residuals - penalty * rows
+        shift = self.team.sum(self._derived.T @ residuals) - penalty * rows
         step = np.linalg.solve(precision, shift + np.linalg.cholesky(precision) @ noise)
         rows += step
         residuals -= self._derived @ step.astype(np.float32)
@@ -183,9 +196,8 @@ class RegressionPrior:
         """Rescale a group's rows and its `λ` together, as with many rows each pins the other."""
         members = self.groups == group
         explained = self._wide[group] @ self.coefficients[members]
-        precision = self.precision
-        curvature = (precision * (explained.T @ explained)[: self.size, : self.size]).sum()
-        slope = (precision * (explained.T @ residuals)[: self.size, : self.size]).sum()
+        products = self.team.sum(np.array([explained.T @ explained, explained.T @ residuals]))
+        curvature, slope = (self.precision * products[:, : self.size, : self.size]).sum((1, 2))
         if curvature <= 0:
             return
         scale = float(1 + slope / curvature + self._rng.standard_normal() / np.sqrt(curvature))

@@ -64,40 +64,70 @@ def draw_given_deviations(
     The likelihood then speaks to `G` directly: the step has precision `Σ x²·C_i + λΣ⁻¹` and shift
     `Σ x·(h_i − C_i·A_i) − λΣ⁻¹G_f`, with `C_i` and `h_i` from the entity's Gram.
     """
-    size, width = len(precision), blocks.shape[1]
-    shift_row = size * (size + 1) // 2
-    curvature, slope = np.empty(shift_row), np.empty(size)
-    gram = np.zeros((1, grams.shape[1]), np.float32)
-    origin = np.zeros((1, width), np.float32)
-    mean, step = np.zeros_like(origin), np.zeros_like(origin)
-    penalty = np.empty_like(precision)
+    scratch, gram = np.empty(grams.shape[1]), np.zeros((1, grams.shape[1]), np.float32)
     for feature in range(len(coefficients)):
-        first, last = starts[feature], starts[feature + 1]
-        curvature[:] = 0
-        slope[:] = 0
-        for n in range(first, last):
-            own, block, x = grams[entities[n]], blocks[entities[n]], values[n]
-            for entry in range(shift_row):
-                curvature[entry] += x * x * own[entry]
-            for a in range(size):
-                row = a * (a + 1) // 2
-                rest, scaled = own[shift_row + a] - own[row + a] * block[a], x * block[a]
-                for b in range(a):
-                    rest -= own[np.uintp(row + b)] * block[b]
-                    slope[b] -= own[np.uintp(row + b)] * scaled
-                slope[a] += x * rest
+        own = slice(starts[feature], starts[feature + 1])
+        members, sizes = entities[own], values[own]
+        measure_deviations(members, sizes, grams, blocks, len(precision), scratch, gram[0])
+        move_deviations(
+            members, sizes, penalties[feature], precision, gram, noise[feature : feature + 1],
+            coefficients[feature], prior_means, blocks,
+        )  # fmt: skip
+
+
+@inlined
+def measure_deviations(
+    entities: Ints,
+    values: Floats,
+    grams: Floats,
+    blocks: Floats,
+    size: int,
+    scratch: Floats,
+    gram: Floats,
+) -> None:
+    """Write the Gram of one feature's step."""
+    shift_row = size * (size + 1) // 2
+    scratch[:] = 0
+    slope = scratch[shift_row:]
+    for n in range(len(entities)):
+        own, block, x = grams[entities[n]], blocks[entities[n]], values[n]
         for entry in range(shift_row):
-            gram[0, entry] = curvature[entry]
+            scratch[entry] += x * x * own[entry]
         for a in range(size):
-            gram[0, shift_row + a] = slope[a]
-            origin[0, a] = -coefficients[feature, a]
-            for b in range(size):
-                penalty[a, b] = penalties[feature] * precision[a, b]
-        draw_blocks(gram, penalty, origin, noise[feature : feature + 1], 0.0, mean, step)
-        for a in range(size):
-            coefficients[feature, a] += step[0, a]
-        _shift(entities[first:last], values[first:last], step[0], blocks)
-        _shift(entities[first:last], values[first:last], step[0], prior_means)
+            row = a * (a + 1) // 2
+            rest, scaled = own[shift_row + a] - own[row + a] * block[a], x * block[a]
+            for b in range(a):
+                rest -= own[np.uintp(row + b)] * block[b]
+                slope[b] -= own[np.uintp(row + b)] * scaled
+            slope[a] += x * rest
+    for entry in range(len(gram)):
+        gram[entry] = scratch[entry]
+
+
+@kernel
+def move_deviations(
+    entities: Ints,
+    values: Floats,
+    penalty: float,
+    precision: Floats,
+    gram: Floats,
+    noise: Floats,
+    coefficients: Floats,
+    prior_means: Floats,
+    blocks: Floats,
+) -> None:
+    """Draw one feature's step from its Gram, and take it."""
+    size, rows = len(precision), np.zeros((3, blocks.shape[1]), np.float32)
+    origin, mean, step, prior = rows[:1], rows[1:2], rows[2:], np.empty_like(precision)
+    for a in range(size):
+        origin[0, a] = -coefficients[a]
+        for b in range(size):
+            prior[a, b] = penalty * precision[a, b]
+    draw_blocks(gram, prior, origin, noise, 0.0, mean, step)
+    for a in range(size):
+        coefficients[a] += step[0, a]
+    _shift(entities, values, step[0], blocks)
+    _shift(entities, values, step[0], prior_means)
 
 
 @inlined

@@ -65,7 +65,7 @@ def stretch_move(
             pieces = [piece for each in stretches.values() for piece in each.pieces(part.rows)]
             return family.expand(part.rows, score, np.stack([np.ones_like(score), *pieces]), steps)
 
-        sums = np.sum(working.each_part(sum_part), axis=0)
+        sums = working.total(sum_part)
         value, slope, curvature = sums[-1, -1], sums[-1, :-1], sums[:-1, :-1]
         barrier = squares / np.outer(scales, scales)
         slope = scales * slope - counts + barrier.sum(axis=1)

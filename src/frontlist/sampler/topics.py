@@ -6,7 +6,7 @@ item's words are drawn from its Gram with `[Î², v]` integrated out, and then `[Î
 
 from dataclasses import replace
 from functools import partial
-from itertools import cycle, pairwise
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -20,6 +20,7 @@ from frontlist.sampler.grams import gram_size
 from frontlist.sampler.implicit import ImplicitBlock
 from frontlist.sampler.lda import Allocation
 from frontlist.sampler.priors import RegressionPrior
+from frontlist.sampler.state import Rota
 from frontlist.sampler.terms import Stretch
 from frontlist.sampler.working import Working
 
@@ -47,6 +48,8 @@ class TopicTerm(FactorTerm):
     are drawn from their exact conditional. With `None` the shares stay at their recorded mean.
     """
 
+    changing = (*FactorTerm.changing, "free", "allocation", "_whole")
+
     def __init__(
         self,
         users: Side,
@@ -59,7 +62,7 @@ class TopicTerm(FactorTerm):
         super().__init__(users, items)
         self._free_block = GivenGrams(free.block.prior, rng)
         self.free, self.allocation = Side(self._free_block, free.newcomers), allocation
-        self._slack, self._whole = slack, cycle([False, True])
+        self._slack, self._whole = slack, Rota([False, True])
         self._shares = allocation.averages["shares"] if slack is None else allocation.shares
         self._topics = slice(free.block.size, items.block.size)
         count, step = len(self._shares), GRAM_ENTRIES // gram_size(items.block.size) + 1

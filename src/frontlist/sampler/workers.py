@@ -13,6 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from frontlist.numerics.arrays import Ints
+from frontlist.numerics.team import ALONE, Team
 
 Result = TypeVar("Result")
 Task = Callable[[], Any]
@@ -25,6 +26,8 @@ LARGEST_PART = 150_000
 @dataclass(frozen=True)
 class Part:
     """A range of rows with its own random stream, so any thread draws the same numbers for it."""
+
+    changing = ("rng",)
 
     rows: slice
     rng: np.random.Generator
@@ -52,9 +55,8 @@ def divide_evenly(rows: int, rng: np.random.Generator) -> list[Part]:
 class Workers:
     """Runs tasks on the calling thread and on any helpers."""
 
-    def __init__(self, pool: ThreadPoolExecutor, helpers: int) -> None:
-        self._pool = pool
-        self._helpers = helpers
+    def __init__(self, pool: ThreadPoolExecutor, helpers: int, team: Team = ALONE) -> None:
+        self._pool, self._helpers, self.team = pool, helpers, team
 
     def run(self, tasks: Sequence[Task]) -> list[Any]:
         """The tasks' results, in the order of the tasks."""
@@ -78,16 +80,22 @@ class Workers:
         meanwhile: Sequence[Task] = (),
     ) -> list[Result]:
         """`meanwhile` is independent serial work to overlap with the parts."""
-        return self.run([*meanwhile, *(partial(function, part) for part in parts)])[
-            len(meanwhile) :
-        ]
+        if self.team.size > 1:  # It may ask the team for sums, which have to come in one order.
+            meanwhile = [partial(_in_turn, meanwhile)]
+        tasks: list[Task] = [*meanwhile, *(partial(function, part) for part in parts)]
+        return self.run(tasks)[len(meanwhile) :]
+
+
+def _in_turn(tasks: Sequence[Task]) -> None:
+    for task in tasks:
+        task()
 
 
 @contextmanager
-def start_workers(threads: int | None) -> Iterator[Workers]:
+def start_workers(threads: int | None, team: Team = ALONE) -> Iterator[Workers]:
     """Use `threads` threads, or every core. BLAS gets one, so its sums have a fixed order."""
     if threads is None:
         affinity = getattr(os, "sched_getaffinity", None)
         threads = len(affinity(0)) if affinity else os.cpu_count() or 1
     with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
-        yield Workers(pool, threads - 1)
+        yield Workers(pool, threads - 1, team)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from frontlist.numerics.arrays import Floats
 from frontlist.sampler.workers import Part, Result, Task, Workers
 
@@ -13,6 +15,8 @@ class Working:
 
     While a term is being drawn, its own values are added back into the residuals.
     """
+
+    changing = ("parts", "precision", "rebound")
 
     pairs: Floats
     parts: list[Part]
@@ -30,3 +34,7 @@ class Working:
         self, function: Callable[[Part], Result], meanwhile: Sequence[Task] = ()
     ) -> list[Result]:
         return self.workers.map(function, self.parts, meanwhile)
+
+    def total(self, function: Callable[[Part], Floats]) -> Floats:
+        """The sum over every part, of every member of the team."""
+        return self.workers.team.sum(np.sum(self.each_part(function), axis=0))

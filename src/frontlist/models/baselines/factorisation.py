@@ -69,7 +69,10 @@ class ALS(_Factorisation):
         )
         if is_implicit := training.family == "implicit":
             counts, centre = named.totals(weights), 0.0
-            pairs, weights = counts.nonzero(), confidence_for(counts) * strengths_of(counts.data)
+            pairs, weights = (
+                counts.nonzero(),
+                confidence_for(np.prod(counts.shape) / counts.nnz) * strengths_of(counts.data),
+            )
             targets = np.ones(len(weights))
 
         def side(own: Ints, other: Ints, count: int) -> Side:

@@ -7,9 +7,9 @@ from msgspec import structs
 
 from frontlist.data.dataset import Dataset
 from frontlist.data.events import NO_COLUMNS, Descriptions
-from frontlist.models.base import Progress
 from frontlist.models.rlfm import RLFM
 from frontlist.models.rlfm.parameters import FittedRLFM
+from frontlist.models.sampled import Run
 from frontlist.models.scored.fitted import Sum
 from frontlist.models.scored.folding import Folding
 from frontlist.models.scored.scorer import Factors
@@ -21,13 +21,13 @@ class FactorOnly(RLFM):
 
     name = "factor-only"
 
-    def _fit(self, data: Dataset, progress: Progress) -> Any:
+    def _sample(self, data: Dataset, run: Run) -> Any:
         users, items = (
             table and replace(table, features=NO_COLUMNS) for table in (data.users, data.items)
         )
         events = replace(data.events, features=Descriptions())
-        return super()._fit(
-            replace(data, events=events, users=users, items=items, contexts=None), progress
+        return super()._sample(
+            replace(data, events=events, users=users, items=items, contexts=None), run
         )
 
 
@@ -37,8 +37,8 @@ class FeatureOnly(RLFM):
 
     name = "feature-only"
 
-    def _fit(self, data: Dataset, progress: Progress) -> Any:
-        fitted = super()._fit(data, progress)
+    def _sample(self, data: Dataset, run: Run) -> Any:
+        fitted = super()._sample(data, run)
         if not isinstance(fitted, FittedRLFM):
             [(_, whole)] = fitted.scores.parts
             assert isinstance(whole, Folding)

@@ -106,7 +106,7 @@ class Design:
             logged = self.situations.describe(data.events.features.event)
         index = Index(ids.names)
         index.add(table.ids.names if table else [])
-        self.sides[role] = design_side(data, ids, logged, table, index.names)
+        self.sides[role] = design_side(data, role, ids, logged, table, index.names)
         self.tables[role], self.names[role] = table, index.names
 
     def _stack(self, data: Dataset, clicks: bool) -> tuple[Dataset, dict[str, IdColumn]]:

@@ -68,7 +68,7 @@ class Fit:
         self._design, self._family, self._rng = design, family, rng
         self._who_rated_what = who_rated_what
         self._response, self._centre, self._scale = response_family(
-            design.data.events, family, design.order
+            design.data, family, design.order
         )
         shared = self._build(terms.products, None)
         local = [self._build(terms.local, context) for context in local_contexts]
@@ -90,7 +90,7 @@ class Fit:
     def run(self, sweeps: int, progress: Progress) -> FittedContext:
         done = itertools.count(1)
 
-        def on_sweep() -> None:
+        def on_sweep(_: int) -> None:
             progress(sweep := next(done), sweeps)
             if sweep == sweeps // 5 and self._built[0].term.alignment.has_uneven_weights:
                 reheat(self.chain)

@@ -1,6 +1,7 @@
 """From a data set to the sampler's feature matrices."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,18 +10,20 @@ from scipy import sparse
 from frontlist.data.cells import as_text
 from frontlist.data.dataset import Dataset
 from frontlist.data.entities import EntityTable
-from frontlist.data.events import NO_COLUMNS
+from frontlist.data.events import NO_COLUMNS, Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.features.encoder import TableEncoder
 from frontlist.models.roster import Roster
-from frontlist.numerics.arrays import Bools, Floats, Ints
+from frontlist.numerics.arrays import Bools, Floats, Ints, group_by
+from frontlist.numerics.team import Spread, Team
 from frontlist.online.slots import SLOTS, slots_of
 from frontlist.sampler.priors import Features
 
 # The event regression is drawn jointly, at a cost that grows with the cube of its width.
 MOST_EVENT_LEVELS = 500
+MOST_POOLED_EVENTS = 2_000_000  # A team fits its encoders of events on a sample this large.
 
 
 @dataclass(frozen=True)
@@ -36,40 +39,53 @@ class SideDesign:
     known: Table
     """Those same values for every id in the roster."""
     described: Bools
+    is_absent: bool
+    """Whether the log tells its visitors apart in no way at all."""
+    spread: Spread
 
     @property
-    def is_absent(self) -> bool:
-        """Whether the log tells its visitors apart in no way at all."""
-        return not self.named and not self.encoder.columns
+    def count(self) -> int:
+        return self.features.matrix.shape[0]
 
 
 def design_sides(data: Dataset, roster: Roster) -> tuple[SideDesign, SideDesign]:
     """The users, then the items."""
     events = data.events
     return (
-        design_side(data, events.users, events.features.user, data.users, roster.users),
-        design_side(data, events.items, events.features.item, data.items, roster.items),
+        design_side(data, "user", events.users, events.features.user, data.users, roster.users),
+        design_side(data, "item", events.items, events.features.item, data.items, roster.items),
     )
 
 
+def sweep_order(users: SideDesign, items: SideDesign) -> Ints:
+    """Events sit in the order of the larger side, whose rows are then read in sequence."""
+    larger = max(users, items, key=lambda side: side.spread.rows.sum(side.count))
+    return group_by(larger.entities, larger.count)[0]
+
+
 def design_side(
-    data: Dataset, ids: IdColumn, logged: Table, table: EntityTable | None, roster: list[str]
+    data: Dataset,
+    role: str,
+    ids: IdColumn,
+    logged: Table,
+    table: EntityTable | None,
+    roster: list[str],
 ) -> SideDesign:
     """`logged` holds the log's columns for this side, and `table` the side's own table."""
     named, anonymous = len(ids.names), np.flatnonzero(ids.codes == NOBODY)
-    if not named and not logged.frame.width:
+    spread = data.spread(role)
+    is_nameless = spread.rows.all(not named)
+    if is_nameless and not logged.frame.width:
         anonymous = anonymous[:1]  # One block stands for them all, and acts as an intercept.
     first_events = np.full(len(roster), NOBODY)
     table_rows = np.full(len(roster), NOBODY)
     has_versions = table is not None and bool(np.isfinite(table.valid_from).any())
     first_times = np.full(len(roster), np.inf)
+    if has_versions and "time" not in data.events.numbers:
+        raise InputError(f"valid_from needs a time column in {data.events.source.name}")
     if logged.frame.width or has_versions:
-        order = data.events.in_time_order()
-        first_events[:named] = order[IdColumn(ids.names, ids.codes[order]).first_rows()]
-        if "time" in data.events.numbers:
-            first_times[:named] = data.events.numbers["time"][first_events[:named]]
-        elif has_versions:
-            raise InputError(f"valid_from needs a time column in {data.events.source.name}")
+        firsts = _first_events(data.events, ids, logged, spread.events)
+        first_events[:named], first_times[:named], logged = firsts
     if table is not None:
         table_rows = table.rows_as_of(Index(table.ids.names).find(roster), first_times)
 
@@ -81,8 +97,14 @@ def design_side(
         np.append(table_rows[:named], np.full(len(anonymous), NOBODY)),
         np.append(first_events[:named], anonymous),
     )
-    encoder = TableEncoder.fit(training, data.layout.categorical, encodings=data.layout.encodings)
-    if not named and not encoder.columns:
+    options = data.layout.categorical, None, data.layout.encodings
+    encoder = _fit_encoder(training, spread.rows, *options)
+    is_absent = is_nameless and not encoder.columns
+    if is_absent and spread.rows.size > 1:
+        raise InputError(
+            "the log has no user ids, and its user features never vary. Leave them out"
+        )
+    if is_absent:
         entities, count, training = np.zeros_like(ids.codes), 1, NO_COLUMNS
     else:
         entities, count = ids.codes, named + len(anonymous)
@@ -91,7 +113,32 @@ def design_side(
             entities[anonymous] = np.arange(named, count)
     described = (table_rows != NOBODY) | ((first_events != NOBODY) & (logged.frame.width > 0))
     features, known = encoder.encode(training, count), describe(table_rows, first_events)
-    return SideDesign(entities, named, encoder, features, known, described)
+    return SideDesign(entities, named, encoder, features, known, described, is_absent, spread)
+
+
+def _first_events(
+    events: Events, ids: IdColumn, logged: Table, team: Team
+) -> tuple[Ints, Floats, Table]:
+    """Each name's first event: its row in the table that is returned, and its time."""
+
+    def earliest(codes: Ints, times: Floats) -> Ints:
+        order = np.argsort(times, kind="stable")
+        places = IdColumn(ids.names, codes[order]).first_rows()
+        return order[places[places < len(order)]]
+
+    times = events.column("time", np.inf)
+    rows = earliest(ids.codes, times)
+    if team.size > 1:
+        own = ids.codes[rows], times[rows], logged.take(rows)
+        codes, each_times, tables = zip(*team.gather(own), strict=True)
+        times, logged = np.concatenate(each_times), Table.stacked(tables)
+        rows = earliest(np.concatenate(codes), times)
+    return rows, times[rows], logged
+
+
+def _fit_encoder(table: Table, team: Team, *options: Any) -> TableEncoder:
+    """One encoder for the rows of all the members."""
+    return team.decide(table, lambda tables: TableEncoder.fit(Table.stacked(tables), *options))
 
 
 def _side_by_side(parts: list[tuple[Table, Ints]]) -> Table:
@@ -123,6 +170,7 @@ class EventDesign:
     context_matrix: sparse.csr_array
     joined: Features | None
     """`None` if there is nothing but the intercept."""
+    team: Team
 
     def split(self, coefficients: Floats) -> tuple[Floats, Floats, Floats]:
         """The coefficients of `own`, of the slots, and of the contexts table."""
@@ -135,7 +183,11 @@ def design_events(data: Dataset, order: Ints) -> EventDesign:
     """The rows of `joined` are the events in `order`."""
     events, table = data.events, data.events.features.event
     options = [*data.layout.categorical, "context"], MOST_EVENT_LEVELS, data.layout.encodings
-    encoder = TableEncoder.fit(table, *options)
+    team, pooled = data.team, table
+    if team.size > 1 and table.frame.width:
+        kept = np.random.default_rng(0).permutation(len(table))[: MOST_POOLED_EVENTS // team.size]
+        pooled = table.take(np.sort(kept))
+    encoder = _fit_encoder(pooled, team, *options)
     own = encoder.encode(table, len(events) if encoder.columns else 1)
     blocks, groups = [], [np.zeros(1, int)]
 
@@ -147,7 +199,7 @@ def design_events(data: Dataset, order: Ints) -> EventDesign:
     present = np.zeros(1, int)
     if "position" in events.numbers:
         slots = slots_of(events.numbers["position"])
-        present = np.flatnonzero(np.bincount(slots))
+        present = team.union(np.flatnonzero(np.bincount(slots)))
         indicators = sparse.eye_array(SLOTS, dtype=np.float32, format="csr")[:, present[1:]]
         append(indicators[slots], np.ones(len(present) - 1, int))
     append(own.matrix[:, 1:], own.groups[1:])
@@ -170,5 +222,5 @@ def design_events(data: Dataset, order: Ints) -> EventDesign:
         matrix = sparse.hstack([intercept, *blocks], format="csr")
         joined = Features(matrix[order], np.concatenate(groups))
     return EventDesign(
-        encoder, own, present[1:], int(present[0]), context_ids, context_matrix, joined
+        encoder, own, present[1:], int(present[0]), context_ids, context_matrix, joined, team
     )

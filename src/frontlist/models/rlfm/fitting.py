@@ -8,20 +8,23 @@ import numpy as np
 
 from frontlist.data.dataset import Dataset
 from frontlist.data.entities import EntityTable
-from frontlist.data.events import Events
 from frontlist.data.ids import Index
 from frontlist.features.incidence import incidence_features
 from frontlist.models.base import weighted_counts
 from frontlist.models.importance import importance, partner_moments
+from frontlist.models.joining import Joining
 from frontlist.models.regression import Regression
 from frontlist.models.regressors import fit_for_keeps, out_of_fold, regressor_for
-from frontlist.models.rlfm.design import SideDesign, design_events, design_sides
+from frontlist.models.rlfm.design import SideDesign, design_events, design_sides, sweep_order
 from frontlist.models.rlfm.learner import LivePopulation
 from frontlist.models.rlfm.meeting import Meeting
 from frontlist.models.rlfm.offsets import collect_offsets
 from frontlist.models.rlfm.parameters import FittedRLFM, Levels, NewcomerPrior, Offsets, Population
 from frontlist.models.roster import Roster
-from frontlist.numerics.arrays import Floats, Ints, group_by
+from frontlist.models.sampled import start_side
+from frontlist.models.settings import levels_of
+from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.team import Team
 from frontlist.online.beliefs import Forgetting
 from frontlist.online.gaussian import DAY
 from frontlist.sampler.blocks import Block
@@ -52,32 +55,33 @@ class Fit:
         regressor: Any = None,
         meeting: Meeting | None = None,
     ) -> None:
-        self._data, self._family, events = data, family, data.events
+        self._data, self._family = data, family
         self._roster = roster = Roster.of(data, clicks=family == "logistic")
         self._users, self._items = design_sides(data, roster)
         self._regressor, self._seed, self._meeting = regressor, seed, meeting or Meeting()
         if self._users.is_absent:
             rank, who_rated_what = 0, False
 
-        # Events sit in the order of the larger side, whose rows are then read in sequence.
-        larger = max(self._users, self._items, key=lambda side: side.features.matrix.shape[0])
-        order, _ = group_by(larger.entities, larger.features.matrix.shape[0])
+        order = sweep_order(self._users, self._items)
         users, items = self._users.entities[order], self._items.entities[order]
-        response, self._centre, self._scale = response_family(events, family, order)
+        response, self._centre, self._scale = response_family(data, family, order)
         rng = np.random.Generator(np.random.SFC64(seed))
 
         def side(design: SideDesign, own: Ints, other: Ints, size: int) -> Side:
-            streams = rng.spawn(3)
-            prior = newcomers = RegressionPrior(design.features, size, streams[0])
+            streams, spread = rng.spawn(3), design.spread
+            prior = newcomers = RegressionPrior(
+                design.features, size, streams[0], None, spread.rows
+            )
             if regressor is not None:
                 regress = partial(out_of_fold, self._estimator(design), design.features)
                 prior = newcomers = EstimatedPrior(design.features, size, streams[0], regress)
             elif who_rated_what:
-                derived = incidence_features(own, other, int(rng.integers(2**31)))
-                prior = RegressionPrior(design.features, size, streams[1], derived)
+                derived = incidence_features(own, other, int(rng.integers(2**31)), spread)
+                prior = RegressionPrior(design.features, size, streams[1], derived, spread.rows)
             if isinstance(response, Logistic):
-                prior.start_bias_at(response.bias_variance(own))
-            return Side(Block(own, other, prior, response.information(), streams[2]), newcomers)
+                prior.start_bias_at(response.bias_variance(own, spread))
+            block = Block(own, other, prior, response.information(), streams[2], spread.events)
+            return Side(block, newcomers)
 
         self._who_rated_what = who_rated_what
         sides = partial(side, self._users, users, items), partial(side, self._items, items, users)
@@ -89,6 +93,15 @@ class Fit:
             self._linear = LinearTerm(design.joined, 1 + bool(len(design.slots)), rng.spawn(1)[0])
             terms.insert(0, self._linear)
         self.chain = Chain(response, terms, workers, rng)
+
+    def start_from(self, earlier: FittedRLFM) -> None:
+        events, roster = self._data.events, earlier.roster
+        for side, rows, population in (
+            (self._factors.users, roster.user_index.find(events.users.names), earlier.users),
+            (self._factors.items, roster.item_index.find(events.items.names), earlier.items),
+        ):
+            start_side(side, rows, population.means, population.covariances)
+        self.chain.restart()
 
     def collect(self, r_hat: float) -> FittedRLFM:
         """Call once, after the chain has run."""
@@ -108,8 +121,8 @@ class Fit:
         offsets, levels, scale = self._offsets(), None, self._scale
         if isinstance(family := self.chain.family, Ordinal):
             scores = self.chain.scores(slice(None)).astype(np.float64)
-            values = np.unique(data.events.responses)
-            levels = Levels(values, family.cuts, float(scores.mean()), float(scores.var()))
+            values = levels_of(data.events, data.team)
+            levels = Levels(values, family.cuts, *moments(scores, None, data.team))
             scale /= (1 + levels.score_variance) ** 0.5
         return FittedRLFM(
             roster,
@@ -153,24 +166,48 @@ class Fit:
         return collect_offsets(self._events, coefficients, self.chain.family.level)
 
 
-def response_family(events: Events, family: str, order: Ints) -> tuple[Family, float, float]:
+def joined(fitted: FittedRLFM, data: Dataset) -> FittedRLFM:
+    """For the leader of a team, everyone's fits as one."""
+    if data.team.size == 1 or not (parts := data.team.collect(fitted)):
+        return fitted
+    own = [getattr(part, f"{data.divided_by}s") for part in parts]
+    joining = Joining(
+        data, [part.roster for part in parts], [len(each.covariances) for each in own]
+    )
+    whole = {joining.side: joining.population(own)}
+    return msgspec.structs.replace(fitted, roster=joining.roster, **whole)
+
+
+def response_family(data: Dataset, family: str, order: Ints) -> tuple[Family, float, float]:
     """The family, and the centre and scale that its responses were standardised by."""
 
     def arranged(column: Floats) -> Floats:
         return column.astype(np.float32)[order]
 
+    events, team = data.events, data.team
     weights = events.numbers.get("weight")
     if family == "logistic":
         if weights is None and "views" not in events.numbers:
-            return Logistic(arranged(events.responses)), 0.0, 1.0
-        return Logistic(*map(arranged, weighted_counts(events))), 0.0, 1.0
-    centre = float(np.average(events.responses, weights=weights))
-    scale = float(np.sqrt(np.average((events.responses - centre) ** 2, weights=weights))) or 1.0
+            return Logistic(arranged(events.responses), ALL_ONES, team), 0.0, 1.0
+        clicks, views = map(arranged, weighted_counts(events))
+        return Logistic(clicks, views, team), 0.0, 1.0
+    centre, variance = moments(events.responses, weights, team)
+    scale, weights = variance**0.5 or 1.0, ALL_ONES if weights is None else arranged(weights)
     if family == "ordinal":
-        levels = np.unique(events.responses, return_inverse=True)[1][order]
-        return Ordinal(levels, ALL_ONES if weights is None else arranged(weights)), centre, scale
-    standardised = arranged((events.responses - centre) / scale)
-    return Gaussian(standardised, ALL_ONES if weights is None else arranged(weights)), centre, scale
+        levels = levels_of(events, team).searchsorted(events.responses)[order]
+        return Ordinal(levels, weights, team), centre, scale
+    return Gaussian(arranged((events.responses - centre) / scale), weights, team), centre, scale
+
+
+def moments(values: Floats, weights: Floats | None, team: Team) -> tuple[float, float]:
+    """The mean and variance over the whole team."""
+    count = team.sum(len(values) if weights is None else weights.sum())
+
+    def mean(terms: Floats) -> float:
+        return float(team.sum((terms if weights is None else terms * weights).sum()) / count)
+
+    centre = mean(values)
+    return centre, mean((values - centre) ** 2)
 
 
 def population_of(
@@ -190,7 +227,7 @@ def population_of(
     covariance = averages["newcomer_covariance"] + side.doubt()
     if design.is_absent:
         coefficients, covariance = averages["blocks"], 1e-9 * np.eye(side.block.size)
-    regression = Regression.of(design.encoder, design.features, coefficients)
+    regression = Regression.of(design.encoder, design.features, coefficients, design.spread.rows)
     prior = NewcomerPrior(regression, covariance, group_variances, regressor)
     prior_means, spreads = prior.predict(design.known, len(design.described))
     means = prior_means.copy()

@@ -5,6 +5,7 @@ from functools import cache, partial
 import numpy as np
 from msgspec.structs import replace
 
+from frontlist.data.dataset import Dataset
 from frontlist.data.events import Events
 from frontlist.metrics.accuracy import click_losses
 from frontlist.models.base import weighted_counts
@@ -19,11 +20,11 @@ DRIFTS = (0.0, 1e-5, 1e-4, 5e-4, 2e-3, 8e-3)
 SHORTER_HALF_LIVES = (14 * DAY, 2 * DAY, 6 * HOUR)
 
 
-def choose_forgetting(fitted: FittedRLFM, events: Events, workers: Workers) -> FittedRLFM:
+def choose_forgetting(fitted: FittedRLFM, data: Dataset, workers: Workers) -> FittedRLFM:
     """Without times the order of a log means nothing, so the defaults stay."""
-    if "time" not in events.numbers:
+    if "time" not in data.events.numbers or not (tails := data.team.collect(tail_of(data.events))):
         return fitted
-    tail = tail_of(events)
+    tail = tail_of(Events.joined(tails))
     users, items = workers.run(
         [partial(_choose, fitted, tail, side) for side in ("users", "items")]
     )

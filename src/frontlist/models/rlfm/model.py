@@ -1,29 +1,37 @@
 """RLFM's settings and its public face."""
 
-import itertools
-import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from frontlist.data.dataset import Dataset
-from frontlist.data.events import Events
-from frontlist.errors import ConvergenceWarning, InputError
-from frontlist.models.base import Learner, Model, Progress
-from frontlist.models.rlfm.fitting import Fit
+from frontlist.errors import InputError
+from frontlist.models.base import Learner
+from frontlist.models.rlfm.fitting import Fit, joined
 from frontlist.models.rlfm.forgetting import choose_forgetting
 from frontlist.models.rlfm.meeting import Meeting
 from frontlist.models.rlfm.ordinal import learner_for
 from frontlist.models.rlfm.parameters import FittedRLFM, Population
 from frontlist.models.rlfm.positive import fit_positive_only
+from frontlist.models.sampled import (
+    Run,
+    SampledModel,
+    has_converged,
+    require_alike,
+    warn_if_unsettled,
+)
 from frontlist.models.scored.fitted import FittedScores
 from frontlist.models.scored.learner import ScoreLearner
-from frontlist.models.settings import choose_family, require_choice, require_numbers, require_whole
+from frontlist.models.settings import (
+    are_ratings,
+    choose_family,
+    require_choice,
+    require_numbers,
+    require_whole,
+)
 from frontlist.online.gaussian import DAY
 from frontlist.online.slots import FIRST_POSITIONS
-from frontlist.sampler import convergence
 from frontlist.sampler.workers import start_workers
 
 FAMILIES = ("auto", "gaussian", "logistic", "ordinal", "implicit")
@@ -31,7 +39,7 @@ RANK, SWEEPS, IMPLICIT_SWEEPS = 10, 200, 30
 
 
 @dataclass
-class RLFM(Model[Any]):
+class RLFM(SampledModel[Any]):
     """The regression-based latent factor model (Agarwal and Chen 2016, chapter 8).
 
         s = b'x_n + α_i + β_j + u_i'v_j    [α_i, u_i] ~ N(G'x_i, Σ_u)    [β_j, v_j] ~ N(D'x_j, Σ_v)
@@ -105,7 +113,7 @@ class RLFM(Model[Any]):
             "regressor": self.settings().get("regressor"),
             "sweeps": self.sweeps or SWEEPS,
             "r_hat": fitted.r_hat,
-            "converged": _has_converged(fitted),
+            "converged": has_converged(fitted.r_hat),
             "noise_sd": fitted.scale * fitted.noise_variance**0.5 or None,
             "position_effects": {
                 str(FIRST_POSITIONS[slot]): fitted.scale * float(offsets.slot_effects[slot])
@@ -121,62 +129,45 @@ class RLFM(Model[Any]):
             "item_prior": _summarise(fitted.items, fitted.scale),
         }
 
-    def _fit(self, data: Dataset, progress: Progress) -> FittedRLFM | FittedScores:
-        family = choose_family(self.family, data.events)
+    def _sample(self, data: Dataset, run: Run) -> FittedRLFM | FittedScores:
+        family = choose_family(self.family, data.events, data.team)
         sweeps = self.sweeps or (IMPLICIT_SWEEPS if family == "implicit" else SWEEPS)
-        done = itertools.count(1)
-
-        def on_sweep() -> None:
-            progress(next(done), sweeps)
-
+        if run.earlier is not None:
+            if type(self._meeting()) is not Meeting:
+                raise InputError(f"a {self.name} model cannot start from an earlier one")
+            require_alike("family", family, run.earlier.family)
         if family != "implicit":
-            return self._fit_responses(data, family, sweeps, on_sweep)
+            return self._fit_responses(data, family, sweeps, run)
         if self.method == "mcem":
             raise InputError("the method mcem needs clicks and non-clicks, or ratings")
-        with start_workers(self.threads) as workers:
+        with start_workers(self.threads, data.team) as workers:
             return fit_positive_only(
-                data,
-                self.rank,
-                sweeps,
-                self.confidence,
-                self.seed,
-                workers,
-                on_sweep,
-                self._meeting(),
+                data, self.rank, sweeps, self.confidence, self.seed, workers, run, self._meeting()
             )
 
     def _meeting(self) -> Meeting:
         return Meeting()
 
-    def _fit_responses(
-        self, data: Dataset, family: str, sweeps: int, on_sweep: Callable[[], None]
-    ) -> FittedRLFM:
+    def _fit_responses(self, data: Dataset, family: str, sweeps: int, run: Run) -> FittedRLFM:
         if self.confidence is not None:
             raise InputError(f"confidence is for the implicit family, and this is {family}")
         rank, regressor = RANK if self.rank is None else self.rank, None
         if self.method == "mcem":
             regressor = "ridge" if self.regressor is None else self.regressor
-        who_rated_what = self.who_rated_what and regressor is None and _are_ratings(data.events)
-        with start_workers(self.threads) as workers:
+        who_rated_what = (
+            self.who_rated_what and regressor is None and are_ratings(data.events, data.team)
+        )
+        with start_workers(self.threads, data.team) as workers:
             fit = Fit(
                 data, family, rank, who_rated_what, self.seed, workers, regressor, self._meeting()
             )
-            fitted = fit.collect(fit.chain.run(sweeps, on_sweep))
+            if run.earlier is not None:
+                fit.start_from(run.earlier)
+            fitted = fit.collect(run.sample(fit.chain, sweeps))
             del fit  # The chain's arrays are the bulk of the memory in use.
-            fitted = choose_forgetting(fitted, data.events, workers)
-        if not _has_converged(fitted):
-            evidence = f"R-hat is {fitted.r_hat:.2f}" if fitted.r_hat else "too few to check"
-            message = f"the fit has not settled after {sweeps} sweeps ({evidence}). Use more"
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            fitted = choose_forgetting(joined(fitted, data), data, workers)
+        warn_if_unsettled(fitted.r_hat, sweeps)
         return fitted
-
-
-def _are_ratings(events: Events) -> bool:
-    return bool(events.not_clicks().any())
-
-
-def _has_converged(fitted: FittedRLFM) -> bool:
-    return fitted.r_hat is not None and fitted.r_hat <= convergence.LIMIT
 
 
 def _summarise(population: Population, scale: float) -> dict[str, Any]:

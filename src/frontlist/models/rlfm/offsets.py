@@ -24,7 +24,7 @@ def collect_offsets(design: EventDesign, coefficients: Floats, level: float) -> 
     contexts = (design.context_matrix @ of_contexts).tolist()
     return Offsets(
         level,
-        Regression.of(design.encoder, design.own, own[:, None]),
+        Regression.of(design.encoder, design.own, own[:, None], design.team),
         dict(zip(design.context_ids, contexts, strict=True)),
         effects,
         variances,

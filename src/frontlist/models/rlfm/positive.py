@@ -1,14 +1,15 @@
 """RLFM for positive-only logs."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
 
 from frontlist.data.dataset import Dataset
+from frontlist.data.events import Events
+from frontlist.data.shards import whole_log
 from frontlist.errors import InputError
 from frontlist.features.profiles import pair_totals
 from frontlist.models.importance import importance, partner_moments
@@ -16,13 +17,14 @@ from frontlist.models.regression import Regression
 from frontlist.models.rlfm.design import SideDesign, design_sides
 from frontlist.models.rlfm.meeting import Meeting
 from frontlist.models.roster import Roster
+from frontlist.models.sampled import Run, start_side
 from frontlist.models.scored.fitted import FittedScores, Sum
 from frontlist.models.scored.folding import Content, Folding, FoldingSide, words_of
 from frontlist.models.scored.rows import DenseRows, SparseRows
 from frontlist.models.scored.scorer import Vectors
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.sampler.chain import Chain
-from frontlist.sampler.factors import Side
+from frontlist.sampler.factors import FactorTerm, Side
 from frontlist.sampler.implicit import Implicit, ImplicitBlock, confidence_for, strengths_of
 from frontlist.sampler.priors import RegressionPrior
 from frontlist.sampler.workers import Workers
@@ -39,10 +41,41 @@ def positives(data: Dataset) -> Dataset:
     if "views" in events.numbers:
         counts *= events.column("response", 1)
     if not counts.any():
-        raise InputError(f"{events.source.name} has no event with a response and weight above 0")
+        part = "a partition of " * (data.team.size > 1) + events.source.name
+        raise InputError(f"{part} has no event with a response and weight above 0")
     numbers = {role: events.numbers[role] for role in events.numbers.keys() & {"time"}}
     data = replace(data, events=replace(events, numbers=numbers | {"weight": counts}))
-    return data if counts.all() else data.take(np.flatnonzero(counts))
+    return data if data.team.all(counts.all()) else data.take(np.flatnonzero(counts))
+
+
+class _Log(NamedTuple):
+    """A positive-only log as a matrix of users by items."""
+
+    data: Dataset
+    roster: Roster
+    users: SideDesign
+    items: SideDesign
+    counts: sparse.csr_array
+
+    @classmethod
+    def of(cls, data: Dataset) -> "_Log":
+        roster = Roster.of(data, clicks=True)
+        users, items = design_sides(data, roster)
+        weights, shape = data.events.numbers["weight"], (users.count, items.count)
+        return cls(
+            data, roster, users, items, pair_totals(users.entities, items.entities, weights, shape)
+        )
+
+
+class _Found(NamedTuple):
+    """What the chain found for the users or the items."""
+
+    blocks: Floats
+    """Of the entities that have names."""
+    coefficients: Floats
+    precision: Floats
+    zeros: Floats
+    moments: Floats
 
 
 def fit_positive_only(
@@ -52,62 +85,94 @@ def fit_positive_only(
     confidence: float | None,
     seed: int,
     workers: Workers,
-    on_sweep: Callable[[], None],
-    meeting: Meeting | None = None,
+    run: Run,
+    meeting: Meeting,
 ) -> FittedScores:
-    data = positives(data)
-    roster, rng = Roster.of(data, clicks=True), np.random.Generator(np.random.SFC64(seed))
-    users, items = design_sides(data, roster)
-    shape = users.features.matrix.shape[0], items.features.matrix.shape[0]
-    counts = pair_totals(users.entities, items.entities, data.events.numbers["weight"], shape)
-    meeting = meeting or Meeting()
+    log, rng = _Log.of(positives(data)), np.random.Generator(np.random.SFC64(seed))
+    users, items, counts = log.users, log.items, log.counts
+    shape = [side.spread.rows.sum(side.count) for side in (users, items)]
     if rank is None:
         rank = min(meeting.largest_default_rank, max(min(shape) // 8, 4))
-    rank, confidence = 0 if users.is_absent else rank, confidence or confidence_for(counts)
+        rank = rank if run.earlier is None else _folding(run.earlier).users.blocks.size - 1
+    rank = 0 if users.is_absent else rank
+    confidence = confidence or confidence_for(shape[0] * shape[1] / data.team.sum(counts.nnz))
     who, what = (each.astype(np.int32) for each in counts.nonzero())
-    strengths = counts.copy()
-    strengths.data = strengths_of(counts.data)
 
     def side_of(design: SideDesign, own: Ints, other: Ints, stream: Any, size: int) -> Side:
-        prior = RegressionPrior(design.features, size, stream)
-        return Side(ImplicitBlock(own, other, prior, UNSEEN_WEIGHT, rng), prior)
+        prior = RegressionPrior(design.features, size, stream, None, design.spread.rows)
+        block = ImplicitBlock(own, other, prior, UNSEEN_WEIGHT, rng, design.spread.events)
+        return Side(block, prior)
 
     streams = rng.spawn(2)
     of_users = partial(side_of, users, who, what, streams[0])
     of_items = partial(side_of, items, what, who, streams[1])
     term = meeting.term(of_users, of_items, rank, items, rng)
-    chain = Chain(Implicit(strengths.data, UNSEEN_WEIGHT * confidence), [term], workers, rng)
-    chain.run(sweeps, on_sweep)
+    if run.earlier is not None:
+        _start_from(run.earlier, term, log.data.events)
+    family = Implicit(strengths_of(counts.data), UNSEEN_WEIGHT * confidence)
+    run.sample(chain := Chain(family, [term], workers, rng), sweeps)
     term, items = meeting.served(term, items)
-    blocks = [cast(ImplicitBlock, each.block) for each in (term.users, term.items)]
-    rank = blocks[0].size - 1
     # Users end at their conditional means, which is where learning online will keep them.
-    blocks[0].noisy = False
-    blocks[0].prior.means[:, : rank + 1] = blocks[0].prior.predict(
-        term.users.averages["newcomer_coefficients"]
-    )
+    block, coefficients = term.users.block, term.users.averages["newcomer_coefficients"]
+    block.noisy, block.prior.means[:, : block.size] = False, block.prior.predict(coefficients)
     chain.working.residuals[:] = 1
-    blocks[0].draw(term.items.design(), chain.working)
+    block.draw(term.items.design(), chain.working)
 
-    report: dict[str, Any] = {"rank": rank, "sweeps": sweeps, "confidence": confidence}
-    sides, influence = [], {}
-    for name, design, side, other, block in (
-        ("user", users, term.users, term.items, blocks[0]),
-        ("item", items, term.items, term.users, blocks[1]),
+    log, report = log._replace(items=items), {"sweeps": sweeps, "confidence": confidence}
+    sides = (users, term.users, term.items), (items, term.items, term.users)
+    found = [_found(*each) for each in sides]
+    # The model holds every pair, so the leader of a team may as well hold the log.
+    if data.team.size > 1 and (whole := whole_log(log.data)) is not None:
+        log = _Log.of(whole)
+    return _assemble(log, found, report, rng)
+
+
+def _folding(fitted: FittedScores) -> Folding:
+    return cast(Folding, fitted.scores.parts[0][1])
+
+
+def _start_from(earlier: FittedScores, term: FactorTerm, events: Events) -> None:
+    roster, folding = earlier.roster, _folding(earlier)
+    for side, rows, blocks in (
+        (term.users, roster.user_index.find(events.users.names), folding.users.blocks),
+        (term.items, roster.item_index.find(events.items.names), folding.items.blocks),
     ):
-        regression = Regression.of(
-            design.encoder, design.features, side.averages["newcomer_coefficients"]
-        )
-        priors = Vectors.of(regression, design.known, len(design.described))
-        means = DenseRows(priors.rows.values.copy(), rank + 1, priors.rows.count)
-        means.put(np.arange(design.named), block.values[: design.named, : rank + 1])
-        sides.append(FoldingSide(means, priors, block.prior.precision, block.zeros(other.design())))
-        report[f"{name}_features"] = design.encoder.describe()
-        moments = partner_moments(other.block.values[:, : rank + 1])
-        if design.encoder.columns:
-            influence[name] = importance(design.encoder, design.features, regression.apply, moments)
+        start_side(side, rows, blocks.get(np.arange(blocks.count)))
 
-    popularity = np.bincount(what).astype(np.float32)
+
+def _found(design: SideDesign, side: Side, other: Side) -> _Found:
+    block, spread = cast(ImplicitBlock, side.block), design.spread
+    blocks = block.values[: design.named, : block.size]
+    return _Found(
+        np.concatenate(spread.rows.collect(blocks) or [blocks]),
+        side.averages["newcomer_coefficients"],
+        block.prior.precision,
+        spread.events.sum(block.zeros(other.design())),
+        partner_moments(other.block.values[:, : block.size]),
+    )
+
+
+def _assemble(
+    log: _Log, each_side: list[_Found], report: dict[str, Any], rng: np.random.Generator
+) -> FittedScores:
+    data, roster, users, items, counts = log
+    size, confidence = each_side[0].blocks.shape[1], report["confidence"]
+    report, sides, influence = {"rank": size - 1} | report, [], {}
+    for name, design, found in zip(("user", "item"), (users, items), each_side, strict=True):
+        regression = Regression.of(design.encoder, design.features, found.coefficients)
+        priors = Vectors.of(regression, design.known, len(design.described))
+        means = DenseRows(priors.rows.values.copy(), size, priors.rows.count)
+        means.put(np.arange(design.named), found.blocks)
+        sides.append(FoldingSide(means, priors, found.precision, found.zeros))
+        report[f"{name}_features"] = design.encoder.describe()
+        if design.encoder.columns:
+            influence[name] = importance(
+                design.encoder, design.features, regression.apply, found.moments
+            )
+
+    strengths = counts.copy()
+    strengths.data = strengths_of(counts.data)
+    popularity = np.bincount(counts.indices, minlength=items.count).astype(np.float32)
     content = _content(items, strengths[: users.named], confidence, rng)
     scorer = Folding(
         sides[0], sides[1], content, SparseRows.of(counts[: users.named]), popularity,
@@ -117,10 +182,10 @@ def fit_positive_only(
         if table is not None and np.isfinite(table.valid_from).any():
             index, latest = getattr(roster, f"{role}_index"), table.latest()
             getattr(scorer, f"put_{role}s")(index.find(latest.ids.names), latest.features)
-    found = report | {"content_weight": content.weight, "importance": influence}
+    report |= {"content_weight": content.weight, "importance": influence}
     encoders = {"user": users.encoder, "item": items.encoder}
     return FittedScores(
-        roster, "implicit", Sum.of(scorer), encoders, popularity, found, unit=SCORE_UNIT
+        roster, "implicit", Sum.of(scorer), encoders, popularity, report, unit=SCORE_UNIT
     )
 
 

@@ -1,0 +1,88 @@
+"""Running a job to its end: the driver keeps the checkpoints, and replaces lost workers."""
+
+import pickle
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import ray
+
+from frontlist.cluster import crew
+from frontlist.cluster.worker import CHUNK, MODEL, Chunk, Job, chunks_of, work
+from frontlist.data.files import replacing
+from frontlist.errors import InputError
+from frontlist.models.base import Progress
+from frontlist.models.checkpoints import Folder
+
+MOST_LOSSES = 3  # in a row, without a new checkpoint between them
+_LOSSES = (
+    ray.exceptions.RayActorError,
+    ray.exceptions.ActorUnschedulableError,
+    ray.exceptions.ObjectLostError,
+    ray.exceptions.OutOfMemoryError,
+)
+
+
+def drive(job: Job, size: int, folder: Folder, output: Path, progress: Progress) -> dict[str, Any]:
+    """Write the model file, and return its summary."""
+    losses: list[int | None] = []
+    while True:
+        try:
+            summary = _attempt(job, size, folder, output, progress)
+        except ray.exceptions.RayError as error:
+            cause = getattr(error, "cause", None) or error
+            if isinstance(cause, InputError):
+                raise cause from None
+            if not isinstance(cause, _LOSSES):
+                raise
+            losses.append(folder.newest())
+            if losses.count(losses[-1]) > MOST_LOSSES:
+                raise InputError(
+                    f"workers were lost {MOST_LOSSES + 1} times in a row. Every node needs "
+                    f"frontlist, and memory for its partitions. Ray says: {cause}"
+                ) from error
+        else:
+            folder.clear()
+            summary["cluster"]["restarts"] = len(losses)
+            return summary
+
+
+def _attempt(
+    job: Job, size: int, folder: Folder, output: Path, progress: Progress
+) -> dict[str, Any]:
+    with crew.hub_for(size) as hub, crew.hands(size) as hands, ExitStack() as stack:
+        call, arriving = pickle.dumps(partial(work, job)), dict[int, IO[bytes]]()
+        running = [
+            hand.run.remote(call, hub, rank, size, threads, _saved(folder, rank))
+            for rank, (hand, threads) in enumerate(hands)
+        ]
+        letters = crew.letters(hub, running)
+        while not isinstance(letter := next(letters), dict):
+            if not isinstance(letter, Chunk):
+                progress(*letter)
+            elif letter.content:
+                if letter.rank not in arriving:
+                    spool = tempfile.TemporaryFile(dir=output.parent)  # noqa: SIM115
+                    arriving[letter.rank] = stack.enter_context(spool)
+                arriving[letter.rank].write(letter.content)
+            elif letter.sweep != MODEL:
+                folder.write(letter.sweep, _drained(arriving.pop(letter.rank)), letter.rank)
+            else:
+                with replacing(output) as scratch, scratch.open("wb") as file:
+                    file.writelines(_drained(arriving.pop(letter.rank)))
+        return letter
+
+
+def _saved(folder: Folder, rank: int) -> tuple[int, list[Any]] | None:
+    if (sweep := folder.newest()) is None:
+        return None
+    return sweep, [ray.put(chunk) for chunk in chunks_of(folder.files(sweep)[rank])]
+
+
+def _drained(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        file.seek(0)
+        yield from iter(partial(file.read, CHUNK), b"")

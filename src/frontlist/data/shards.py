@@ -1,0 +1,181 @@
+"""A team reads a log from Parquet files, and each member keeps the events of its own ids."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from frontlist.data.cells import as_text
+from frontlist.data.dataset import Dataset, read_log, with_tables
+from frontlist.data.entities import EntityTable
+from frontlist.data.events import Descriptions, Events
+from frontlist.data.files import Source, parquet_files, reading
+from frontlist.data.table import Table
+from frontlist.errors import InputError
+from frontlist.numerics.arrays import Ints
+from frontlist.numerics.team import Team
+
+PIECE_ROWS = 2_000_000
+SKETCH = 4096  # hashes kept to count ids, which gives an error of 2%
+MOST_EVENTS = 2**31 - 1  # for one member, as kernels number events in 32 bits
+
+
+class Piece(NamedTuple):
+    path: Path
+    first: int
+    rows: int
+    before: int
+    """The rows in earlier files."""
+
+    def read(self, columns: Sequence[str] | None = None) -> Table:
+        with reading(self.path):
+            scan = pl.scan_parquet(self.path, glob=False).slice(self.first, self.rows)
+            frame = scan.select(
+                map(pl.selectors.by_name, columns) if columns else pl.all()
+            ).collect()
+        numbers = np.arange(self.first + 1, self.first + len(frame) + 1, dtype=np.uint32)
+        return Table(frame, str(self.path), numbers)
+
+
+def read_shard(
+    log: Path,
+    sources: Mapping[str, Source],
+    options: Mapping[str, Any],
+    team: Team,
+    divided_by: str | None = None,
+) -> Dataset:
+    """`sources` and `options` are as for `with_tables` and `read_log`."""
+    pieces = _pieces(log, team)
+    sample = read_log(pieces[0]._replace(rows=1).read(), **options)
+    own = pieces[team.rank :: team.size]
+    role = _choose_role(sample, own, team, divided_by)
+    rounds = -(-len(pieces) // team.size)
+    events = Events.joined(_shuffled(log, sample, role, own, rounds, team))
+    events = replace(events, source=replace(events.source, name=str(log)))
+    data = replace(sample, team=team, divided_by=role).with_events(events)
+    data = with_tables(data, sources, options.get("ignore", ()))
+    table: EntityTable | None = getattr(data, f"{role}s")
+    if table is None:
+        return data
+    kept = table.take(np.flatnonzero(_owners(table.ids.texts(), team) == team.rank))
+    whole = {role: table} if role == "item" or not team.rank else {}
+    return replace(data, **{f"{role}s": kept}, whole_tables=whole)  # type: ignore[arg-type]
+
+
+def _pieces(log: Path, team: Team) -> list[Piece]:
+    paths = team.decide(None, lambda _: parquet_files(log))
+    own = {}
+    for path in paths[team.rank :: team.size]:
+        with reading(path):
+            scan = pl.scan_parquet(path, glob=False)
+            own[path] = scan.select(pl.len()).collect().item(), set(scan.collect_schema())
+    shapes = {path: shape for each in team.gather(own) for path, shape in each.items()}
+    total = sum(rows for rows, _ in shapes.values())
+    if not total:
+        raise InputError(f"{log} has no rows")
+    if total > 0.9 * MOST_EVENTS * team.size:
+        raise InputError(f"{log} has {total:,} rows, and a partition holds {MOST_EVENTS:,} at most")
+    step, pieces, before = min(PIECE_ROWS, -(-total // team.size)), [], 0
+    for path in paths:
+        rows, columns = shapes[path]
+        if differing := columns ^ shapes[paths[0]][1]:
+            raise InputError(f"{path} and {paths[0]} differ in the columns {sorted(differing)}")
+        pieces += [Piece(path, first, step, before) for first in range(0, rows, step)]
+        before += rows
+    return pieces
+
+
+def _choose_role(sample: Dataset, pieces: list[Piece], team: Team, wanted: str | None) -> str:
+    """The side with more ids. A visitor without an id is drawn where the visit is."""
+    columns = {role: sample.events.columns.get(role) for role in ("user", "item")}
+    sketches = dict.fromkeys(columns, np.zeros(0, np.uint64))
+    has_visitors = columns["user"] is None
+    for piece in pieces:
+        table = piece.read([name for name in columns.values() if name])
+        for role, name in columns.items():
+            if name:
+                ids = as_text(table, name)
+                has_visitors |= role == "user" and ids.has_nulls()
+                hashes = ids.drop_nulls().hash().to_numpy()
+                if len(sketches[role]) == SKETCH:
+                    hashes = hashes[hashes < sketches[role][-1]]
+                sketches[role] = np.union1d(sketches[role], hashes)[:SKETCH]
+    users, items = (
+        _count(reduce(np.union1d, team.gather(sketch))[:SKETCH]) for sketch in sketches.values()
+    )
+    if team.any(has_visitors) and (users or sample.layout.user_features):
+        if wanted == "item":
+            raise InputError("a log with anonymous visits cannot be partitioned by item")
+        return "user"
+    if not users:
+        return "item"
+    return wanted or ("user" if users >= items else "item")
+
+
+def _count(smallest: np.ndarray) -> float:
+    """The number of distinct ids, from the smallest of their hashes."""
+    return len(smallest) if len(smallest) < SKETCH else SKETCH * 2.0**64 / float(smallest[-1])
+
+
+def _owners(ids: pl.Series, team: Team) -> Ints:
+    """Rows without an id are dealt out evenly."""
+    owners = (ids.hash(seed=1) % team.size).to_numpy()
+    return np.where(ids.is_null().to_numpy(), np.arange(len(ids)) % team.size, owners)
+
+
+def _shuffled(
+    log: Path, sample: Dataset, role: str, pieces: list[Piece], rounds: int, team: Team
+) -> Iterator[Events]:
+    """This member's events. In each round every member reads one piece and deals it out."""
+    roles, layout, received = sample.events.columns, sample.layout, 0
+    for turn in range(rounds):
+        parcels: list[tuple[Table, int] | None] = [None] * team.size
+        for piece in pieces[turn : turn + 1]:
+            table = piece.read(_used_columns(sample, piece))
+            owners = _owners(as_text(table, roles[role]), team)
+            for member in range(team.size):
+                if len(rows := np.flatnonzero(owners == member)):
+                    parcels[member] = table.take(rows), piece.before
+        for table, before in filter(None, team.exchange(parcels)):
+            features = layout.descriptions(table, roles.get("context"))
+            events = Events.from_table(table, roles, features, layout.facets)
+            received += len(events)
+            yield _in_whole_log(events, log, before)
+    if not 0 < received <= MOST_EVENTS:
+        raise InputError(
+            f"divided by {role}, {log} gives one of {team.size} partitions {received:,} events. "
+            f"Use {'more' if received else 'fewer'} partitions"
+        )
+
+
+def _used_columns(sample: Dataset, piece: Piece) -> list[str]:
+    with reading(piece.path):
+        return [name for name in pl.read_parquet_schema(piece.path) if name not in sample.ignored]
+
+
+def _in_whole_log(events: Events, log: Path, before: int) -> Events:
+    """Faults that are found later give a row's number through all the files, in order of name."""
+    assert events.source.row_numbers is not None
+    kind = np.min_scalar_type(before + 2**31)
+    numbers = events.source.row_numbers.astype(kind) + kind.type(before)
+
+    def renumbered(table: Table) -> Table:
+        return replace(table, name=str(log), row_numbers=numbers if table.frame.width else None)
+
+    source = replace(events.source, row_numbers=numbers)
+    return replace(events, source=source, features=Descriptions(*map(renumbered, events.features)))
+
+
+def whole_log(data: Dataset) -> Dataset | None:
+    """For the leader, everyone's events and the whole tables. The rest get `None`."""
+    if data.team.size == 1:
+        return data
+    if not (parts := data.team.collect(data.events)):
+        return None
+    tables = {"users": data.users, "items": data.items, "contexts": data.contexts}
+    tables |= {f"{role}s": table for role, table in data.whole_tables.items()}
+    return Dataset(Events.joined(parts), data.layout, **tables)  # type: ignore[arg-type]
