@@ -13,24 +13,36 @@ import psutil
 
 from frontlist.cluster.connection import QUIET
 
+# The `ray` command swaps 127.0.0.1 for the machine's address on the network, and listens there.
+RAY_ON_LOOPBACK = """
+import ray.scripts.scripts as command
+command.services.get_node_ip_address = lambda address=None: "127.0.0.1"
+command.main()
+"""
+
 
 @contextmanager
 def two_nodes():
     """Two nodes of one core, each begun by `ray start`. Yields the head's address, and the pids."""
-    # Ray would swap 127.0.0.1 for the machine's address on the network.
-    with socket.create_server(("127.0.0.2", 0)) as probe:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    ray, nodes = Path(sys.executable).with_name("ray"), []
+    nodes = []
     common = "--block --num-cpus=1 --num-gpus=0 --object-store-memory=200000000"
-    common += " --min-worker-port=0 --max-worker-port=0"
+    common += " --node-ip-address=127.0.0.1 --min-worker-port=0 --max-worker-port=0"
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         head = f"--head --port={port} --include-dashboard=false --temp-dir={folder}"
         try:
-            for number, role in enumerate([head, f"--address=127.0.0.2:{port}"]):
-                role += f" --node-ip-address=127.0.0.{2 + number}"
+            for number, role in enumerate([head, f"--address=127.0.0.1:{port}"]):
                 with (log := Path(folder, f"{number}.txt")).open("w") as output:
                     node = subprocess.Popen(
-                        [ray, "start", *role.split(), *common.split()],
+                        [
+                            sys.executable,
+                            "-c",
+                            RAY_ON_LOOPBACK,
+                            "start",
+                            *role.split(),
+                            *common.split(),
+                        ],
                         env=os.environ | QUIET | {"PYTHONUNBUFFERED": "1"},
                         stdout=output,
                         stderr=output,
@@ -40,7 +52,7 @@ def two_nodes():
                 while "Ray runtime started" not in log.read_text():
                     assert node.poll() is None, log.read_text()
                     time.sleep(0.2)
-            yield f"127.0.0.2:{port}", [node.pid for node in nodes]
+            yield f"127.0.0.1:{port}", [node.pid for node in nodes]
         finally:
             for node in nodes:
                 for process in descendants(node.pid):

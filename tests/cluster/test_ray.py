@@ -1,6 +1,7 @@
 """Real Ray processes. Each fit is a command of its own, as Ray keeps state in its process."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -18,7 +19,8 @@ from frontlist.cluster import connection
 def start(line):
     command = [sys.executable, "-m", "frontlist", *line.split(), "--json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, text=True, **pipes)
+    joins = connection.LOOPBACK if "--cluster" in line else {}
+    return subprocess.Popen(command, env=os.environ | joins, text=True, **pipes)
 
 
 def result_of(child, status=0):
@@ -60,7 +62,9 @@ def test_two_nodes_survive_a_lost_worker(ratings, in_files, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs to see every socket's process")
 def test_a_local_cluster_listens_on_loopback_only(ratings, in_files, tmp_path):
-    child = start(f"fit {in_files(ratings.log)} --partitions 2 --rank 1 -o {tmp_path}/a.model")
+    child = start(
+        f"fit {in_files(ratings.log)} --partitions 2 --rank 1 --sweeps 30 -o {tmp_path}/a.model"
+    )
     addresses = set()
     while child.poll() is None:
         own = {process.pid for process in nodes.descendants(child.pid)}

@@ -3,8 +3,9 @@
 import logging
 import os
 import socket
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from importlib.util import find_spec
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -26,7 +27,8 @@ def connected(address: str) -> Iterator[None]:
     is_local = address == LOCAL
     if not is_local:
         _require_answer(address)
-    with patch.dict(os.environ, QUIET | (LOOPBACK if is_local else {})):
+    # Ray prints its news, such as a worker's death, where results belong.
+    with patch.dict(os.environ, QUIET | (LOOPBACK if is_local else {})), redirect_stdout(sys.stderr):
         import ray
 
         if ray.is_initialized():
