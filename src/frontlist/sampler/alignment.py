@@ -14,6 +14,7 @@ from frontlist.sampler.formula import Factor, Formula, Key
 # Weights that differ between contexts by more than this share of their mean hold the factors in
 # place, and turning them would change the scores.
 EVEN_WEIGHTS = 0.5
+ENOUGH_ROWS = 10_000  # to find a turn from
 
 
 class Alignment:
@@ -64,7 +65,8 @@ class Alignment:
         side, lanes = self._sides[factor.key], self._formula.lanes(factor)
         if not side.averages.count:
             return np.eye(factor.size)
-        means, earlier = side.block.means, side.averages.sums["blocks"]
+        rows = slice(None, None, len(side.block.means) // ENOUGH_ROWS + 1)
+        means, earlier = side.block.means[rows], side.averages.sums["blocks"][rows]
         ones = np.ones(len(means), np.float32)
         overlap = means.T @ earlier - np.outer(ones @ means, ones @ earlier) / len(means)
         overlap = scales[:, None] * overlap[lanes, lanes]

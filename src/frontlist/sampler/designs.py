@@ -4,11 +4,12 @@ Events that agree on every other block form a *cell*, and share a row of the des
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints, group_by
-from frontlist.numerics.jit import kernel
+from frontlist.numerics.jit import inlined, kernel
 from frontlist.numerics.simd import LANES, load, load_one, prefetch, splat, store, total
 from frontlist.sampler.formula import ABSENT, BLOCK, LANE, STEP, Plan
 
@@ -22,6 +23,15 @@ def distinct(codes: Ints) -> tuple[Ints, Ints]:
         return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[codes]
     values, places = np.unique(codes, return_inverse=True)
     return values, places.astype(np.int32)
+
+
+def in_order_met(values: Ints, places: Ints) -> tuple[Ints, Ints]:
+    """Renumber what `distinct` gave by first appearance, so that events read it in sequence."""
+    events, firsts = np.arange(len(places)), np.full(len(values), len(places))
+    np.minimum.at(firsts, places, events)
+    order, ranks = places[firsts[places] == events], np.empty(len(values), np.int32)
+    ranks[order] = np.arange(len(values))
+    return values[order], ranks[places]
 
 
 def find_cells(rows: Sequence[Ints], own: int) -> tuple[Ints, Ints]:
@@ -56,46 +66,89 @@ def fill_design(
     vector past either end of a row, and a mask drops what they find there.
     """
     width = design.shape[1]
-    running, mask = np.empty((BATCH, LANES), np.float32), np.empty(LANES, np.float32)
+    sources, mask = np.empty((len(rows), BATCH), np.int64), np.empty(LANES, np.float32)
+    sums, others = np.zeros((BATCH, LANES), np.float32), np.zeros_like(plan.factors[0])
     for first in range(0, len(design), BATCH):
-        count = min(BATCH, len(design) - first)
+        count, origin = min(BATCH, len(design) - first), first * width
         for block in range(len(rows)):
-            for row in rows[block, start + first + BATCH :][: BATCH * (block != own)]:
-                prefetch(numbers, tables[block, 0] + row * tables[block, 1])
-                prefetch(numbers, tables[block, 0] + (row + 1) * tables[block, 1] - 1)
-        for place in range(first * width, (first + count) * width, LANES):
+            if block != own:
+                base, stride, picked = (
+                    tables[block, 0],
+                    tables[block, 1],
+                    rows[block, start + first :],
+                )
+                for cell in range(count):
+                    sources[block, cell] = base + picked[cell] * stride
+                for row in picked[BATCH : 2 * BATCH]:
+                    prefetch(numbers, base + row * stride)
+                    prefetch(numbers, base + (row + 1) * stride - 1)
+        for place in range(origin, origin + count * width, LANES):
             store(design, place, splat(np.float32(0)))
         for product in range(len(plan.widths)):
             length, factors = plan.widths[product], plan.factors[product]
-            target, sign, is_summed = size, -1, True
+            target, sign, is_summed, found = size, -1, length > 1, 0
             for f in range(len(factors)):
                 if factors[f, BLOCK] == own:
                     target, sign = factors[f, LANE], 1
                     is_summed = length > 1 and factors[f, STEP] == 0
+                elif factors[f, BLOCK] != ABSENT:
+                    for a in range(others.shape[1]):
+                        others[found, a] = factors[f, a]
+                    found += 1
             # Vectors are cut where the design's are, so that no store straddles two.
             for lane in range(0 if is_summed else -(target % LANES), length, LANES):
                 for a in range(LANES):
                     mask[a] = sign * (0 <= lane + a < length)
-                for cell in range(count):
-                    store(running, cell * LANES, load(mask, 0))
-                for f in range(len(factors)):
-                    block, step = factors[f, BLOCK], factors[f, STEP]
-                    if block in (own, ABSENT):
-                        continue
-                    base, stride = tables[block, 0] + factors[f, LANE], tables[block, 1]
-                    picked = rows[block, start + first :]
-                    for cell in range(count):
-                        source = base + picked[np.uintp(cell)] * stride
-                        found = load(numbers, source + lane) if step else load_one(numbers, source)
-                        store(running, cell * LANES, load(running, cell * LANES) * found)
                 if is_summed:
-                    for cell in range(count):
-                        sums = total(load(running, cell * LANES))
-                        design[np.uintp(first + cell), np.uintp(target)] += sums
+                    _add_products(
+                        numbers, sources, others, found, lane, mask, count, sums, 0, LANES
+                    )
                 else:
-                    for cell in range(count):
-                        place = (first + cell) * width + target + lane
-                        store(design, place, load(design, place) + load(running, cell * LANES))
+                    place = origin + target + lane
+                    _add_products(
+                        numbers, sources, others, found, lane, mask, count, design, place, width
+                    )
+            if is_summed:
+                for cell in range(count):
+                    design[np.uintp(first + cell), np.uintp(target)] += total(
+                        load(sums, cell * LANES)
+                    )
+                    store(sums, cell * LANES, splat(np.float32(0)))
+
+
+@inlined
+def _add_products(
+    numbers: Floats,
+    sources: Ints,
+    factors: Ints,
+    found: int,
+    lane: int,
+    mask: Floats,
+    count: int,
+    sums: Floats,
+    place: int,
+    stride: int,
+) -> None:
+    """For each cell, add one vector of the product of the first `found` factors to `sums`."""
+    a, a_lane, a_step = np.uintp(factors[0, BLOCK]), factors[0, LANE], factors[0, STEP]
+    b, b_lane, b_step = np.uintp(factors[1, BLOCK]), factors[1, LANE], factors[1, STEP]
+    signs = load(mask, 0)
+    for cell in range(count):
+        running = signs
+        # The first two are spelled out so that their places stay in registers.
+        if found > 0:
+            running *= _fetch(numbers, sources[a, cell] + a_lane, lane, a_step)
+        if found > 1:
+            running *= _fetch(numbers, sources[b, cell] + b_lane, lane, b_step)
+        for f in range(2, found):
+            source = sources[factors[f, BLOCK], cell] + factors[f, LANE]
+            running *= _fetch(numbers, source, lane, factors[f, STEP])
+        store(sums, place + cell * stride, load(sums, place + cell * stride) + running)
+
+
+@inlined
+def _fetch(numbers: Floats, source: int, lane: int, step: int) -> Any:
+    return load(numbers, source + lane) if step else load_one(numbers, source)
 
 
 @kernel

@@ -37,11 +37,10 @@ class EffectTerm:
 
     def draw(self, working: Working) -> None:
         rng = self._rng
-        noise = rng.standard_normal(len(self._groups), np.float32)
         squares, slopes, curvatures = _draw_cells(
             self.grams(working), working.precision, self._groups, 1 / self.variances,
-            noise, self._means, self.effects,
-        )  # fmt: skip
+            working.rebound, rng, self._means, self.effects,
+        ).T  # fmt: skip
         self.relative = (GROUP_FREEDOM + squares / self.shared) / rng.chisquare(
             GROUP_FREEDOM + self._counts
         )
@@ -104,19 +103,24 @@ def _draw_cells(
     precision: float,
     groups: Ints,
     prior_precisions: Floats,
-    noise: Floats,
+    rebound: float,
+    rng: np.random.Generator,
     means: Floats,
     draws: Floats,
 ) -> Floats:
-    """Returns rows of each group's `Σ ε²`, and the slope and curvature of scaling its draws."""
-    sums = np.zeros((3, len(prior_precisions)))
+    """Returns each group's `Σ ε²`, and the slope and curvature of scaling its draws.
+
+    See `draw_blocks` for `rebound`.
+    """
+    sums, fresh = np.zeros((len(prior_precisions), 3)), 1 - rebound * rebound
     for cell in range(len(groups)):
         group = np.uintp(groups[cell])
         weight, shift = precision * grams[cell, 0], precision * grams[cell, 1]
         variance = 1 / (weight + prior_precisions[group])
-        draw = shift * variance + noise[cell] * np.sqrt(variance)
-        means[cell], draws[cell] = shift * variance, draw
-        sums[0, group] += draw * draw
-        sums[1, group] += shift * draw
-        sums[2, group] += weight * draw * draw
+        mean, noise = shift * variance, np.sqrt(fresh * variance) * rng.standard_normal()
+        draw = mean + rebound * (mean - draws[cell]) + noise
+        means[cell], draws[cell] = mean, draw
+        sums[group, 0] += draw * draw
+        sums[group, 1] += shift * draw
+        sums[group, 2] += weight * draw * draw
     return sums

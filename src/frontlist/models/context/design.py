@@ -16,7 +16,7 @@ from frontlist.models.context.terms import CORE, DRIFT, USER_DAY, Shape
 from frontlist.models.rlfm.design import SideDesign, design_events, design_side, design_sides
 from frontlist.models.roster import Roster
 from frontlist.numerics.arrays import Floats, Ints, group_by
-from frontlist.sampler.designs import distinct
+from frontlist.sampler.designs import distinct, in_order_met
 from frontlist.sampler.formula import Key
 
 
@@ -83,7 +83,7 @@ class Design:
         if key not in self._pairs:
             entities, values = (self.columns[name].astype(np.int64) for name in key)
             low, count = int(values.min()), int(np.ptp(values)) + 1
-            present, rows = distinct(entities * count + values - low)
+            present, rows = in_order_met(*distinct(entities * count + values - low))
             self._pairs[key] = pair_codes(present // count, present % count + low), rows
         return self._pairs[key]
 

@@ -25,7 +25,7 @@ from frontlist.models.rlfm.offsets import collect_offsets
 from frontlist.models.rlfm.parameters import Population
 from frontlist.numerics.arrays import Floats, Ints, pack
 from frontlist.sampler.blocks import Block
-from frontlist.sampler.chain import Chain
+from frontlist.sampler.chain import REBOUND, Chain
 from frontlist.sampler.designs import distinct
 from frontlist.sampler.effects import EffectTerm
 from frontlist.sampler.factors import Side
@@ -94,6 +94,9 @@ class Fit:
             progress(sweep := next(done), sweeps)
             if sweep == sweeps // 5 and self._built[0].term.alignment.has_uneven_weights:
                 reheat(self.chain)
+            if sweep == sweeps // 5 and self._family == "gaussian":
+                # Draws that fall on alternate sides of their mean average out several times sooner.
+                self.chain.working.rebound = REBOUND
 
         r_hat = self.chain.run(sweeps, on_sweep)
         design, family = self._design, self.chain.family
