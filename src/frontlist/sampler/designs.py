@@ -4,16 +4,22 @@ Events that agree on every other block form a *cell*, and share a row of the des
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints, group_by
-from frontlist.numerics.jit import inlined, kernel
+from frontlist.numerics.jit import kernel
 from frontlist.numerics.simd import LANES, load, load_one, prefetch, splat, store, total
 from frontlist.sampler.formula import ABSENT, BLOCK, LANE, STEP, Plan
 
 BATCH = 128  # cells at once: their rows stay in the first-level cache
+LINE = 16  # numbers in a cache line
+
+
+def aligned_zeros(count: int) -> Floats:
+    """Starts at a cache line, so that a row of 16 numbers lies in one line and not in two."""
+    spare = np.zeros(count + LINE, np.float32)
+    return spare[-spare.ctypes.data // spare.itemsize % LINE :][:count]
 
 
 def distinct(codes: Ints) -> tuple[Ints, Ints]:
@@ -63,92 +69,70 @@ def fill_design(
     """Write `[f, −rest]` for the cells from `start` on, where the score is `f·block + rest`.
 
     Row `r` of block `b` begins at `numbers[tables[b, 0] + r·tables[b, 1]]`. Loads run up to a
-    vector past either end of a row, and a mask drops what they find there.
+    vector past either end of a row, and a mask drops what they find there. The first vector of
+    `numbers` is all ones.
     """
     width = design.shape[1]
-    sources, mask = np.empty((len(rows), BATCH), np.int64), np.empty(LANES, np.float32)
-    sums, others = np.zeros((BATCH, LANES), np.float32), np.zeros_like(plan.factors[0])
+    sources, sums = np.zeros((len(rows), BATCH), np.int64), np.zeros((BATCH, LANES), np.float32)
+    mask, others = np.empty(LANES, np.float32), np.empty_like(plan.factors[0])
     for first in range(0, len(design), BATCH):
         count, origin = min(BATCH, len(design) - first), first * width
         for block in range(len(rows)):
-            if block != own:
-                base, stride, picked = (
-                    tables[block, 0],
-                    tables[block, 1],
-                    rows[block, start + first :],
-                )
-                for cell in range(count):
-                    sources[block, cell] = base + picked[cell] * stride
-                for row in picked[BATCH : 2 * BATCH]:
-                    prefetch(numbers, base + row * stride)
-                    prefetch(numbers, base + (row + 1) * stride - 1)
+            base, stride, picked = tables[block, 0], tables[block, 1], rows[block, start + first :]
+            for cell in range(count * (block != own)):
+                sources[block, cell] = base + picked[cell] * stride
+            for row in picked[BATCH:][: BATCH * (block != own)]:
+                prefetch(numbers, base + row * stride)
+                prefetch(numbers, base + (row + 1) * stride - 1)
         for place in range(origin, origin + count * width, LANES):
             store(design, place, splat(np.float32(0)))
         for product in range(len(plan.widths)):
             length, factors = plan.widths[product], plan.factors[product]
-            target, sign, is_summed, found = size, -1, length > 1, 0
+            target, sign, is_summed, found, is_plain = size, -1, length > 1, 0, True
+            for f in range(2):  # A factor that is lacking reads the leading ones.
+                others[f, BLOCK], others[f, LANE] = own, 0
             for f in range(len(factors)):
+                is_repeated = length > 1 and factors[f, STEP] == 0
                 if factors[f, BLOCK] == own:
-                    target, sign = factors[f, LANE], 1
-                    is_summed = length > 1 and factors[f, STEP] == 0
+                    target, sign, is_summed = factors[f, LANE], 1, is_repeated
                 elif factors[f, BLOCK] != ABSENT:
                     for a in range(others.shape[1]):
                         others[found, a] = factors[f, a]
-                    found += 1
+                    found, is_plain = found + 1, is_plain and found < 2 and not is_repeated
             # Vectors are cut where the design's are, so that no store straddles two.
             for lane in range(0 if is_summed else -(target % LANES), length, LANES):
                 for a in range(LANES):
                     mask[a] = sign * (0 <= lane + a < length)
-                if is_summed:
-                    _add_products(
-                        numbers, sources, others, found, lane, mask, count, sums, 0, LANES
+                into, place, stride = (
+                    (sums, 0, LANES) if is_summed else (design, origin + target + lane, width)
+                )
+                signs = load(mask, 0)
+                if is_plain:
+                    left, right = np.uintp(others[0, BLOCK]), np.uintp(others[1, BLOCK])
+                    a, b = (
+                        others[0, LANE] + lane * (found > 0),
+                        others[1, LANE] + lane * (found > 1),
                     )
-                else:
-                    place = origin + target + lane
-                    _add_products(
-                        numbers, sources, others, found, lane, mask, count, design, place, width
-                    )
-            if is_summed:
+                    for cell in range(count):
+                        running = signs * load(numbers, sources[left, cell] + a)
+                        running *= load(numbers, sources[right, cell] + b)
+                        store(into, place, load(into, place) + running)
+                        prefetch(into, place + BATCH * stride)
+                        place += stride
+                    continue
                 for cell in range(count):
-                    design[np.uintp(first + cell), np.uintp(target)] += total(
-                        load(sums, cell * LANES)
-                    )
-                    store(sums, cell * LANES, splat(np.float32(0)))
-
-
-@inlined
-def _add_products(
-    numbers: Floats,
-    sources: Ints,
-    factors: Ints,
-    found: int,
-    lane: int,
-    mask: Floats,
-    count: int,
-    sums: Floats,
-    place: int,
-    stride: int,
-) -> None:
-    """For each cell, add one vector of the product of the first `found` factors to `sums`."""
-    a, a_lane, a_step = np.uintp(factors[0, BLOCK]), factors[0, LANE], factors[0, STEP]
-    b, b_lane, b_step = np.uintp(factors[1, BLOCK]), factors[1, LANE], factors[1, STEP]
-    signs = load(mask, 0)
-    for cell in range(count):
-        running = signs
-        # The first two are spelled out so that their places stay in registers.
-        if found > 0:
-            running *= _fetch(numbers, sources[a, cell] + a_lane, lane, a_step)
-        if found > 1:
-            running *= _fetch(numbers, sources[b, cell] + b_lane, lane, b_step)
-        for f in range(2, found):
-            source = sources[factors[f, BLOCK], cell] + factors[f, LANE]
-            running *= _fetch(numbers, source, lane, factors[f, STEP])
-        store(sums, place + cell * stride, load(sums, place + cell * stride) + running)
-
-
-@inlined
-def _fetch(numbers: Floats, source: int, lane: int, step: int) -> Any:
-    return load(numbers, source + lane) if step else load_one(numbers, source)
+                    running = signs
+                    for f in range(found):
+                        source = sources[np.uintp(others[f, BLOCK]), cell] + others[f, LANE]
+                        step = others[f, STEP]
+                        running *= (
+                            load(numbers, source + lane) if step else load_one(numbers, source)
+                        )
+                    store(into, place, load(into, place) + running)
+                    place += stride
+            for cell in range(count * is_summed):
+                design[np.uintp(first + cell), np.uintp(target)] += total(load(sums, cell * LANES))
+                store(sums, cell * LANES, splat(np.float32(0)))
 
 
 @kernel

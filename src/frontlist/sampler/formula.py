@@ -112,6 +112,24 @@ def joined(plans: Sequence[Plan]) -> Plan:
     return Plan(*map(np.concatenate, zip(*plans, strict=True)))
 
 
+def merged(plan: Plan) -> Plan:
+    """The same score in fewer products: one whose factors carry on from the last's joins it."""
+    widths: list[int] = []
+    kept: list[Ints] = []
+    for width, factors in zip(plan.widths.tolist(), plan.factors, strict=True):
+        present = factors[:, BLOCK] != ABSENT
+        own = factors.copy()
+        own[present, STEP] |= width == 1
+        if kept and own[present, STEP].all():
+            start = own - np.outer(present, np.arange(3) == LANE) * widths[-1]
+            if np.array_equal(start, kept[-1]):
+                widths[-1] += width
+                continue
+        widths.append(width)
+        kept.append(own)
+    return Plan(np.array(widths, np.int64), np.array(kept))
+
+
 def _whole(factor: Factor) -> Factor:
     return msgspec.structs.replace(factor, span=None)
 

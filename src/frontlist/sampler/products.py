@@ -8,12 +8,12 @@ from itertools import cycle, pairwise
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints, unpack
-from frontlist.numerics.simd import LANES, padded
+from frontlist.numerics.simd import padded
 from frontlist.sampler.alignment import Alignment
 from frontlist.sampler.averages import Averages
-from frontlist.sampler.designs import fill_design, find_cells, score_cells
+from frontlist.sampler.designs import LINE, aligned_zeros, fill_design, find_cells, score_cells
 from frontlist.sampler.factors import Side
-from frontlist.sampler.formula import Formula, Key
+from frontlist.sampler.formula import Formula, Key, merged
 from frontlist.sampler.grams import gram_size
 from frontlist.sampler.terms import Stretch
 from frontlist.sampler.workers import cuts
@@ -41,7 +41,7 @@ class ProductTerm:
         known: Mapping[Key, Floats],
         seldom: Collection[Key] = (),
     ) -> None:
-        self.formula, self._plan, keys = formula, formula.plan(), formula.keys
+        self.formula, self._plan, keys = formula, merged(formula.plan()), formula.keys
         columns = [rows[key] for key in keys]
         counts = {key: int(rows[key].max()) + 1 for key in keys}
         drawn = sorted((key for key in keys if key not in known), key=counts.__getitem__)
@@ -51,8 +51,9 @@ class ProductTerm:
 
         # Every block's values lie in one array, so that one kernel serves any number of blocks.
         widths = {key: padded(size + 1) for key, size in formula.sizes.items()}
-        starts = np.cumsum([LANES, *(counts[key] * widths[key] for key in keys)])
-        self._numbers = np.zeros(starts[-1] + LANES, np.float32)
+        starts = np.cumsum([LINE, *(counts[key] * widths[key] for key in keys)])
+        self._numbers = aligned_zeros(starts[-1] + LINE)
+        self._numbers[:LINE] = 1
         self._places = np.column_stack([starts[:-1], list(widths.values())])
         self._tables = {}
         for key, (start, end) in zip(keys, pairwise(starts), strict=True):
@@ -62,7 +63,7 @@ class ProductTerm:
             else:
                 self._publish(key)
         largest = max(self._cells[key][1].shape[1] * widths[key] for key in drawn)
-        self._scratch = np.empty(largest, np.float32)
+        self._scratch = aligned_zeros(largest)
         self._focus(drawn[-1])
 
         free = [key for key in drawn if not formula.centre(key).any()][::-1][:2]
