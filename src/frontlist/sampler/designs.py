@@ -13,6 +13,7 @@ from frontlist.numerics.simd import LANES, load, load_one, prefetch, splat, stor
 from frontlist.sampler.formula import ABSENT, BLOCK, LANE, STEP, Plan
 
 BATCH = 128  # cells at once: their rows stay in the first-level cache
+LOOK_AHEAD = 64
 LINE = 16  # numbers in a cache line
 
 
@@ -80,10 +81,12 @@ def fill_design(
         for block in range(len(rows)):
             base, stride, picked = tables[block, 0], tables[block, 1], rows[block, start + first :]
             for cell in range(count * (block != own)):
-                sources[block, cell] = base + picked[cell] * stride
-            for row in picked[BATCH:][: BATCH * (block != own)]:
+                sources[block, cell] = base + picked[np.uintp(cell)] * stride
+            for cell in range(BATCH, min(2 * BATCH * (block != own), len(picked))):
+                row = picked[np.uintp(cell)]
                 prefetch(numbers, base + row * stride)
-                prefetch(numbers, base + (row + 1) * stride - 1)
+                if stride > LINE:
+                    prefetch(numbers, base + (row + 1) * stride - 1)
         for place in range(origin, origin + count * width, LANES):
             store(design, place, splat(np.float32(0)))
         for product in range(len(plan.widths)):
@@ -141,6 +144,7 @@ def score_cells(own: Ints, cells: Ints, table: Floats, design: Floats, scores: F
     width = table.shape[1]
     for n in range(len(scores)):
         sums = splat(np.float32(0))
+        prefetch(design, cells[np.uintp(min(n + LOOK_AHEAD, len(scores) - 1))] * width)
         for lane in range(0, width, LANES):
             sums += load(table, own[n] * width + lane) * load(design, cells[n] * width + lane)
         scores[n] = total(sums)

@@ -24,7 +24,7 @@ class EffectTerm:
         self._counts, self._averages = np.bincount(groups), Averages()
         self.shared, self.relative = FIRST_VARIANCE, np.ones(len(self._counts))
         self.effects, self._means = np.zeros((2, len(groups)), np.float32)
-        self.values = np.zeros(len(cells), np.float32)
+        self.values, self._grams = np.zeros(len(cells), np.float32), np.zeros((len(groups), 2))
 
     @property
     def variances(self) -> Floats:
@@ -33,7 +33,9 @@ class EffectTerm:
 
     def grams(self, working: Working) -> Floats:
         """Each cell's `Σ w` and `Σ w·e`, before the factor on every weight."""
-        return _sum_cells(self._cells, working.pairs, len(self._groups))
+        self._grams.fill(0)
+        _sum_cells(self._cells, working.pairs, self._grams)
+        return self._grams
 
     def draw(self, working: Working) -> None:
         rng = self._rng
@@ -53,10 +55,10 @@ class EffectTerm:
         totals = np.array([[each @ slopes], [each**2 @ curvatures]])
         whole = self._propose(totals[0], totals[1], SHARED_FREEDOM, SHARED_SQUARES / self.shared)
         self.shared *= float(whole[0]) ** 2
-        self.effects *= (each * whole).astype(np.float32).take(self._groups, mode="wrap")
+        _look_up((each * whole).astype(np.float32), self._groups, self.effects, True)
 
     def evaluate(self, rows: slice) -> None:
-        np.take(self.effects, self._cells[rows], out=self.values[rows], mode="wrap")
+        _look_up(self.effects, self._cells[rows], self.values[rows], False)
 
     def stretch(self) -> Stretch:
         def apply(scales: Floats) -> None:
@@ -88,13 +90,18 @@ class EffectTerm:
 
 
 @kernel
-def _sum_cells(cells: Ints, working: Floats, count: int) -> Floats:
-    sums = np.zeros((count, 2))
+def _look_up(table: Floats, places: Ints, found: Floats, multiply: bool) -> None:
+    """`np.take`, without its copy of the places."""
+    for n in range(len(found)):
+        found[n] = table[np.uintp(places[n])] * (found[n] if multiply else np.float32(1))
+
+
+@kernel
+def _sum_cells(cells: Ints, working: Floats, sums: Floats) -> None:
     for n in range(len(cells)):
         cell, weight = np.uintp(cells[n]), working[n, 1] * working[n, 1]
         sums[cell, 0] += weight
         sums[cell, 1] += weight * working[n, 0]
-    return sums
 
 
 @kernel
