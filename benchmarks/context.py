@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from scipy import sparse, stats
 import frontlist as fl
 from benchmarks.common import data_folder, header, movielens, race, row
 from frontlist.models.context import BST, LAT, Tensor, TimeModel
+from frontlist.models.context.terms import CONTEXT, bias
 from frontlist.sampler.products import EARLY_SWEEPS, SELDOM
 
 SITUATION = ["Time", "Location", "Companion"]
@@ -25,13 +27,23 @@ def rmse(errors):
     return float(np.sqrt(np.mean(np.square(errors))))
 
 
+class WithoutContextBias(BST):
+    """The sample was simulated without `γ_k`, and the book's software was told so."""
+
+    def _terms(self, design):
+        terms = super()._terms(design)
+        return replace(terms, products=[p for p in terms.products if p != (bias(CONTEXT),)])
+
+
 def sample():
     folder = data_folder("tensor-sample")
     tables = (folder / f"{name}.parquet" for name in ("train", "users", "items", "contexts"))
     data, test = fl.read(*tables, features="x1,x2"), pl.read_parquet(folder / "test.parquet")
-    found = [rmse(errors(BST(rank=2, seed=seed, threads=1).fit(data), test)) for seed in range(5)]
-    header("Mean RMSE", "Each seed")
-    row(f"{np.mean(found):.4f}", ", ".join(f"{each:.4f}" for each in found))
+    header("Model", "Mean RMSE", "Each seed")
+    for kind in BST, WithoutContextBias:
+        fits = (kind(rank=2, seed=seed, threads=1).fit(data) for seed in range(5))
+        found = [rmse(errors(model, test)) for model in fits]
+        row(kind.__name__, f"{np.mean(found):.4f}", ", ".join(f"{each:.4f}" for each in found))
 
 
 def myfm_errors(train, test, rank):
@@ -50,7 +62,7 @@ def myfm_errors(train, test, rank):
 def depaul():
     """myFM is shown at three ranks, so that it can be judged by its best."""
     log = pl.read_csv(data_folder("depaulmovie") / "ratings.txt")
-    folds = np.random.default_rng(0).permutation(len(log)) % 5
+    folds = np.random.default_rng(2027).permutation(len(log)) % 5
 
     def ours(model, **reading):
         return lambda train, test: errors(model.fit(fl.read(train, **reading)), test, "rating")
@@ -58,6 +70,7 @@ def depaul():
     context = {"context": ",".join(SITUATION)}
     runs = {
         "BST": ours(BST(threads=1), columns=context),
+        "BST without repeats": ours(BST(threads=1, repeats=False), columns=context),
         "Tensor": ours(Tensor(threads=1), columns=context),
         "LAT": ours(LAT(threads=1), columns=context),
         "RLFM, no context": ours(fl.RLFM(threads=1), ignore=SITUATION),

@@ -8,10 +8,11 @@ from frontlist.models.context import terms
 from frontlist.sampler import effects
 from frontlist.sampler.blocks import Block
 from frontlist.sampler.chain import Chain
+from frontlist.sampler.designs import distinct, in_order_met
 from frontlist.sampler.effects import EffectTerm
 from frontlist.sampler.factors import Side
 from frontlist.sampler.families import Gaussian, Logistic
-from frontlist.sampler.formula import Factor, Formula
+from frontlist.sampler.formula import Factor, Formula, merged
 from frontlist.sampler.priors import Features, FixedPrior
 from frontlist.sampler.products import ProductTerm
 from frontlist.sampler.workers import start_workers
@@ -73,6 +74,17 @@ def test_every_blocks_design_gives_the_score(name, levels):
         term._focus(key)
         term.evaluate(slice(0, 500))
         np.testing.assert_allclose(term.values, expected, atol=1e-5)
+
+
+def test_a_bias_and_its_context_factors_become_one_product():
+    plan = Formula(terms.bias_smoothed(10, terms.Shape({"context": 5}, [])).products).plan()
+    assert plan.widths.tolist() == [1, 1, 3, 1, 3, 10]
+    assert merged(plan).widths.tolist() == [1, 4, 4, 10]
+
+
+def test_pairs_are_numbered_as_they_are_met():
+    values, places = in_order_met(*distinct(np.array([7, 2, 7, 900, 2, 5])))
+    assert (values.tolist(), places.tolist()) == ([7, 2, 900, 5], [0, 1, 0, 2, 1, 3])
 
 
 def test_a_three_way_chain_matches_importance_sampling(assert_mean):

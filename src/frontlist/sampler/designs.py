@@ -12,7 +12,7 @@ from frontlist.numerics.jit import kernel
 from frontlist.numerics.simd import LANES, load, load_one, prefetch, splat, store, total
 from frontlist.sampler.formula import ABSENT, BLOCK, LANE, STEP, Plan
 
-BATCH = 128  # cells at once: their rows stay in the first-level cache
+BATCH = 64  # cells at once: their rows stay in the first-level cache
 LOOK_AHEAD = 64
 LINE = 16  # numbers in a cache line
 
@@ -110,15 +110,13 @@ def fill_design(
                     (sums, 0, LANES) if is_summed else (design, origin + target + lane, width)
                 )
                 signs = load(mask, 0)
-                if is_plain:
+                if is_plain:  # At most two whole vectors: the usual case, kept free of branches.
                     left, right = np.uintp(others[0, BLOCK]), np.uintp(others[1, BLOCK])
-                    a, b = (
-                        others[0, LANE] + lane * (found > 0),
-                        others[1, LANE] + lane * (found > 1),
-                    )
+                    left_lane = others[0, LANE] + lane * (found > 0)
+                    right_lane = others[1, LANE] + lane * (found > 1)
                     for cell in range(count):
-                        running = signs * load(numbers, sources[left, cell] + a)
-                        running *= load(numbers, sources[right, cell] + b)
+                        running = signs * load(numbers, sources[left, cell] + left_lane)
+                        running *= load(numbers, sources[right, cell] + right_lane)
                         store(into, place, load(into, place) + running)
                         prefetch(into, place + BATCH * stride)
                         place += stride
@@ -127,10 +125,10 @@ def fill_design(
                     running = signs
                     for f in range(found):
                         source = sources[np.uintp(others[f, BLOCK]), cell] + others[f, LANE]
-                        step = others[f, STEP]
-                        running *= (
-                            load(numbers, source + lane) if step else load_one(numbers, source)
-                        )
+                        if others[f, STEP]:
+                            running *= load(numbers, source + lane)
+                        else:
+                            running *= load_one(numbers, source)
                     store(into, place, load(into, place) + running)
                     place += stride
             for cell in range(count * is_summed):
