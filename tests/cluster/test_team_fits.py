@@ -1,6 +1,7 @@
 """A team's model differs from one machine's by no more than two seeds' models do."""
 
 import dataclasses
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -82,6 +83,45 @@ def test_visitors_slots_weights_and_logged_features(assert_same_posterior, simul
     )  # fmt: skip
     for kind in "event_features", "user_features", "item_features":
         assert joint.summary()[kind] == alone.summary()[kind] != {}
+
+
+@pytest.mark.parametrize(
+    ("model", "clicks", "by"),
+    [
+        (fl.BST, False, "user"),
+        (fl.BST, True, "item"),
+        (partial(fl.Tensor, core=2), False, "item"),
+        (fl.LAT, True, "user"),
+        (fl.SMF, False, "user"),
+        (fl.SMF, False, "item"),
+        (fl.TimeModel, False, "user"),
+        (fl.TimeModel, False, "item"),
+    ],
+)
+def test_context_models(assert_same_posterior, simulator, model, clicks, by):
+    world, rng = simulator(clicks, users=150, events=6000), np.random.default_rng(0)
+
+    def placed(pairs):
+        """Context 3 is so rare that some members never meet it."""
+        context, time = rng.integers(3, size=len(pairs)), rng.integers(10**6, size=len(pairs))
+        context[0] = 3
+        pairs = pairs.with_columns(context=context, time=time)
+        return pairs if clicks else pairs.with_columns(pl.col("response") + 0.3 * context)
+
+    assert_same_posterior(
+        model(rank=2, sweeps=60), placed(world.log), list(map(placed, all_kinds(world))), by,
+        users=world.users, items=world.items,
+    )  # fmt: skip
+
+
+@pytest.mark.parametrize("columns", [{"response": "response,truth"}, {"context": "a,b"}])
+def test_facets_and_combined_contexts(assert_same_posterior, simulator, columns):
+    world, rows = simulator(False, users=150, events=6000), pl.int_range(pl.len())
+    log, pairs = (
+        each.with_columns(a=rows % 2, b=rows % 3) for each in (world.log, world.pairs(500))
+    )
+    model = fl.BST(rank=2, sweeps=60)
+    assert_same_posterior(model, log, [pairs.drop("truth")], None, columns=columns)
 
 
 def test_a_log_without_users(assert_same_posterior, simulator):

@@ -19,6 +19,9 @@ CASES = {
     "implicit": (fl.RLFM(family="implicit", **QUICK), True),
     "mcem": (fl.RLFM(method="mcem", **QUICK), True),
     "flda": (fl.FLDA(topics=2, columns="group", **QUICK), True),
+    "bst": (fl.BST(**QUICK), False),
+    "lat": (fl.LAT(**QUICK), False),
+    "time": (fl.TimeModel(**QUICK), True),
 }
 
 
@@ -80,7 +83,7 @@ def test_only_the_same_fit_goes_on(change, simulator, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
-@pytest.mark.parametrize("case", ["gaussian", "logistic", "implicit"])
+@pytest.mark.parametrize("case", ["gaussian", "logistic", "implicit", "bst"])
 def test_a_short_chain_gains_from_yesterday(case, simulator):
     model, clicks = CASES[case]
     world = simulator(clicks)

@@ -92,7 +92,7 @@ def fit(
             raise InputError("a cluster makes no profiles. Give them as columns of --users")
         with progress_bar("Fitting") as progress:
             summary = fit_on_cluster(
-                unfitted, log, output, *tables,
+                unfitted, log, output, users, items, contexts,
                 cluster=cluster or LOCAL, partitions=partitions, partition_by=partition_by,
                 start_from=start_from, progress=progress, **saving, **reading,
             )  # fmt: skip

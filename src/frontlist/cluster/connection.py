@@ -28,7 +28,10 @@ def connected(address: str) -> Iterator[None]:
     if not is_local:
         _require_answer(address)
     # Ray prints its news, such as a worker's death, where results belong.
-    with patch.dict(os.environ, QUIET | (LOOPBACK if is_local else {})), redirect_stdout(sys.stderr):
+    with (
+        patch.dict(os.environ, QUIET | (LOOPBACK if is_local else {})),
+        redirect_stdout(sys.stderr),
+    ):
         import ray
 
         if ray.is_initialized():

@@ -62,7 +62,7 @@ class SampledModel(Model[Fitted]):
             start_from: An earlier model of the same kind, whose factors the chain starts at.
         """
         data, folder = dataset_of(data), None if checkpoints is None else Folder(Path(checkpoints))
-        keeper = folder and Checkpoints(folder, data, self.settings(), checkpoint_seconds)
+        keeper = Checkpoints(folder, data, self.settings(), checkpoint_seconds) if folder else None
         self.carry_out(data, Run(progress or no_progress, keeper, self.earlier(start_from)))
         if folder is not None:
             folder.clear()

@@ -4,6 +4,7 @@ A product of means is only right if each draw is first turned onto the earlier o
 """
 
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 
@@ -18,9 +19,12 @@ ENOUGH_ROWS = 10_000  # to find a turn from
 
 
 class Alignment:
+    changing = ("_turned",)
+
     def __init__(self, formula: Formula, sides: Mapping[Key, Side]) -> None:
         self._formula, self._sides = formula, sides
-        self._spaces: list[list[Factor]] | None = None
+        self._spaces = formula.free_spaces()
+        self._turned: list[bool] | None = None
 
     @property
     def has_uneven_weights(self) -> bool:
@@ -28,13 +32,12 @@ class Alignment:
 
     def turns(self) -> dict[Key, Floats]:
         """For each block `A`, the `T` for which `A·T` lines up with the draws recorded so far."""
-        if self._spaces is None:
-            spaces = self._formula.free_spaces()
-            self._spaces = [each for each in spaces if all(map(self._is_even, each))]
+        if self._turned is None:
+            self._turned = [all(map(self._is_even, each)) for each in self._spaces]
         turns: dict[Key, Floats] = {
             key: np.eye(side.block.size) for key, side in self._sides.items()
         }
-        for factors in self._spaces:
+        for factors in compress(self._spaces, self._turned):
             plain = [each for each in factors if not each.centre]
             scales = {each: np.ones(each.size) for each in factors}
             for weights in (each for each in factors if each.centre):
@@ -68,6 +71,7 @@ class Alignment:
         rows = slice(None, None, len(side.block.means) // ENOUGH_ROWS + 1)
         means, earlier = side.block.means[rows], side.averages.sums["blocks"][rows]
         ones = np.ones(len(means), np.float32)
-        overlap = means.T @ earlier - np.outer(ones @ means, ones @ earlier) / len(means)
+        overlap = means.T @ earlier - np.outer(ones @ means, ones @ earlier) / max(len(means), 1)
+        overlap = side.block.prior.team.sum(overlap)
         overlap = scales[:, None] * overlap[lanes, lanes]
         return overlap / (np.linalg.norm(overlap) or 1)  # One factor can grow at another's cost.

@@ -10,6 +10,7 @@ import numpy as np
 from frontlist.numerics.arrays import Floats, Ints, group_by
 from frontlist.numerics.jit import kernel
 from frontlist.numerics.simd import LANES, load, load_one, prefetch, splat, store, total
+from frontlist.numerics.team import ALONE, Team
 from frontlist.sampler.formula import ABSENT, BLOCK, LANE, STEP, Plan
 
 BATCH = 64  # cells at once: their rows stay in the first-level cache
@@ -23,8 +24,12 @@ def aligned_zeros(count: int) -> Floats:
     return spare[-spare.ctypes.data // spare.itemsize % LINE :][:count]
 
 
-def distinct(codes: Ints) -> tuple[Ints, Ints]:
-    """The distinct codes in order, and each one's place among them."""
+def distinct(codes: Ints, team: Team = ALONE) -> tuple[Ints, Ints]:
+    """The distinct codes of the whole team in order, and each one's place among them."""
+    if team.size > 1:
+        own, places = distinct(codes)
+        values = team.union(own)
+        return values, values.searchsorted(own).astype(np.int32)[places]
     if len(codes) and codes.min() >= 0 and codes.max() < 4 * len(codes):
         present = np.bincount(codes) > 0
         return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[codes]
@@ -45,6 +50,8 @@ def find_cells(rows: Sequence[Ints], own: int) -> tuple[Ints, Ints]:
     """Each event's cell, and each block's row in each cell. `rows` has each block's by event."""
     events = len(rows[own])
     cells: Ints = np.zeros(events, np.int32)
+    if not events:
+        return cells, np.zeros((len(rows), 0), np.int32)
     for block, column in enumerate(rows):
         if block != own and 3 * int(cells.max()) < events:
             cells = distinct(cells.astype(np.int64) * (int(column.max()) + 1) + column)[1]

@@ -4,6 +4,7 @@ import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import kernel
+from frontlist.numerics.team import UNDIVIDED, Spread
 from frontlist.sampler.averages import Averages
 from frontlist.sampler.terms import Stretch
 from frontlist.sampler.working import Working
@@ -19,9 +20,15 @@ class EffectTerm:
     A group with many cells finds its own variance, and one with few borrows the others'.
     """
 
-    def __init__(self, cells: Ints, groups: Ints, rng: np.random.Generator) -> None:
+    changing = ("effects", "shared", "relative", "_means", "_averages", "_rng", "_cell_rng")
+
+    def __init__(
+        self, cells: Ints, groups: Ints, rng: np.random.Generator, spread: Spread = UNDIVIDED
+    ) -> None:
         self._cells, self._groups, self._rng = cells, groups, rng
-        self._counts, self._averages = np.bincount(groups), Averages()
+        self._spread, self._cell_rng, self._averages = spread, spread.rows.own(rng), Averages()
+        count = spread.rows.max(groups.max()) + 1
+        self._counts = spread.rows.sum(np.bincount(groups, minlength=count))
         self.shared, self.relative = FIRST_VARIANCE, np.ones(len(self._counts))
         self.effects, self._means = np.zeros((2, len(groups)), np.float32)
         self.values, self._grams = np.zeros(len(cells), np.float32), np.zeros((len(groups), 2))
@@ -35,19 +42,20 @@ class EffectTerm:
         """Each cell's `Σ w` and `Σ w·e`, before the factor on every weight."""
         self._grams.fill(0)
         _sum_cells(self._cells, working.pairs, self._grams)
-        return self._grams
+        return self._spread.events.sum(self._grams)
 
     def draw(self, working: Working) -> None:
         rng = self._rng
-        squares, slopes, curvatures = _draw_cells(
+        sums = _draw_cells(
             self.grams(working), working.precision, self._groups, 1 / self.variances,
-            working.rebound, rng, self._means, self.effects,
-        ).T  # fmt: skip
+            working.rebound, self._cell_rng, self._means, self.effects,
+        )  # fmt: skip
+        squares, slopes, curvatures = self._spread.rows.sum(sums).T
         self.relative = (GROUP_FREEDOM + squares / self.shared) / rng.chisquare(
             GROUP_FREEDOM + self._counts
         )
         self.shared = (SHARED_SQUARES + squares @ (1 / self.relative)) / rng.chisquare(
-            SHARED_FREEDOM + len(self._groups)
+            SHARED_FREEDOM + self._counts.sum()
         )
         # Thin cells are little more than draws from the prior, so those two steps barely move.
         each = self._propose(slopes, curvatures, GROUP_FREEDOM, GROUP_FREEDOM / self.relative)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import cycle
 
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
+from frontlist.sampler.state import Rota
 from frontlist.sampler.terms import Stretch, Term
 from frontlist.sampler.working import Working
 
@@ -14,9 +14,11 @@ from frontlist.sampler.working import Working
 class LocalTerms:
     """`terms[t]` was built on the events `members[t]`, which are sorted and belong to no other."""
 
+    changing = ("_terms", "_turns")
+
     def __init__(self, terms: Sequence[Term], members: Sequence[Ints], events: int) -> None:
-        self._parts = list(zip(terms, members, strict=True))
-        self._turns = cycle(self._parts)
+        self._terms, self._parts = terms, list(zip(terms, members, strict=True))
+        self._turns = Rota(self._parts)
         self.values = np.zeros(events, np.float32)
 
     def draw(self, working: Working) -> None:

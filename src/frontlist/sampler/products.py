@@ -3,18 +3,20 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import cycle, pairwise
+from itertools import pairwise
 
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints, unpack
 from frontlist.numerics.simd import padded
+from frontlist.numerics.team import UNDIVIDED, Spread
 from frontlist.sampler.alignment import Alignment
 from frontlist.sampler.averages import Averages
 from frontlist.sampler.designs import LINE, aligned_zeros, fill_design, find_cells, score_cells
 from frontlist.sampler.factors import Side
 from frontlist.sampler.formula import Formula, Key, merged
 from frontlist.sampler.grams import gram_size
+from frontlist.sampler.state import Rota
 from frontlist.sampler.terms import Stretch
 from frontlist.sampler.workers import cuts
 from frontlist.sampler.working import Working
@@ -33,6 +35,8 @@ class ProductTerm:
     first sweeps, those in `seldom` are drawn in only one sweep of five.
     """
 
+    changing = ("sides", "alignment", "_stretches", "_averages", "_sweeps", "_key")
+
     def __init__(
         self,
         formula: Formula,
@@ -40,11 +44,13 @@ class ProductTerm:
         make_side: MakeSide,
         known: Mapping[Key, Floats],
         seldom: Collection[Key] = (),
+        spread: Callable[[Key], Spread] = lambda key: UNDIVIDED,
     ) -> None:
         self.formula, self._plan, keys = formula, merged(formula.plan()), formula.keys
         columns = [rows[key] for key in keys]
-        counts = {key: int(rows[key].max()) + 1 for key in keys}
-        drawn = sorted((key for key in keys if key not in known), key=counts.__getitem__)
+        counts = {key: int(spread(key).events.max(rows[key].max(initial=-1))) + 1 for key in keys}
+        totals = {key: spread(key).rows.sum(counts[key]) for key in keys if key not in known}
+        drawn = sorted(totals, key=totals.__getitem__)
         self._cells = {key: find_cells(columns, keys.index(key)) for key in drawn}
         self.sides = {key: make_side(key, self._cells[key][0]) for key in drawn}
         self.values = np.zeros(len(columns[0]), np.float32)
@@ -57,7 +63,7 @@ class ProductTerm:
         self._places = np.column_stack([starts[:-1], list(widths.values())])
         self._tables = {}
         for key, (start, end) in zip(keys, pairwise(starts), strict=True):
-            self._tables[key] = self._numbers[start:end].reshape(counts[key], -1)
+            self._tables[key] = self._numbers[start:end].reshape(-1, widths[key])
             if key in known:
                 self._tables[key][:, : formula.sizes[key]] = known[key]
             else:
@@ -67,9 +73,14 @@ class ProductTerm:
         self._focus(drawn[-1])
 
         free = [key for key in drawn if not formula.centre(key).any()][::-1][:2]
-        self._stretches = cycle([(key, False) for key in free] + [(key, True) for key in free[:1]])
+        self._stretches = Rota([(key, False) for key in free] + [(key, True) for key in free[:1]])
         self.alignment = Alignment(formula, self.sides)
         self._averages, self._seldom, self._sweeps = Averages(), seldom, 0
+
+    def restored(self) -> None:
+        for key in self.sides:
+            self._publish(key)
+        self._focus(tuple(self._key))
 
     def draw(self, working: Working) -> None:
         self._sweeps += 1
@@ -144,13 +155,14 @@ class ProductTerm:
         side, design = self.sides[key], self._focus(key, working)
         block, size = side.block, side.block.size
         expected = side.newcomers.predict(side.averages["newcomer_coefficients"])
-        precision, shift = block.prior.precision.copy(), np.zeros(size)
+        precision, shift, team = np.zeros((size, size)), np.zeros(size), block.spread.everyone
         for first in range(0, len(expected), 4096):
             rows = slice(first, min(first + 4096, len(expected)))
             likelihoods = unpack(block.grams(rows, design, working)[:, : gram_size(size - 1)])
             precision += likelihoods.sum(axis=0, dtype=np.float64)
             shift += np.einsum("nab,nb->a", likelihoods, block.values[rows, :size] - expected[rows])
-        side.choice_effect = np.linalg.solve(precision, shift)
+        precision = team.sum(precision) + block.prior.precision
+        side.choice_effect = np.linalg.solve(precision, team.sum(shift))
 
     @property
     def _is_due(self) -> bool:

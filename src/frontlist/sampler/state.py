@@ -6,7 +6,7 @@ rebuilds what follows from them. All else is made again from the data.
 
 import io
 from collections.abc import Sequence
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -32,6 +32,9 @@ class Rota(Generic[Turn]):
 
     def __init__(self, turns: Sequence[Turn]) -> None:
         self.turns, self._taken = turns, 0
+
+    def __iter__(self) -> Self:
+        return self
 
     def __next__(self) -> Turn:
         if not self.turns:

@@ -5,6 +5,7 @@ import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.stored import Array
+from frontlist.numerics.team import UNDIVIDED, Spread
 from frontlist.online.gaussian import DAY
 
 BINS = 30
@@ -22,17 +23,23 @@ class Calendar(msgspec.Struct, frozen=True):
     """In seconds."""
 
     @classmethod
-    def of(cls, times: Floats, users: Ints, named: int, spell: float) -> "Calendar":
+    def of(
+        cls, times: Floats, users: Ints, named: int, spell: float, spread: Spread = UNDIVIDED
+    ) -> "Calendar":
         """`users` is negative for an anonymous visit."""
-        days = days_of(times)
-        first, span = int(days.min()), int(days.max() - days.min()) + 1
+        days, team, sharing = days_of(times), spread.everyone, spread.events
+        first = int(team.min(days.min()))
+        span = int(team.max(days.max())) - first + 1
         who, when = users[users >= 0], days[users >= 0].astype(float)
-        habits = np.tile([np.inf, 0, -np.inf], (named, 1))
-        np.minimum.at(habits[:, 0], who, when)
-        np.maximum.at(habits[:, 2], who, when)
-        habits[:, 1] = np.bincount(who, when, named) / np.bincount(who, minlength=named)
+        earliest, latest = np.full(named, np.inf), np.full(named, -np.inf)
+        np.minimum.at(earliest, who, when)
+        np.maximum.at(latest, who, when)
+        sums, counts = (sharing.sum(np.bincount(who, each, named)) for each in (when, None))
+        habits = np.column_stack([sharing.min(earliest), sums / counts, sharing.max(latest)])
         raw = cls(first, -(-span // BINS), habits, 1.0, spell)
-        unit = float(np.sqrt(np.mean(raw.distances(users, days) ** 2)))
+        unit = float(
+            np.sqrt(team.sum(np.sum(raw.distances(users, days) ** 2)) / team.sum(len(days)))
+        )
         return msgspec.structs.replace(raw, unit=max(unit, 1.0))
 
     def periods(self, times: Floats) -> dict[str, Ints]:

@@ -7,7 +7,7 @@ facet, and independent blocks overstate a score's variance, which raises a rare 
 import numpy as np
 from scipy.special import logit
 
-from frontlist.data.events import Events
+from frontlist.data.dataset import Dataset
 from frontlist.data.ids import Index
 from frontlist.models.context.learner import ContextLearner
 from frontlist.models.context.parameters import FittedContext
@@ -19,9 +19,10 @@ SAMPLE = 60_000
 FEWEST_ROWS, FEWEST_CLICKS = 500, 10
 
 
-def calibrate(fitted: FittedContext, events: Events, rng: np.random.Generator) -> None:
+def calibrate(fitted: FittedContext, data: Dataset, rng: np.random.Generator) -> None:
     """Changes the contexts' biases in place."""
     shared, situations = fitted.terms[0], fitted.situations
+    events, team = data.events, data.team
     held = dict(zip(Formula(shared.products).keys, shared.blocks, strict=True)).get(CONTEXT)
     if held is None or held.population is None:
         return
@@ -39,13 +40,15 @@ def calibrate(fitted: FittedContext, events: Events, rng: np.random.Generator) -
     weights = events.column("weight", 1)[:, None] * ~np.isnan(clicks)
 
     def totals(values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return np.bincount(contexts[rows].ravel(), (weights[rows] * values).ravel(), len(names))
+        return team.sum(
+            np.bincount(contexts[rows].ravel(), (weights[rows] * values).ravel(), len(names))
+        )
 
-    sample = np.sort(rng.permutation(len(events))[:SAMPLE])
+    sample = np.sort(team.own(rng).permutation(len(events))[: SAMPLE // team.size])
     predicted = ContextLearner(fitted).predictions(events.take(sample), online=False)
     chances = np.column_stack(list(predicted.values())[::2])
     had, seen, sampled = totals(np.nan_to_num(clicks)), totals(views), totals(views[sample], sample)
-    rows = np.bincount(contexts[sample][weights[sample] > 0], minlength=len(names))
+    rows = team.sum(np.bincount(contexts[sample][weights[sample] > 0], minlength=len(names)))
     large = (rows >= FEWEST_ROWS) & (np.minimum(had, seen - had) >= FEWEST_CLICKS) & (sampled > 0)
     mean, slope = (
         totals(each * views[sample], sample)[large] / sampled[large]

@@ -12,10 +12,18 @@ from frontlist.errors import InputError
 from frontlist.models.context.calendar import Calendar
 from frontlist.models.context.parameters import pair_codes
 from frontlist.models.context.situations import Situations
-from frontlist.models.context.terms import CORE, DRIFT, USER_DAY, Shape
-from frontlist.models.rlfm.design import SideDesign, design_events, design_side, design_sides
+from frontlist.models.context.terms import CORE, DRIFT, USER, USER_DAY, Shape
+from frontlist.models.rlfm.design import (
+    SideDesign,
+    design_events,
+    design_side,
+    design_sides,
+    sweep_order,
+)
+from frontlist.models.rlfm.fitting import moments
 from frontlist.models.roster import Roster
-from frontlist.numerics.arrays import Floats, Ints, group_by
+from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.team import Spread
 from frontlist.sampler.designs import distinct, in_order_met
 from frontlist.sampler.formula import Key
 
@@ -36,6 +44,7 @@ class Design:
             data, labels = self._stack(data, clicks)
         else:
             labels = situations.read(data.events.features.event, len(data))
+        labels = {name: ids.united(data.team) for name, ids in labels.items()}
         self.data, events = data, data.events
 
         users, items = design_sides(data, self.roster)
@@ -47,9 +56,8 @@ class Design:
             if role in labels:
                 self._add_context(role, labels[role])
 
-        # Events sit in the order of the larger side, whose rows are then read in sequence.
-        larger = max(users, items, key=lambda side: side.features.matrix.shape[0])
-        self.order, _ = group_by(larger.entities, larger.features.matrix.shape[0])
+        self.events = data.team.sum(len(data))
+        self.order = sweep_order(users, items)
         columns = {"user": users.entities, "item": items.entities}
         columns |= {name: ids.codes for name, ids in labels.items()}
         self.columns: dict[str, Ints] = {name: each[self.order] for name, each in columns.items()}
@@ -69,8 +77,11 @@ class Design:
     def add_dates(self, spell: float) -> None:
         events = self.data.events
         times, users = events.numbers["time"], events.users
-        self.calendar = Calendar.of(times, users.codes, len(users.names), spell)
+        self.calendar = Calendar.of(times, users.codes, len(users.names), spell, self.spread(USER))
         self.columns |= self.calendar.periods(times[self.order])
+
+    def spread(self, key: Key) -> Spread:
+        return self.data.spread(*(USER_DAY if key == DRIFT else key))
 
     def rows(self, key: Key) -> Ints:
         if key == CORE:
@@ -82,8 +93,12 @@ class Design:
         """The codes of the pairs that have events, and each event's place among them."""
         if key not in self._pairs:
             entities, values = (self.columns[name].astype(np.int64) for name in key)
-            low, count = int(values.min()), int(np.ptp(values)) + 1
-            present, rows = in_order_met(*distinct(entities * count + values - low))
+            team = self.spread(key).events
+            low = int(team.min(values.min()))
+            count = int(team.max(values.max())) - low + 1
+            present, rows = distinct(entities * count + values - low, team)
+            if team.size == 1:
+                present, rows = in_order_met(present, rows)
             self._pairs[key] = pair_codes(present // count, present % count + low), rows
         return self._pairs[key]
 
@@ -91,7 +106,7 @@ class Design:
         """The share of events whose named user and item met in an earlier one."""
         codes, cells = self.pairs(("user", "item"))
         named = np.bincount(cells)[codes >> 32 < self.sides["user"].named]
-        return float((named - 1).sum() / len(cells))
+        return float(self.data.team.sum((named - 1).sum()) / self.events)
 
     def distances(self) -> Floats:
         """For each user's day."""
@@ -102,7 +117,8 @@ class Design:
     def _add_context(self, role: str, ids: IdColumn) -> None:
         data, table, logged = self.data, None, NO_COLUMNS
         if role == "context" and not self.situations.facets:
-            table = data.items if self.context_is_item else data.contexts
+            items = data.whole_tables.get("item", data.items)
+            table = items if self.context_is_item else data.contexts
             logged = self.situations.describe(data.events.features.event)
         index = Index(ids.names)
         index.add(table.ids.names if table else [])
@@ -113,15 +129,16 @@ class Design:
         """A row for each outcome. Numbers are standardised facet by facet."""
         facets, outcomes = self.situations.facets, self.situations.outcomes(data.events)
         observed = ~np.isnan(outcomes)
-        for name, count in zip(facets, observed.sum(axis=0), strict=True):
+        for name, count in zip(facets, data.team.sum(observed.sum(axis=0)), strict=True):
             if not count:
                 raise InputError(f"the outcome {name!r} of {data.events.source.name} is empty")
         self.centres, self.scales = np.zeros(len(facets)), np.ones(len(facets))
         if not clicks:
-            self.centres, spreads = np.nanmean(outcomes, axis=0), np.nanstd(outcomes, axis=0)
-            self.scales = np.where(spreads > 0, spreads, 1)
+            found = [moments(each[~np.isnan(each)], None, data.team) for each in outcomes.T]
+            self.centres, variances = np.array(found).T.copy()
+            self.scales = np.where(variances > 0, variances**0.5, 1)
         rows, kinds = np.nonzero(observed)
         events = data.events.take(rows)
         responses = ((outcomes - self.centres) / self.scales)[observed]
         events = replace(events, numbers=events.numbers | {"response": responses})
-        return replace(data, events=events), {"context": IdColumn(facets, kinds.astype(np.int32))}
+        return data.with_events(events), {"context": IdColumn(facets, kinds.astype(np.int32))}

@@ -1,6 +1,5 @@
 """Assembling a context model's terms, and collecting what the chain found."""
 
-import itertools
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -8,9 +7,10 @@ import numpy as np
 
 from frontlist.data.dataset import CONTEXT_ROLES
 from frontlist.data.events import NO_COLUMNS
+from frontlist.data.ids import Index
+from frontlist.errors import InputError
 from frontlist.features.encoder import TableEncoder
 from frontlist.features.incidence import incidence_features
-from frontlist.models.base import Progress
 from frontlist.models.context.design import Design
 from frontlist.models.context.parameters import LOW_BITS, FittedContext, FittedTerm, Held, Pairs
 from frontlist.models.context.terms import CORE, DRIFT, ITEM, USER, Terms, bias
@@ -23,6 +23,7 @@ from frontlist.models.rlfm.fitting import (
 )
 from frontlist.models.rlfm.offsets import collect_offsets
 from frontlist.models.rlfm.parameters import Population
+from frontlist.models.sampled import Run, require_alike, start_side
 from frontlist.numerics.arrays import Floats, Ints, pack
 from frontlist.sampler.blocks import Block
 from frontlist.sampler.chain import REBOUND, Chain
@@ -87,18 +88,18 @@ class Fit:
             listed.insert(0, self._linear)
         self.chain = Chain(self._response, listed, workers, rng)
 
-    def run(self, sweeps: int, progress: Progress) -> FittedContext:
-        done = itertools.count(1)
+    def run(self, sweeps: int, run: Run) -> FittedContext:
+        if run.earlier is not None:
+            self._start_from(run.earlier)
 
-        def on_sweep(_: int) -> None:
-            progress(sweep := next(done), sweeps)
+        def on_sweep(sweep: int) -> None:
             if sweep == sweeps // 5 and self._built[0].term.alignment.has_uneven_weights:
                 reheat(self.chain)
             if sweep == sweeps // 5 and self._family == "gaussian":
                 # Draws that fall on alternate sides of their mean average out several times sooner.
                 self.chain.working.rebound = REBOUND
 
-        r_hat = self.chain.run(sweeps, on_sweep)
+        r_hat = run.sample(self.chain, sweeps, on_sweep)
         design, family = self._design, self.chain.family
         coefficients = np.zeros(1) if self._linear is None else self._linear.coefficients
         return FittedContext(
@@ -117,11 +118,32 @@ class Fit:
             r_hat if np.isfinite(r_hat) else None,
         )
 
+    def _start_from(self, earlier: FittedContext) -> None:
+        """Only the shared term's users, items and contexts carry over."""
+        built, term = self._built[0], earlier.terms[0]
+        require_alike("family", self._family, earlier.family)
+        if term.products != built.term.formula.products:
+            raise InputError(
+                "the model to start from has other terms or another rank than this fit"
+            )
+        names = earlier.names | {"user": earlier.roster.users, "item": earlier.roster.items}
+        for key, held in zip(built.term.formula.keys, term.blocks, strict=True):
+            if held.population is not None:
+                own = built.entities[key][built.entities[key] < self._design.sides[key[0]].named]
+                rows = Index(names[key[0]]).find(self._design.names[key[0]])[own]
+                population = held.population
+                start_side(built.term.sides[key], rows, population.means, population.covariances)
+        built.term.restored()
+        self.chain.restart()
+
     def _build(self, products: list[Product], context: int | None) -> _Built:
         design, formula, response = self._design, Formula(products), self._response
         members = None if context is None else np.flatnonzero(design.columns["context"] == context)
         chosen = slice(None) if members is None else members
-        numbered = {key: distinct(design.rows(key)[chosen]) for key in formula.keys}
+        numbered = {
+            key: distinct(design.rows(key)[chosen], design.spread(key).events)
+            for key in formula.keys
+        }
         information = response.information()
         if isinstance(information, np.ndarray):
             information = information[chosen]
@@ -129,26 +151,26 @@ class Fit:
         def make_side(key: Key, cells: Ints) -> Side:
             (entities, own), streams = numbered[key], self._rng.spawn(3)
             features, size = self._features(key, entities), formula.sizes[key]
-            kind = FixedPrior if key == CORE else RegressionPrior
-            prior = newcomers = kind(features, size, streams[0])
+            kind, spread = FixedPrior if key == CORE else RegressionPrior, design.spread(key)
+            prior = newcomers = kind(features, size, streams[0], None, spread.rows)
             if self._who_rated_what and key in (USER, ITEM) and {USER, ITEM} <= numbered.keys():
                 other = numbered[ITEM if key == USER else USER][1]
-                derived = incidence_features(own, other, int(self._rng.integers(2**31)))
-                prior = RegressionPrior(features, size, streams[1], derived)
+                derived = incidence_features(own, other, int(self._rng.integers(2**31)), spread)
+                prior = RegressionPrior(features, size, streams[1], derived, spread.rows)
             prior.start_at(formula.centre(key), formula.variances(key))
             if isinstance(response, Logistic) and members is None and key in (USER, ITEM):
-                prior.start_bias_at(response.bias_variance(own))
-            return Side(Block(own, cells, prior, information, streams[2]), newcomers)
+                prior.start_bias_at(response.bias_variance(own, spread))
+            return Side(Block(own, cells, prior, information, streams[2], spread.events), newcomers)
 
         rows = {key: own for key, (_, own) in numbered.items()}
         known: dict[Key, Floats] = {DRIFT: design.distances()} if DRIFT in rows else {}
         entities = {key: present for key, (present, _) in numbered.items()}
         # A context's block costs a design row for each event, and in a large log it moves little.
-        is_large = len(design.order) >= LARGE_LOG and not design.context_is_item
+        is_large = design.events >= LARGE_LOG and not design.context_is_item
         seldom = (
             [key for key in rows if key[0] in CONTEXT_ROLES] if is_large and ITEM in rows else []
         )
-        term = ProductTerm(formula, rows, make_side, known, seldom)
+        term = ProductTerm(formula, rows, make_side, known, seldom, design.spread)
         return _Built(term, entities, context, members)
 
     def _features(self, key: Key, entities: Ints) -> Features:
@@ -161,7 +183,9 @@ class Fit:
         codes, cells = self._design.pairs(key)
         # Each context has its own variance.
         groups = (codes & LOW_BITS) * (key[1] not in ("item", "bin", "spell"))
-        return EffectTerm(cells, groups.astype(np.int32), self._rng.spawn(1)[0])
+        return EffectTerm(
+            cells, groups.astype(np.int32), self._rng.spawn(1)[0], self._design.spread(key)
+        )
 
     def _collect_effect(self, key: Key) -> FittedTerm:
         term = self._effects[key]
@@ -214,9 +238,7 @@ class Fit:
         )
         own = replace(whole, features=self._features((name,), entities))
         named = entities[entities < whole.named]
-        priors = population_of(
-            replace(own, named=len(named) or min(whole.named, 1)), side, covariances, forgetting
-        )
+        priors = population_of(replace(own, named=len(named)), side, covariances, forgetting)
         means = priors.prior_means.copy()
         means[named] = side.averages["blocks"][: len(named)]
         packed = priors.spreads[: whole.named, None] * pack(priors.prior.covariance).astype("f4")

@@ -1,6 +1,5 @@
 """The context models' settings and their public face."""
 
-import warnings
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -8,19 +7,20 @@ from typing import Any, ClassVar
 import numpy as np
 
 from frontlist.data.dataset import Dataset
-from frontlist.errors import ConvergenceWarning, InputError
-from frontlist.models.base import Learner, Model, Progress, require_responses
+from frontlist.errors import InputError
+from frontlist.models.base import Learner
 from frontlist.models.context import terms
 from frontlist.models.context.calibration import calibrate
 from frontlist.models.context.design import Design
 from frontlist.models.context.fitting import Fit
+from frontlist.models.context.joining import joined
 from frontlist.models.context.learner import ContextLearner
 from frontlist.models.context.parameters import FittedContext
 from frontlist.models.context.situations import Situations
 from frontlist.models.context.summary import describe
 from frontlist.models.context.terms import Terms
-from frontlist.models.settings import choose_family, require_choice, require_whole
-from frontlist.sampler import convergence
+from frontlist.models.sampled import Run, SampledModel, has_converged, warn_if_unsettled
+from frontlist.models.settings import are_ratings, require_choice, require_whole, shown_family
 from frontlist.sampler.workers import start_workers
 
 MOST_LOCAL, FEWEST_LOCAL_EVENTS, MOST_SEPARATE = 16, 200, 64
@@ -30,7 +30,7 @@ MODES = {"user", "item", "context"}
 
 
 @dataclass
-class TermModel(Model[FittedContext]):
+class TermModel(SampledModel[FittedContext]):
     """What the context models share.
 
     Args:
@@ -67,7 +67,7 @@ class TermModel(Model[FittedContext]):
 
     def summary(self) -> dict[str, Any]:
         settings = {"family": self.fitted.family, "rank": self.rank, "sweeps": self.sweeps}
-        r_hat = {"r_hat": self.fitted.r_hat, "converged": _has_converged(self.fitted)}
+        r_hat = {"r_hat": self.fitted.r_hat, "converged": has_converged(self.fitted.r_hat)}
         return super().summary() | settings | r_hat | describe(self.fitted)
 
     @abstractmethod
@@ -80,7 +80,7 @@ class TermModel(Model[FittedContext]):
         """The contexts with local terms, largest first, given the events in each."""
         return []
 
-    def _fit(self, data: Dataset, progress: Progress) -> FittedContext:
+    def _sample(self, data: Dataset, run: Run) -> FittedContext:
         situations = self._situations(data)
         family = self._choose_family(data, situations)
         context_is_item = getattr(self, "context_is_item", False)
@@ -97,24 +97,24 @@ class TermModel(Model[FittedContext]):
             listed = replace(listed, effects=[*listed.effects, ("user", "item")])
         if design.sides["user"].is_absent:
             listed = listed.without("user")
-        local = self._local_contexts(np.bincount(design.columns["context"])) if listed.local else []
-        ratings = self.who_rated_what and family == "gaussian" and data.events.not_clicks().any()
+        local = []
+        if listed.local:
+            counts = np.bincount(design.columns["context"], minlength=design.sides["context"].named)
+            local = self._local_contexts(data.team.sum(counts))
+        ratings = (
+            self.who_rated_what and family == "gaussian" and are_ratings(data.events, data.team)
+        )
         rng = np.random.Generator(np.random.SFC64(self.seed))
-        with start_workers(self.threads) as workers:
-            fit = Fit(design, listed, local, family, bool(ratings), rng, workers)
-            fitted = fit.run(self.sweeps, progress)
+        with start_workers(self.threads, data.team) as workers:
+            fitted = Fit(design, listed, local, family, ratings, rng, workers).run(self.sweeps, run)
         if family == "logistic":
-            calibrate(fitted, data.events, rng)
-        if not _has_converged(fitted):
-            evidence = f"R-hat is {fitted.r_hat:.2f}" if fitted.r_hat else "too few to check"
-            message = f"the fit has not settled after {self.sweeps} sweeps ({evidence}). Use more"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return fitted
+            calibrate(fitted, data, rng)
+        warn_if_unsettled(fitted.r_hat, self.sweeps)
+        return joined(fitted, data)
 
     def _choose_family(self, data: Dataset, situations: Situations) -> str:
         events = data.events
-        require_responses(events)
-        family = choose_family(self.family, events)
+        family = shown_family(self.family, events, data.team)
         if family == "logistic":
             try:
                 situations.require_clicks(events)
@@ -285,7 +285,3 @@ class TimeModel(TermModel):
                 "Name them with --column time=NAME"
             )
         return Situations([], [], [])
-
-
-def _has_converged(fitted: FittedContext) -> bool:
-    return fitted.r_hat is not None and fitted.r_hat <= convergence.LIMIT
