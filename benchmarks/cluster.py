@@ -122,10 +122,17 @@ def speed(folder):
         options = "--partitions", workers, "--threads", 1, "--sweeps", 2 * SWEEPS
         found = summary_of(start(log, *options, "-o", folder / "a.model"))
         costs = found["cluster"]
+        sweep, sent = (
+            f"{costs['seconds_per_sweep']:.2f}",
+            f"{costs['bytes_per_sweep'] / 1e6:.2f} MB",
+        )
         row(
-            workers, f"{costs['seconds_per_sweep']:.2f}", f"{costs['bytes_per_sweep'] / 1e6:.2f} MB",
-            f"{costs['round_trips_per_sweep']:.1f}", f"{found['seconds']:.0f} s",
-        )  # fmt: skip
+            workers,
+            sweep,
+            sent,
+            f"{costs['round_trips_per_sweep']:.1f}",
+            f"{found['seconds']:.0f} s",
+        )
 
 
 def memory(folder):
