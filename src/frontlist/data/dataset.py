@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 
 from frontlist.data.cells import as_text
+from frontlist.data.cleaning import Header
 from frontlist.data.encodings import Choice, Encoding, parse_encoding
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import NUMERIC_ROLES, Descriptions, Events
-from frontlist.data.files import Source, load_table
+from frontlist.data.files import Source, load_cells, load_table
 from frontlist.data.ids import IdColumn
 from frontlist.data.roles import SPELLINGS, Columns, assign_roles
 from frontlist.data.table import Table, plain
@@ -48,7 +49,7 @@ class Layout(msgspec.Struct, frozen=True):
             if "context" in found and context:
                 found["context"] = context
             kept = [table.frame[column].alias(name) for name, column in found.items() if column]
-            return replace(table, frame=pl.DataFrame(kept))
+            return replace(table, frame=pl.DataFrame(kept)).tidied()
 
         # A visit asks for a facet by giving it as its context.
         of_event = [*self.features, "context"] if self.facets else self.features
@@ -75,7 +76,7 @@ class Layout(msgspec.Struct, frozen=True):
         return Events.from_table(table, assigned, described, facets)
 
     def entities(self, source: Source, role: str) -> EntityTable:
-        table = load_table(source, f"the {role}s table")
+        table = load_table(source, f"the {role}s table", role=role)
         return EntityTable.from_table(table, role, self.columns.get(role)).latest()
 
 
@@ -164,7 +165,8 @@ def read(
     >>> read([{"userId": 7, "movieId": "007", "rating": 4.5}])
     <Dataset: 1 events, 1 users, 1 items>
     """
-    table = load_table(log, "the log", split_names(names) if names else None)
+    numbers = _numeric_columns(columns or {}, [features, user_features, item_features])
+    table = load_cells(log, "the log", Header(split_names(names) if names else None, None, numbers))
     data = read_log(
         table, columns, features, user_features, item_features, ignore, categorical, encode
     )
@@ -226,7 +228,7 @@ def with_tables(data: Dataset, sources: Mapping[str, Source], ignore: Names = ()
     tables: dict[str, Any] = {}
     for role, source in sources.items():
         if source is not None:
-            side = load_table(source, f"the {role}s table")
+            side = load_table(source, f"the {role}s table", role=role)
             known.update(side.frame.columns)
             tables[f"{role}s"] = table = EntityTable.from_table(side, role, roles.get(role), ignore)
             _require_shared_ids(data, role, table)
@@ -239,6 +241,14 @@ def with_tables(data: Dataset, sources: Mapping[str, Source], ignore: Names = ()
 def split_names(names: Names) -> list[str]:
     parts = names.split(",") if isinstance(names, str) else names
     return [name.strip() for name in parts if name.strip()]
+
+
+def _numeric_columns(columns: Columns, features: list[Names]) -> set[str]:
+    """The plain names of the log columns that can be nothing but numbers."""
+    numbers = {name for role in NUMERIC_ROLES for name in SPELLINGS[role]}
+    numbers.update(plain(columns.get(role) or role) for role in NUMERIC_ROLES)
+    others = [name or "" for role, name in columns.items() if role not in NUMERIC_ROLES]
+    return numbers - {plain(name) for each in (*others, *features) for name in split_names(each)}
 
 
 def _several(table: Table, columns: Columns, role: str) -> list[str]:

@@ -1,13 +1,15 @@
 """A log as checked arrays."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from frontlist.data.cells import as_numbers, as_seconds, as_text, id_text, seconds_of
+from frontlist.data.cells import as_ids, as_numbers, as_seconds, id_text, seconds_of
 from frontlist.data.files import load_table
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.roles import missing_role
@@ -16,6 +18,7 @@ from frontlist.errors import InputError
 from frontlist.numerics.arrays import Bools, Floats, Ints
 
 LARGEST = 1e15
+THREADED_ROWS = 200_000
 
 # Each test is written so that NaN, an empty cell, fails it.
 _RULES: dict[str, tuple[Callable[[Any], Any], str]] = {
@@ -91,17 +94,23 @@ class Events:
     ) -> "Events":
         if "item" not in roles:
             raise missing_role(table, "item")
-        items = IdColumn.of(as_text(table, roles["item"]))
+        readers: dict[str, Any] = {"user": as_ids, "item": as_ids}
+        readers |= dict.fromkeys(_RULES, as_numbers) | {"time": as_seconds}
+        present = [role for role in readers if role in roles]
+
+        def read(role: str) -> Any:
+            column = readers[role](table, roles[role])
+            if role in _RULES:
+                table.refuse(~_RULES[role][0](column), roles[role], _RULES[role][1])
+            return column
+
+        with ThreadPoolExecutor() if len(table) > THREADED_ROWS else nullcontext() as pool:
+            numbers = dict(zip(present, (pool.map if pool else map)(read, present), strict=True))
+        items, users = (
+            numbers.pop("item"),
+            numbers.pop("user", None) or IdColumn.anonymous(len(table)),
+        )
         table.refuse(items.codes == NOBODY, roles["item"], "is not an item id")
-        if "user" in roles:
-            users = IdColumn.of(as_text(table, roles["user"]))
-        else:
-            users = IdColumn.anonymous(len(table))
-        numbers = {}
-        for role, (holds, problem) in _RULES.items():
-            if role in roles:
-                numbers[role] = (as_seconds if role == "time" else as_numbers)(table, roles[role])
-                table.refuse(~holds(numbers[role]), roles[role], problem)
         for name in facets:
             if column := table.find(name):
                 values = numbers[FACET + name] = as_numbers(table, column)

@@ -1,37 +1,41 @@
 """Reading and writing table files."""
 
-import gzip
 import os
-import tempfile
 import uuid
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from frontlist.data.table import Table
+from frontlist.data.cleaning import Header
+from frontlist.data.delimited import read_delimited
+from frontlist.data.table import FORMULA, MOST_COLUMNS, MOST_ROWS, Table
+from frontlist.data.text import read_text
 from frontlist.errors import InputError
 
 Source = Any
 """A path, a Polars, pandas or Arrow table, a list of rows, or a mapping of columns."""
 
 PARQUET_ENDINGS = (".parquet", ".pq")
-SNIFFED_BYTES = 64_000
-MOST_TITLE_ROWS = 100
-# A spreadsheet would run text that starts like this. A leading apostrophe keeps it text.
-FORMULA = r"'*[=+\-@\t\r]"
 
 
-def load_table(source: Source, what: str, names: Sequence[str] | None = None) -> Table:
-    """`what` names a table that is not a file. `names` are the columns of a file with no header."""
+def load_table(
+    source: Source, what: str, names: Sequence[str] | None = None, role: str | None = None
+) -> Table:
+    """`what` names a table that is not a file. For `names` and `role`, see `Header`."""
+    return load_cells(source, what, Header(names, role)).tidied()
+
+
+def load_cells(source: Source, what: str, header: Header) -> Table:
+    """The same, for a caller that tidies only the cells it needs."""
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
-        return _read_file(Path(source), names)
+        return _read_file(Path(source), header)
     try:
         return Table(_to_frame(source), what)
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
@@ -62,23 +66,36 @@ def _to_column(name: str, values: list[Any]) -> pl.Series:
     return pl.Series(name, values, strict=False)
 
 
-def _read_file(path: Path, names: Sequence[str] | None) -> Table:
+def _read_file(path: Path, header: Header) -> Table:
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
     with reading(path):
         if path.is_dir():
-            frames = [_read_file(each, None).frame for each in parquet_files(path)]
+            frames = [_read_file(each, header).frame for each in parquet_files(path)]
             return Table(pl.concat(frames, how="diagonal_relaxed"), str(path))
         if ending in PARQUET_ENDINGS:
-            with path.open("rb") as parquet:
-                return Table(pl.read_parquet(parquet), str(path))
-        if ending in (".xlsx", ".xls"):
-            raise InputError(f"{path} is a workbook. Save the sheet as CSV")
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            text = _to_utf8(file.read(), path)
+            scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+            _require_size(path, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+            return Table(scan.collect(), str(path))
         if ending in (".jsonl", ".ndjson", ".json"):
+            text = read_text(path)[:]
             reader: Any = pl.read_json if text.lstrip().startswith(b"[") else pl.read_ndjson
             return Table(reader(text, infer_schema_length=None), str(path))
-        return _read_delimited(text, path, names)
+        if ending in (".xls", ".ods"):
+            raise InputError(f"{path} is a kind of workbook that is not read. Save it as .xlsx")
+        if ending in (".xlsx", ".xlsm"):
+            from frontlist.data.workbooks import read_workbook
+
+            return replace(read_workbook(path, header), is_tidy=False)
+        return replace(read_delimited(path, header), is_tidy=False)
+
+
+def _require_size(name: object, rows: int, columns: int) -> None:
+    if rows > MOST_ROWS:
+        raise InputError(
+            f"{name} has {rows:,} rows, and one machine takes {MOST_ROWS:,}. Use --cluster"
+        )
+    if columns > MOST_COLUMNS:
+        raise InputError(f"{name} has over {MOST_COLUMNS:,} columns. Give a vector as one column")
 
 
 def parquet_files(path: Path) -> list[Path]:
@@ -102,78 +119,9 @@ def reading(path: Path) -> Iterator[None]:
     """Gives any failure a message that names the file."""
     try:
         yield
-    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
+    except (OSError, EOFError, UnicodeError, zlib.error, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or _first_line(error)
         raise InputError(f"{path} cannot be read: {cause}") from error
-
-
-def _to_utf8(content: bytes, path: Path) -> bytes:
-    import charset_normalizer
-
-    if not content.strip():
-        raise InputError(f"{path} is empty")
-    # Tables look like noise to a detector made for prose, so no text is too messy to accept.
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, language_threshold=1
-    ).best()
-    if match is None:
-        raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8")
-    return content if match.encoding == "utf_8" and not match.bom else str(match).encode()
-
-
-def _read_delimited(text: bytes, path: Path, names: Sequence[str] | None) -> Table:
-    """Every cell stays text until its role or feature kind is known, so `007` is never 7."""
-    separator, title_lines = _sniff(text, path)
-    frame = pl.read_csv(
-        text,
-        separator=separator,
-        skip_lines=0 if names else title_lines,
-        eol_char="\n" if b"\n" in text[:SNIFFED_BYTES] else "\r",
-        has_header=False,
-        infer_schema=False,
-    ).select(pl.all().str.strip_chars().str.replace(f"^'({FORMULA})", "$1").replace("", None))
-    blank = frame.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
-    if blank.all():
-        raise InputError(f"{path} is empty")
-    if names is None:
-        start = _header_row(frame) + 1
-        header, frame, blank = frame.row(start - 1), frame[start:], blank[start:]
-    elif len(names) == frame.width:
-        header = tuple(names)
-    else:
-        raise InputError(f"{path} has {frame.width} columns, but {len(names)} names were given")
-    # A column without a name is a data frame's index, or a separator at the end of each line.
-    named = {column: name for column, name in zip(frame.columns, header, strict=True) if name}
-    if len(set(named.values())) < len(named):
-        raise InputError(
-            f"{path} repeats a name in its header {header}. If it has no header, give --names"
-        )
-    table = Table(frame.select(list(named)).rename(named), str(path), None, separator != ",")
-    return table.take(np.flatnonzero(~blank)) if blank.any() else table
-
-
-def _header_row(frame: pl.DataFrame) -> int:
-    """A spreadsheet pads its title with separators, so a title is a row with only a first cell."""
-    filled = frame.head(MOST_TITLE_ROWS).select(pl.all().is_not_null()).to_numpy()
-    wide = filled[:, 1:].any(axis=1)
-    return int((wide if wide.any() else filled[:, 0]).argmax())
-
-
-def _sniff(text: bytes, path: Path) -> tuple[str, int]:
-    """The separator, and the number of lines above the header."""
-    import duckdb
-
-    lines = [line.strip(b" ") for line in text[:SNIFFED_BYTES].splitlines()]
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
-        sample = Path(folder, "sample.csv")
-        sample.write_bytes(b"\n".join(lines[:-1] if len(text) > SNIFFED_BYTES else lines))
-        query = """SELECT Delimiter, SkipRows
-            FROM sniff_csv(?, all_varchar = true, comment = '', strict_mode = false)"""
-        try:
-            [(separator, title_lines)] = database.execute(query, [str(sample)]).fetchall()
-        except duckdb.Error as error:
-            raise InputError(f"{path} does not look like a CSV or TSV table") from error
-    return separator, title_lines
 
 
 def _first_line(error: Exception) -> str:

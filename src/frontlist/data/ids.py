@@ -7,6 +7,7 @@ from itertools import chain, repeat
 import numpy as np
 import polars as pl
 
+from frontlist.data.numbering import number_cells
 from frontlist.numerics.arrays import Ints
 from frontlist.numerics.team import Team
 
@@ -26,11 +27,12 @@ class IdColumn:
     def of(cls, text: pl.Series) -> "IdColumn":
         if len(text) < SHORT:
             return cls.of_names(text.to_list())
-        names = text.unique(maintain_order=True).drop_nulls()
-        if names.is_empty():
-            return cls.anonymous(len(text))
-        codes = text.cast(pl.Enum(names)).to_physical().cast(pl.Int32).fill_null(NOBODY)
-        return cls(names.to_list(), codes.to_numpy(writable=True))
+        codes, firsts = number_cells(text)
+        names = text.gather(firsts)
+        if names.has_nulls():
+            given = names.is_not_null().to_numpy()
+            codes = np.where(given, given.cumsum(dtype=np.int32) - 1, np.int32(NOBODY))[codes]
+        return cls(names.drop_nulls().to_list(), codes)
 
     @classmethod
     def of_names(cls, names: Sequence[str | None]) -> "IdColumn":

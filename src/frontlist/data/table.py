@@ -12,6 +12,10 @@ import polars as pl
 from frontlist.errors import InputError
 from frontlist.numerics.arrays import Bools, Ints
 
+MOST_ROWS, MOST_COLUMNS = 2**31 - 1, 20_000
+# A spreadsheet would run text that starts like this. A leading apostrophe keeps it text.
+FORMULA = r"'*[=+\-@\t\r]"
+
 
 @lru_cache(maxsize=4096)
 def plain(name: str) -> str:
@@ -23,6 +27,16 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_\-.]+", "", name).casefold() or name
 
 
+def tidy(cells: pl.Series) -> pl.Series:
+    """Text without spaces around it or an apostrophe before a formula, and null if empty."""
+    if cells.dtype != pl.String:
+        return cells
+    cells = cells.str.strip_chars()
+    if cells.str.starts_with("'").any():
+        cells = cells.str.replace(f"^'({FORMULA})", "$1")
+    return cells.replace("", None) if (cells == "").any() else cells
+
+
 @dataclass(frozen=True)
 class Table:
     frame: pl.DataFrame
@@ -31,6 +45,8 @@ class Table:
     """Each row's number in the source, if that is not simply 1, 2, 3..."""
     decimal_comma: bool = False
     """Whether `3,5` is a number, as it can be in a file that is not separated by commas."""
+    is_tidy: bool = True
+    """Whether the cells have been through `tidy`, or never needed it."""
 
     def __len__(self) -> int:
         return self.frame.height
@@ -44,6 +60,11 @@ class Table:
         numbers = [each.row_numbers for each in tables if each.row_numbers is not None]
         row_numbers = np.concatenate(numbers) if len(numbers) == len(tables) else None
         return replace(tables[0], frame=frame, row_numbers=row_numbers)
+
+    def tidied(self) -> "Table":
+        if self.is_tidy:
+            return self
+        return replace(self, frame=pl.DataFrame(list(map(tidy, self.frame))), is_tidy=True)
 
     def find(self, name: str) -> str | None:
         """The column that `name` means, however it is spelled."""

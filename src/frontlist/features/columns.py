@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from frontlist.data.cells import try_numbers
+from frontlist.data.cells import NAMED_MONTH, try_numbers
 from frontlist.data.encodings import Encoding, Kind
 from frontlist.data.table import Table
 from frontlist.features.entries import Unused
@@ -62,7 +62,7 @@ def _kind_of(table: Table, name: str, categorical: bool) -> Kind:
     def share(pattern: str) -> float:
         return int(labels.str.contains(pattern).sum()) / max(len(labels), 1)
 
-    if share(_DATE) > 0.9:
+    if share(_DATE) + share(rf"{NAMED_MONTH}(,? \d.*)?$") > 0.9:
         return "date"
     if share(BRACKETED) > 0.9 or share(r"[^\s|]\|[^\s|]") > 0.2:
         return "vector" if _holds_vectors(table, name) else "list"

@@ -1,0 +1,62 @@
+"""From the grid of cells in a text file or a sheet to a table with a header."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from frontlist.data.table import Table, tidy
+from frontlist.errors import InputError
+
+MOST_TITLE_ROWS = 100
+
+
+class Header(NamedTuple):
+    """What is known about a file's columns beforehand."""
+
+    names: Sequence[str] | None = None
+    """Those of a file that has no header."""
+    role: str | None = None
+    """Whose table it is. If its first row starts with a number, that is an id and not a name."""
+    numbers: Collection[str] = ()
+    """The `plain` names of columns that are only ever read as numbers."""
+
+    def find(self, grid: pl.DataFrame, source: str) -> tuple[int, Sequence[str | None]]:
+        """The first row of data, and the names of the columns."""
+        top = pl.DataFrame(list(map(tidy, grid.head(MOST_TITLE_ROWS))))
+        filled = top.select(pl.all().is_not_null()).to_numpy()
+        if not filled.any():
+            raise InputError(f"{source} is empty")
+        # A spreadsheet pads its title with separators, so a title is a row with only one cell.
+        wide = filled.sum(axis=1) > 1
+        has_index = filled[0].tolist() == [False, True]
+        row = 0 if has_index else int((wide if wide.any() else filled.any(axis=1)).argmax())
+        if self.names is not None:
+            if len(self.names) != grid.width:
+                counts = f"{grid.width} columns, but {len(self.names)} names were given"
+                raise InputError(f"{source} has {counts}")
+            return 0, self.names
+        if self.role and (top[row, 0] or "").isdigit():
+            return 0, [self.role, *(f"{self.role}_{n}" for n in range(2, grid.width + 1))]
+        return row + 1, top.row(row)
+
+
+def named(rows: pl.DataFrame, names: Sequence[str | None], source: str) -> Table:
+    """The rows that are not blank. Cells are left untidy, as most of a log's repeat."""
+    # A column without a name is a data frame's index, or a separator at the end of each line.
+    kept = {column: name for column, name in zip(rows.columns, names, strict=True) if name}
+    if len(set(kept.values())) < len(kept):
+        raise InputError(
+            f"{source} repeats a name in its header {tuple(names)}. "
+            "If it has no header, give --names"
+        )
+    table = Table(rows.select(rows[column].alias(name) for column, name in kept.items()), source)
+    blank = np.arange(0)
+    last = rows[:, -1]
+    doubtful = last.is_null() | (last < "!" if last.dtype == pl.String else False)
+    if doubtful.any():
+        blank = doubtful.arg_true().to_numpy()
+        for column in rows:
+            blank = blank[tidy(column.gather(blank)).is_null().to_numpy()]
+    return table.take(np.delete(np.arange(len(rows)), blank)) if len(blank) else table

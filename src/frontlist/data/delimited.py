@@ -1,0 +1,140 @@
+"""CSV and its kin: the separator, the title lines and the cells."""
+
+import csv
+import io
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import multimode
+from typing import Any
+
+import polars as pl
+
+from frontlist.data.cleaning import MOST_TITLE_ROWS, Header, named
+from frontlist.data.table import MOST_COLUMNS, Table, plain
+from frontlist.data.text import SAMPLE_BYTES, read_text
+from frontlist.errors import InputError
+
+SNIFFED_LINES = 1000
+SEPARATORS = b",;\t|"
+COLONS, STAND_IN = b"::", b"\x1f"  # Polars takes a separator of one byte.
+
+
+def read_delimited(path: Path, header: Header) -> Table:
+    """Every cell stays text until its role or feature kind is known, so `007` is never 7."""
+    text = read_text(path)
+    lines = [line.strip(b" ") for line in text[:SAMPLE_BYTES].splitlines()]
+    if max(map(lines[0].count, SEPARATORS)) >= MOST_COLUMNS:
+        raise InputError(f"{path} has over {MOST_COLUMNS:,} columns. Give a vector as one column")
+    lines = (lines[:-1] if len(text) > SAMPLE_BYTES and len(lines) > 1 else lines)[:SNIFFED_LINES]
+    if (titles := _above_colons(lines, header)) is not None:
+        text, separator = text[:].replace(COLONS, STAND_IN), STAND_IN.decode()
+        is_quoted = lines[titles].startswith(b'"')
+    else:
+        separator, is_quoted = _sniff(lines, path), True
+        titles = 0 if header.names else _title_lines(lines, separator)
+    if titles:  # What was passed over might be rows, so a header has to be there.
+        header = header._replace(role=None)
+    dialect = {
+        "separator": separator,
+        "skip_lines": titles,
+        "quote_char": '"' if is_quoted else None,
+    }
+    dialect["eol_char"] = "\n" if b"\n" in text[:SAMPLE_BYTES] else "\r"
+    try:
+        table = _parse(text if isinstance(text, bytes) else path.absolute(), header, path, dialect)
+    except pl.exceptions.ComputeError:
+        table = _parse(_regular(str(text, "utf-8"), separator, titles, path), header, path, {})
+    return replace(table, decimal_comma=separator != ",")
+
+
+def _parse(source: bytes | Path, header: Header, path: Path, dialect: dict[str, Any]) -> Table:
+    read = partial(pl.read_csv, source, has_header=False, infer_schema=False, glob=False, **dialect)
+    top = read(n_rows=MOST_TITLE_ROWS)
+    start, names = header.find(top, str(path))
+    if len(top) == MOST_TITLE_ROWS and (schema := _with_numbers(top[start:], names, header)):
+        with suppress(pl.exceptions.PolarsError):  # Text is read next, and says which cell is odd.
+            return named(read(schema=schema, skip_rows_after_header=start), names, str(path))
+    return named(read()[start:], names, str(path))
+
+
+def _regular(text: str, separator: str, titles: int, path: Path) -> bytes:
+    """Standard CSV from a file with stray quotes or separators. This names a row that is broken."""
+    lines = io.StringIO(text, newline="").readlines()[titles:]
+    # Where commas do not separate, writers often put no quotes around cells, so a quote is text.
+    for quoting in [csv.QUOTE_MINIMAL] + [csv.QUOTE_NONE] * (separator != ","):
+        reader = csv.reader(
+            lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True
+        )  # type: ignore[arg-type]
+        writer, width, line = csv.writer(regular := io.StringIO()), 0, titles + 1
+        with suppress(csv.Error):
+            for row in reader:
+                width = width or len(row)
+                if any(row[width:]):
+                    counts = f"{len(row)} cells, and the first row has {width}"
+                    raise InputError(f"{path}, line {line} has {counts}. Put quotes around text")
+                writer.writerow(row[:width])
+                line = titles + reader.line_num + 1
+            return regular.getvalue().encode()
+    raise InputError(f'{path}, line {line} has a quote that is not closed. In a cell, write ""')
+
+
+def _title_lines(lines: list[bytes], separator: str) -> int:
+    """Those above the first that has room for a usual row."""
+    split = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    rows = [next(split([line.decode()]), []) for line in lines]
+    lengths = [len("".join("x" if cell else " " for cell in row).rstrip()) for row in rows]
+    usual = max(multimode(filter(None, lengths)), default=0)
+    return next(number for number, row in enumerate(rows) if len(row) >= usual)
+
+
+def _with_numbers(
+    top: pl.DataFrame, names: Sequence[str | None], header: Header
+) -> dict[str, Any] | None:
+    """The types in which to read a long file, if some columns can go straight to numbers."""
+    schema: dict[str, Any] = dict(top.schema)
+    for column, name in zip(top, names, strict=True):
+        if name and plain(name) in header.numbers:
+            fits = [
+                kind
+                for kind in (pl.Int64, pl.Float64)
+                if not column.cast(kind, strict=False).has_nulls()
+            ]
+            schema[column.name] = fits[0] if fits else pl.String
+    return None if schema == top.schema else schema
+
+
+def _above_colons(lines: list[bytes], header: Header) -> int | None:
+    """The number of title lines, if the separator is `::`, which the sniffer does not know."""
+    first = next((n for n, line in enumerate(lines) if COLONS in line), len(lines))
+    counts = {line.count(COLONS) for line in lines[first:] if line}
+    if len(counts) != 1 or (header.names and counts != {len(header.names) - 1}):
+        return None
+    # A line above that splits as the rows do is a header, and the colons are within cells.
+    splits = (
+        0 < line.count(mark) == lines[first].count(mark)
+        for line in lines[:first]
+        for mark in SEPARATORS
+    )
+    return None if any(splits) else first
+
+
+def _sniff(lines: list[bytes], path: Path) -> str:
+    """The separator."""
+    import duckdb
+
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
+        sample = Path(folder, "sample.csv")
+        # Quoted text, stray quotes and short rows would all mislead the sniffer.
+        sample.write_bytes(b"\n".join(b"x".join(line.split(b'"')[::2]) for line in lines))
+        query = """SELECT Delimiter FROM sniff_csv(
+            ?, all_varchar = true, header = false, comment = '', quote = '', null_padding = true
+        )"""
+        try:
+            [(separator,)] = database.execute(query, [str(sample)]).fetchall()
+        except duckdb.Error as error:
+            raise InputError(f"{path} does not look like a CSV or TSV table") from error
+    return separator
