@@ -44,6 +44,10 @@ class Gaussian:
         self.level, self.noise_variance = 0.0, 1.0
         self._count = _total(weights, len(responses), team)
 
+    @property
+    def weights(self) -> Floats:
+        return self._weights
+
     def information(self) -> Floats | float:
         return self._weights if len(self._weights) else 1.0
 
@@ -69,6 +73,11 @@ class Logistic:
         self.responses, self._views = clicks, views
         self.rate = (_total(clicks, 0, team) + 0.5) / (_total(views, len(clicks), team) + 1)
         self.level = math.log(self.rate / (1 - self.rate))
+
+    @property
+    def weights(self) -> Floats:
+        """The views."""
+        return self._views
 
     def information(self) -> Floats | float:
         return self.rate * (1 - self.rate) * (self._views if len(self._views) else 1.0)
