@@ -6,7 +6,10 @@ import numpy as np
 
 from frontlist.numerics.arrays import Floats
 from frontlist.sampler.averages import Averages
-from frontlist.sampler.priors import WISHART_SCALE, Features, RegressionPrior
+from frontlist.sampler.factors import FactorTerm
+from frontlist.sampler.families import Family
+from frontlist.sampler.priors import WISHART_SCALE, Features, FixedPrior, RegressionPrior
+from frontlist.sampler.workers import Part
 
 E_STEP_SWEEPS = 10
 
@@ -28,7 +31,7 @@ class EstimatedPrior(RegressionPrior):
         rng: np.random.Generator,
         regress: Callable[[Floats], Floats],
     ) -> None:
-        super().__init__(Features(features.matrix[:, :1], features.groups[:1]), size, rng)
+        super().__init__(_intercept(features), size, rng)
         self._regress, self._e_step = regress, Averages()
 
     def draw(self, blocks: Floats) -> None:
@@ -42,9 +45,65 @@ class EstimatedPrior(RegressionPrior):
         self.coefficients[0, : self.size], self.means[:, : self.size] = centre, predicted
         # The residual sum of squares, plus the summed posterior covariances.
         scatter = (means - predicted).T @ (means - predicted) + squares - means.T @ means
-        self.covariance = (scatter + WISHART_SCALE * np.eye(self.size)) / (len(means) + 1)
-        self.precision = np.linalg.inv(self.covariance)
+        self.set_covariance((scatter + WISHART_SCALE * np.eye(self.size)) / (len(means) + 1))
         self._e_step = Averages()
+
+    def set_covariance(self, covariance: Floats) -> None:
+        self.covariance = self.constrain(covariance).astype(float)
+        self.precision = np.linalg.inv(self.covariance)
+
+    def constrain(self, covariance: Floats) -> Floats:
+        """The nearest covariance that the method allows."""
+        return covariance
 
     def draw_with_blocks(self, grams: Floats, blocks: Floats) -> None:
         """There are no coefficients to draw."""
+
+
+class HeldPrior(FixedPrior):
+    """`N(G'x, Σ)` as given, for a run of the E-step alone."""
+
+    def __init__(
+        self, features: Features, coefficients: Floats, covariance: Floats, rng: np.random.Generator
+    ) -> None:
+        super().__init__(_intercept(features), len(covariance), rng)
+        self.means[:, : self.size] = features.matrix @ coefficients
+        self.covariance, self.precision = covariance.astype(float), np.linalg.inv(covariance)
+
+
+class HeldFamily:
+    """A family whose noise is given, as is each event's offset, for a run of the E-step alone."""
+
+    level = 0.0
+
+    def __init__(self, family: Family, offsets: Floats, noise_variance: float) -> None:
+        self.responses, self.information = family.responses, family.information
+        self._family, self._offsets = family, offsets.astype(np.float32)
+        self.noise_variance = noise_variance
+        self._precision = 1 / (noise_variance or 1)
+
+    def fill(self, part: Part, scores: Floats, own: Floats, pairs: Floats) -> float:
+        return self._family.fill(part, scores + self._offsets[part.rows], own, pairs)
+
+    def draw(self, statistic: float, rng: np.random.Generator) -> float:
+        self._family.draw(statistic, rng)  # The variational bound still follows the scores.
+        return self._precision
+
+    def linearise(self, part: Part, scores: Floats, pairs: Floats) -> float:
+        self._family.linearise(part, scores + self._offsets[part.rows], pairs)
+        return self._precision
+
+
+class UnturnedTerm(FactorTerm):
+    """Factors that their priors hold in place, so that draws are neither rescaled nor turned."""
+
+    def stretch(self) -> None:  # type: ignore[override]
+        return None
+
+    def record(self) -> None:
+        for side in self.users, self.items:
+            side.record(np.eye(side.block.size), np.zeros(side.block.size))
+
+
+def _intercept(features: Features) -> Features:
+    return Features(features.matrix[:, :1], features.groups[:1])
