@@ -1,5 +1,6 @@
 """Assembling RLFM's terms, and collecting what the chain found."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,15 +10,21 @@ import numpy as np
 from frontlist.data.dataset import Dataset
 from frontlist.data.entities import EntityTable
 from frontlist.data.ids import Index
-from frontlist.features.incidence import incidence_features
 from frontlist.models.base import weighted_counts
 from frontlist.models.importance import importance, partner_moments
 from frontlist.models.joining import Joining
 from frontlist.models.regression import Regression
-from frontlist.models.regressors import fit_for_keeps, out_of_fold, regressor_for
-from frontlist.models.rlfm.design import SideDesign, design_events, design_sides, sweep_order
+from frontlist.models.regressors import StoredRegressor, fit_for_keeps
+from frontlist.models.rlfm.design import (
+    EventDesign,
+    SideDesign,
+    design_events,
+    design_sides,
+    sweep_order,
+)
 from frontlist.models.rlfm.learner import LivePopulation
 from frontlist.models.rlfm.meeting import Meeting
+from frontlist.models.rlfm.methods import Links, Method
 from frontlist.models.rlfm.offsets import collect_offsets
 from frontlist.models.rlfm.parameters import FittedRLFM, Levels, NewcomerPrior, Offsets, Population
 from frontlist.models.roster import Roster
@@ -27,14 +34,11 @@ from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.team import Team
 from frontlist.online.beliefs import Forgetting
 from frontlist.online.gaussian import DAY
-from frontlist.sampler.blocks import Block
 from frontlist.sampler.chain import Chain
-from frontlist.sampler.em import EstimatedPrior
 from frontlist.sampler.factors import Side
 from frontlist.sampler.families import ALL_ONES, Family, Gaussian, Logistic
 from frontlist.sampler.linear import LinearTerm
 from frontlist.sampler.ordinal import Ordinal
-from frontlist.sampler.priors import RegressionPrior
 from frontlist.sampler.terms import Term
 from frontlist.sampler.workers import Workers
 
@@ -42,7 +46,7 @@ USER_FORGETTING, ITEM_FORGETTING = Forgetting(365 * DAY), Forgetting(90 * DAY)
 
 
 class Fit:
-    """One run of the sampler on one data set. With a `regressor` the priors are fitted by EM."""
+    """One run of the sampler on one data set."""
 
     def __init__(
         self,
@@ -50,42 +54,29 @@ class Fit:
         family: str,
         rank: int,
         who_rated_what: bool,
-        seed: int,
+        method: Method,
         workers: Workers,
-        regressor: Any = None,
         meeting: Meeting | None = None,
     ) -> None:
         self._data, self._family = data, family
         self._roster = roster = Roster.of(data, clicks=family == "logistic")
         self._users, self._items = design_sides(data, roster)
-        self._regressor, self._seed, self._meeting = regressor, seed, meeting or Meeting()
+        self._method, self._meeting = method, meeting or Meeting()
         if self._users.is_absent:
             rank, who_rated_what = 0, False
 
         order = sweep_order(self._users, self._items)
         users, items = self._users.entities[order], self._items.entities[order]
         response, self._centre, self._scale = response_family(data, family, order)
-        rng = np.random.Generator(np.random.SFC64(seed))
+        response, rng = method.family(response), np.random.Generator(np.random.SFC64(method.seed))
 
         def side(design: SideDesign, own: Ints, other: Ints, size: int) -> Side:
-            streams, spread = rng.spawn(3), design.spread
-            prior = newcomers = RegressionPrior(
-                design.features, size, streams[0], None, spread.rows
-            )
-            if regressor is not None:
-                regress = partial(out_of_fold, self._estimator(design), design.features)
-                prior = newcomers = EstimatedPrior(design.features, size, streams[0], regress)
-            elif who_rated_what:
-                derived = incidence_features(own, other, int(rng.integers(2**31)), spread)
-                prior = RegressionPrior(design.features, size, streams[1], derived, spread.rows)
-            if isinstance(response, Logistic):
-                prior.start_bias_at(response.bias_variance(own, spread))
-            block = Block(own, other, prior, response.information(), streams[2], spread.events)
-            return Side(block, newcomers)
+            links = Links(design.features, own, other, design is self._items, design.spread)
+            return method.side(links, size, response, who_rated_what, rng)
 
         self._who_rated_what = who_rated_what
         sides = partial(side, self._users, users, items), partial(side, self._items, items, users)
-        self._factors = self._meeting.term(*sides, rank, self._items, rng)
+        self._factors = method.term(self._meeting.term(*sides, rank, self._items, rng))
         self._events = design = design_events(data, order)
         self._linear: LinearTerm | None = None
         terms: list[Term] = [self._factors]
@@ -111,8 +102,9 @@ class Fit:
         if self._who_rated_what:
             factors.users.allow_for_choice(factors.items)
             factors.items.allow_for_choice(factors.users)
+        estimator = self._method.estimator
         users, items = (
-            population_of(design, side, covariances, forgetting, self._estimator(design))
+            population_of(design, side, covariances, forgetting, estimator(design.features))
             for design, side, covariances, forgetting in (
                 (self._users, factors.users, user_covariances, USER_FORGETTING),
                 (self._items, factors.items, item_covariances, ITEM_FORGETTING),
@@ -124,6 +116,8 @@ class Fit:
             values = levels_of(data.events, data.team)
             levels = Levels(values, family.cuts, *moments(scores, None, data.team))
             scale /= (1 + levels.score_variance) ** 0.5
+        designs = self._users, self._items
+        blocks = [side.averages["blocks"] for side in (factors.users, factors.items)]
         return FittedRLFM(
             roster,
             with_latest_features(users, roster.users, data.users),
@@ -135,35 +129,34 @@ class Fit:
             self.chain.family.noise_variance,
             r_hat if np.isfinite(r_hat) else None,
             levels,
-            self._importance(users, items, offsets, scale),
+            importances(designs, (users, items), blocks, self._events, offsets, scale),
         )
-
-    def _estimator(self, design: SideDesign) -> Any:
-        if self._regressor is None:
-            return None
-        return regressor_for(self._regressor, design.features, self._seed)
-
-    def _importance(
-        self, users: Population, items: Population, offsets: Offsets, scale: float
-    ) -> dict[str, dict[str, float]]:
-        events, factors = self._events, self._factors
-        found = {
-            name: importance(
-                design.encoder, design.features, own.prior.means,
-                scale**2 * partner_moments(other.block.values[:, : other.block.size]),
-            )
-            for name, design, own, other in (
-                ("user", self._users, users, factors.items),
-                ("item", self._items, items, factors.users),
-            )
-        }  # fmt: skip
-        moments = np.array([[scale**2]])
-        found["event"] = importance(events.encoder, events.own, offsets.regression.apply, moments)
-        return found
 
     def _offsets(self) -> Offsets:
         coefficients = np.zeros(1) if self._linear is None else self._linear.coefficients
         return collect_offsets(self._events, coefficients, self.chain.family.level)
+
+
+def importances(
+    designs: Sequence[SideDesign],
+    populations: Sequence[Population],
+    blocks: Sequence[Floats],
+    events: EventDesign,
+    offsets: Offsets,
+    scale: float,
+) -> dict[str, dict[str, float]]:
+    """Each sequence has the users', then the items'."""
+    found = {
+        name: importance(
+            design.encoder, design.features, own.prior.means, scale**2 * partner_moments(other)
+        )
+        for name, design, own, other in zip(
+            ("user", "item"), designs, populations, blocks[::-1], strict=True
+        )
+    }
+    moments = np.array([[scale**2]])
+    found["event"] = importance(events.encoder, events.own, offsets.regression.apply, moments)
+    return found
 
 
 def joined(fitted: FittedRLFM, data: Dataset) -> FittedRLFM:
@@ -217,21 +210,38 @@ def population_of(
     forgetting: Forgetting,
     estimator: Any = None,
 ) -> Population:
-    averages, named = side.averages, design.named
+    averages = side.averages
     coefficients = averages["newcomer_coefficients"]
     group_variances, regressor = averages["group_variances"], None
     if estimator is not None:
         coefficients, regressor = fit_for_keeps(estimator, design.features, averages["blocks"])
-        group_variances = np.zeros(len(design.encoder.columns) + 1)
+        group_variances = None
     coefficients[0] += side.choice_effect
     covariance = averages["newcomer_covariance"] + side.doubt()
+    found = coefficients, covariance, averages["blocks"], covariances
+    return population_from(design, *found, forgetting, group_variances, regressor)
+
+
+def population_from(
+    design: SideDesign,
+    coefficients: Floats,
+    covariance: Floats,
+    blocks: Floats,
+    covariances: Floats,
+    forgetting: Forgetting,
+    group_variances: Floats | None = None,
+    regressor: StoredRegressor | None = None,
+) -> Population:
+    named = design.named
+    if group_variances is None:
+        group_variances = np.zeros(len(design.encoder.columns) + 1)
     if design.is_absent:
-        coefficients, covariance = averages["blocks"], 1e-9 * np.eye(side.block.size)
+        coefficients, covariance = blocks, 1e-9 * np.eye(len(covariance))
     regression = Regression.of(design.encoder, design.features, coefficients, design.spread.rows)
     prior = NewcomerPrior(regression, covariance, group_variances, regressor)
     prior_means, spreads = prior.predict(design.known, len(design.described))
     means = prior_means.copy()
-    means[:named] = averages["blocks"][:named]
+    means[:named] = blocks[:named]
     spreads = spreads.astype(np.float32)
     return Population(
         prior, means, covariances[:named], prior_means, spreads, design.described, forgetting
