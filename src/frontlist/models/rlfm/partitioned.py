@@ -1,0 +1,86 @@
+"""A fit of RLFM by the book's Algorithm 8.1: from a data set to partitions, and on to a model."""
+
+import numpy as np
+
+from frontlist.data.dataset import Dataset
+from frontlist.errors import InputError
+from frontlist.models.rlfm.design import SideDesign, design_events, design_sides, sweep_order
+from frontlist.models.rlfm.ensemble import Ensemble
+from frontlist.models.rlfm.fitting import (
+    ITEM_FORGETTING,
+    USER_FORGETTING,
+    importances,
+    population_from,
+    response_family,
+    with_latest_features,
+)
+from frontlist.models.rlfm.methods import Division, Method
+from frontlist.models.rlfm.offsets import collect_offsets
+from frontlist.models.rlfm.parameters import FittedRLFM
+from frontlist.models.rlfm.partitions import LocalPartitions, Members, Partition
+from frontlist.models.roster import Roster
+from frontlist.models.sampled import Run
+from frontlist.sampler.families import Gaussian, Logistic
+
+
+def fit_partitioned(
+    data: Dataset,
+    family: str,
+    rank: int,
+    sweeps: int,
+    method: Method,
+    division: Division,
+    processes: int | None,
+    run: Run,
+) -> FittedRLFM:
+    if run.checkpoints is not None or run.earlier is not None:
+        raise InputError(
+            f"the method {method.name} in partitions takes no checkpoints and no earlier model"
+        )
+    roster = Roster.of(data, clicks=family == "logistic")
+    designs = design_sides(data, roster)
+    users, items = map(_members, designs)
+    counts = len(users.rows), len(items.rows)
+    order = sweep_order(*designs)
+    response, centre, scale = response_family(data, family, order)
+    assert isinstance(response, Gaussian | Logistic)
+    events = design_events(data, order)
+    responses = family == "logistic", response.responses, response.weights
+    log = Partition(0, users.take(order), items.take(order), *responses, events.joined)
+
+    ensemble = Ensemble(
+        method,
+        0 if designs[0].is_absent else rank,
+        sweeps,
+        division.by or ("item" if counts[1] > counts[0] else "user"),
+        division.runs,
+        counts,
+        1 + bool(len(events.slots)),
+    )
+    partitions = LocalPartitions(log, division.count, processes)
+    estimate, covariances = ensemble.fit(partitions, run.progress)
+
+    of_users, of_items = (
+        population_from(design, side.coefficients, side.covariance, side.blocks, packed, forgetting)
+        for design, side, packed, forgetting in zip(
+            designs, estimate.sides, covariances, (USER_FORGETTING, ITEM_FORGETTING), strict=True
+        )
+    )
+    offsets = collect_offsets(events, estimate.event_coefficients, estimate.level)
+    blocks = [side.blocks for side in estimate.sides]
+    return FittedRLFM(
+        roster,
+        with_latest_features(of_users, roster.users, data.users),
+        with_latest_features(of_items, roster.items, data.items),
+        offsets,
+        family,
+        centre,
+        scale,
+        estimate.noise_variance,
+        estimate.r_hat if np.isfinite(estimate.r_hat) else None,
+        importance=importances(designs, (of_users, of_items), blocks, events, offsets, scale),
+    )
+
+
+def _members(design: SideDesign) -> Members:
+    return Members(np.arange(design.count), design.features, design.entities)
