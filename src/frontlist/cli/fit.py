@@ -21,9 +21,11 @@ def fit(
     family: options.Family = None,
     rank: options.Rank = None,
     sweeps: options.Sweeps = None,
-    method: Annotated[str | None, Option(help="gibbs, or the book's mcem.")] = None,
+    method: Annotated[
+        str | None, Option(help="gibbs, or the book's mcem, variational, ars or arsid.")
+    ] = None,
     regressor: Annotated[
-        str | None, Option(help="The priors' regression in mcem: ridge, lasso, forest, boosting.")
+        str | None, Option(help="The priors' regression in EM: ridge, lasso, forest, boosting.")
     ] = None,
     settings: options.Settings = None,
     threads: options.Threads = None,
@@ -47,7 +49,12 @@ def fit(
     partitions: Annotated[
         int | None, Option(min=1, help="How many parts to fit the log in.")
     ] = None,
-    partition_by: Annotated[str | None, Option(help="user or item.")] = None,
+    partition_by: Annotated[
+        str | None, Option(help="user or item; with the book's methods also event.")
+    ] = None,
+    runs: Annotated[
+        int | None, Option(help="Ensemble runs of the book's methods in partitions. Default: 10.")
+    ] = None,
     checkpoints: Annotated[
         Path | None, Option(metavar="DIR", help="Save the chain here, and resume it from here.")
     ] = None,
@@ -68,6 +75,10 @@ def fit(
     chosen = options.parse_settings(
         settings, family=family, rank=rank, sweeps=sweeps, method=method, regressor=regressor
     )
+    chosen |= options.parse_settings(None, runs=runs)
+    if chosen.get("method", "gibbs") != "gibbs":  # The book's methods divide the log themselves.
+        chosen |= options.parse_settings(None, partitions=partitions, partition_by=partition_by)
+        partitions = partition_by = None
     unfitted = create(model, chosen, seed=seed, threads=threads)
     check_writable(output)
     if output.resolve() in (

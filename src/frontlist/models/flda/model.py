@@ -45,6 +45,9 @@ class FLDA(RLFM):
     name = "flda"
     method: ClassVar[str] = "gibbs"  # type: ignore[misc]
     regressor: ClassVar[None] = None  # type: ignore[misc]
+    partitions: ClassVar[None] = None  # type: ignore[misc]
+    partition_by: ClassVar[None] = None  # type: ignore[misc]
+    runs: ClassVar[None] = None  # type: ignore[misc]
 
     topics: int = 25
     columns: str = ""

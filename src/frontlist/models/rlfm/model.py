@@ -11,8 +11,10 @@ from frontlist.models.base import Learner
 from frontlist.models.rlfm.fitting import Fit, joined
 from frontlist.models.rlfm.forgetting import choose_forgetting
 from frontlist.models.rlfm.meeting import Meeting
+from frontlist.models.rlfm.methods import check_settings, choose_method
 from frontlist.models.rlfm.ordinal import learner_for
 from frontlist.models.rlfm.parameters import FittedRLFM, Population
+from frontlist.models.rlfm.partitioned import fit_partitioned
 from frontlist.models.rlfm.positive import fit_positive_only
 from frontlist.models.sampled import (
     Run,
@@ -56,9 +58,13 @@ class RLFM(SampledModel[Any]):
         who_rated_what: Whether the choice of what to rate informs the priors of a Gaussian model.
         seed: One seed gives one model, on any number of threads.
         threads: The default is every core.
-        method: `gibbs`, or the book's Monte Carlo EM, `mcem`.
-        regressor: For `mcem`: `ridge`, `lasso`, `forest`, `boosting` or a scikit-learn regressor.
+        method: `gibbs`, or the book's `mcem`, and for clicks `variational`, `ars` or `arsid`.
+        regressor: For those: `ridge`, `lasso`, `forest`, `boosting` or a scikit-learn regressor.
         confidence: For `implicit`, how many unseen pairs a seen one outweighs.
+        partitions: With one of the book's methods, fit this many parts of the log separately and
+            average them, by its Algorithm 8.1.
+        partition_by: `user`, `item` or `event`. The default is users, or items if they are more.
+        runs: How many times the log is divided again for the factors. The default is 10.
 
     >>> log = [{"user": u, "item": i, "rating": 1 + 2 * i} for u in range(30) for i in range(3)]
     >>> model = RLFM(rank=2).fit(log)
@@ -78,16 +84,18 @@ class RLFM(SampledModel[Any]):
     method: str = "gibbs"
     regressor: Any = None
     confidence: float | None = None
+    partitions: int | None = None
+    partition_by: str | None = None
+    runs: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice(self, family=FAMILIES, method=("gibbs", "mcem"))
+        require_choice(self, family=FAMILIES)
         require_whole(
             self, rank=(0, 256), sweeps=(1, 10**6), seed=(0, 2**63 - 1), threads=(1, 1024)
         )
         require_numbers(self, confidence=(1e-3, 1e5))
-        if self.regressor is not None and self.method != "mcem":
-            raise InputError("a regressor needs the method mcem")
+        check_settings(self)
 
     def learner(self) -> Learner:
         if isinstance(self.fitted, FittedScores):
@@ -111,6 +119,7 @@ class RLFM(SampledModel[Any]):
             "rank": fitted.users.means.shape[1] - 1,
             "method": self.method,
             "regressor": self.settings().get("regressor"),
+            "partitions": self.partitions,
             "sweeps": self.sweeps or SWEEPS,
             "r_hat": fitted.r_hat,
             "converged": has_converged(fitted.r_hat),
@@ -138,8 +147,7 @@ class RLFM(SampledModel[Any]):
             require_alike("family", family, run.earlier.family)
         if family != "implicit":
             return self._fit_responses(data, family, sweeps, run)
-        if self.method == "mcem":
-            raise InputError("the method mcem needs clicks and non-clicks, or ratings")
+        choose_method(self, family, data.team)  # to refuse the book's
         with start_workers(self.threads, data.team) as workers:
             return fit_positive_only(
                 data, self.rank, sweeps, self.confidence, self.seed, workers, run, self._meeting()
@@ -151,20 +159,22 @@ class RLFM(SampledModel[Any]):
     def _fit_responses(self, data: Dataset, family: str, sweeps: int, run: Run) -> FittedRLFM:
         if self.confidence is not None:
             raise InputError(f"confidence is for the implicit family, and this is {family}")
-        rank, regressor = RANK if self.rank is None else self.rank, None
-        if self.method == "mcem":
-            regressor = "ridge" if self.regressor is None else self.regressor
+        rank = RANK if self.rank is None else self.rank
+        method, division = choose_method(self, family, data.team)
         who_rated_what = (
-            self.who_rated_what and regressor is None and are_ratings(data.events, data.team)
+            self.who_rated_what and self.method == "gibbs" and are_ratings(data.events, data.team)
         )
         with start_workers(self.threads, data.team) as workers:
-            fit = Fit(
-                data, family, rank, who_rated_what, self.seed, workers, regressor, self._meeting()
-            )
-            if run.earlier is not None:
-                fit.start_from(run.earlier)
-            fitted = fit.collect(run.sample(fit.chain, sweeps))
-            del fit  # The chain's arrays are the bulk of the memory in use.
+            if division:
+                fitted = fit_partitioned(
+                    data, family, rank, sweeps, method, division, self.threads, run
+                )
+            else:
+                fit = Fit(data, family, rank, who_rated_what, method, workers, self._meeting())
+                if run.earlier is not None:
+                    fit.start_from(run.earlier)
+                fitted = fit.collect(run.sample(fit.chain, sweeps))
+                del fit  # The chain's arrays are the bulk of the memory in use.
             fitted = choose_forgetting(joined(fitted, data), data, workers)
         warn_if_unsettled(fitted.r_hat, sweeps)
         return fitted
