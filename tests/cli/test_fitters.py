@@ -1,0 +1,15 @@
+import json
+
+import frontlist as fl
+
+
+def test_fit_passes_the_division_to_the_books_methods(command, clicks, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    clicks.log[:2000].write_csv("log.csv")
+    line = (
+        "fit log.csv -o a.model --rank 1 --threads 1 --partitions 2 --partition-by event --runs 3"
+    )
+    assert json.loads(command(f"{line} --method ars --json"))["partitions"] == 2
+    model = fl.load("a.model")
+    assert (model.method, model.partition_by, model.runs) == ("ars", "event", 3)
+    assert "runs needs partitions and one of the methods" in command(line, status=2)
