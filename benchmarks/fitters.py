@@ -51,7 +51,7 @@ def measure(model, data, test):
 
 def tuned_sgd(response):
     split = validation(response)
-    grid = itertools.product((5, 15, 45, 135), (0.003, 0.01, 0.03))
+    grid = itertools.product((1.5, 5, 15, 45), (0.0003, 0.001, 0.003, 0.01))
     models = [create("sgd", {"strength": strength, "step": step}) for strength, step in grid]
     best = max(models, key=lambda model: measure(model, *split)[0])
     print(f"sgd: strength {best.strength:g}, step {best.step:g}", file=sys.stderr)
