@@ -124,6 +124,13 @@ def test_facets_and_combined_contexts(assert_same_posterior, simulator, columns)
     assert_same_posterior(model, log, [pairs.drop("truth")], None, columns=columns)
 
 
+@pytest.mark.parametrize("by", ["user", "item", "event"])
+def test_the_books_partitions(assert_same_posterior, simulator, by):
+    world = simulator(clicks=True, events=9000)
+    model = fl.RLFM(rank=2, method="mcem", sweeps=40, partitions=4, partition_by=by, runs=2)
+    assert_same_posterior(model, world.log, all_kinds(world), None, items=world.items)
+
+
 def test_a_log_without_users(assert_same_posterior, simulator):
     world = simulator(clicks=True, events=9000)
     log, pairs = world.log.drop("user"), world.pairs(200).drop("user")

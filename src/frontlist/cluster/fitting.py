@@ -43,7 +43,8 @@ def fit_on_cluster(
     Args:
         log: A Parquet file, or a folder of them, with rows in any order.
         cluster: `local`, or the `HOST:PORT` of a Ray cluster's head.
-        partitions: The number of workers: by default one a node, or for `local` one a core.
+        partitions: The number of workers: by default one a node, or for `local` one a core. A
+            model with one of the book's methods has its own `partitions`, which the workers share.
         partition_by: `user` or `item`. The default is whichever there are more of.
         checkpoints: A folder, so that the fit can go on even if this process is interrupted.
         checkpoint_seconds: The least time between two checkpoints.
@@ -52,6 +53,9 @@ def fit_on_cluster(
     """
     if model.name not in CLUSTER_MODELS or not isinstance(model, SampledModel):
         raise InputError(f"a cluster fits {', '.join(CLUSTER_MODELS)}, and not {model.name}")
+    settings = model.settings()
+    if settings.get("method", "gibbs") != "gibbs" and not settings["partitions"]:
+        raise InputError(f"the method {settings['method']} needs partitions to run on a cluster")
     if partitions is not None and not 1 <= partitions <= MOST_PARTITIONS:
         raise InputError(f"partitions must be a whole number from 1 to {MOST_PARTITIONS}")
     if partition_by not in (None, "user", "item"):

@@ -88,7 +88,9 @@ def work(
 
     model: Any = copy.copy(job.model)
     model.threads = job.model.settings()["threads"] or threads
-    keeper = Checkpoints(post, data, model.settings(), job.checkpoint_seconds)
+    keeper: Checkpoints | None = Checkpoints(post, data, model.settings(), job.checkpoint_seconds)
+    if model.settings().get("partitions"):
+        keeper = None  # The book's algorithm has no one chain to save.
     earlier = model.earlier(job.start_from and load(job.start_from))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
@@ -100,7 +102,11 @@ def work(
         job.model.save(path := Path(folder, "model"))
         post.write(MODEL, chunks_of(path))
     unsettled = [str(each.message) for each in caught if each.category is ConvergenceWarning]
-    found = {"ignored": data.all_ignored, "cluster": _costs(data, marks), "warnings": unsettled}
+    found = {
+        "ignored": data.all_ignored,
+        "cluster": _costs(data, marks if keeper else []),
+        "warnings": unsettled,
+    }
     post.send(job.model.summary() | found)
 
 

@@ -65,10 +65,13 @@ def _regular(text: str, separator: str, titles: int, path: Path) -> bytes:
     """Standard CSV from a file with stray quotes or separators. This names a row that is broken."""
     lines = io.StringIO(text, newline="").readlines()[titles:]
     # Where commas do not separate, writers often put no quotes around cells, so a quote is text.
-    for quoting in [csv.QUOTE_MINIMAL] + [csv.QUOTE_NONE] * (separator != ","):
+    ways: list[Any] = (
+        [csv.QUOTE_MINIMAL] if separator == "," else [csv.QUOTE_MINIMAL, csv.QUOTE_NONE]
+    )
+    for quoting in ways:
         reader = csv.reader(
             lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True
-        )  # type: ignore[arg-type]
+        )
         writer, width, line = csv.writer(regular := io.StringIO()), 0, titles + 1
         with suppress(csv.Error):
             for row in reader:

@@ -11,6 +11,7 @@ from frontlist.numerics.team import ALONE, UNDIVIDED, Spread, Team
 from frontlist.sampler.polya_gamma import draw_polya_gamma
 from frontlist.sampler.workers import Part
 
+NOISE_RATE = 0.1  # A rate of 1 would overstate a small noise, and so every interval.
 ALL_ONES = np.empty(0, np.float32)
 """Stands for a column of weights or views that the log does not have."""
 
@@ -35,7 +36,7 @@ class Family(Protocol):
 
 
 class Gaussian:
-    """`y ~ N(s, σ²)`, with `1/σ² ~ Gamma(1, 1)`. Responses should be standardised."""
+    """`y ~ N(s, σ²)`, with `1/σ² ~ Gamma(1, rate 0.1)`. Responses should be standardised."""
 
     changing = ("noise_variance",)
 
@@ -55,7 +56,7 @@ class Gaussian:
         return _fill_errors(self.responses[part.rows], self._weights[part.rows], scores, own, pairs)
 
     def draw(self, statistic: float, rng: np.random.Generator) -> float:
-        self.noise_variance = (1 + statistic / 2) / rng.gamma(1 + self._count / 2)
+        self.noise_variance = (NOISE_RATE + statistic / 2) / rng.gamma(1 + self._count / 2)
         return 1 / self.noise_variance
 
     def linearise(self, part: Part, scores: Floats, pairs: Floats) -> float:

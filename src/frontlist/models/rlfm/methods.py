@@ -11,7 +11,7 @@ from frontlist.features.incidence import incidence_features
 from frontlist.models.regressors import out_of_fold, regressor_for
 from frontlist.models.settings import require_choice, require_whole
 from frontlist.numerics.arrays import Ints
-from frontlist.numerics.team import Spread, Team
+from frontlist.numerics.team import UNDIVIDED, Spread
 from frontlist.sampler.ars import (
     DiagonalPrior,
     IdentifiedTerm,
@@ -27,7 +27,6 @@ from frontlist.sampler.priors import FIRST_VARIANCE, Features, RegressionPrior
 from frontlist.sampler.variational import Variational
 
 RUNS = 10
-ON_ONE_MACHINE = Spread()
 LINEAR_REGRESSORS = "ridge", "lasso"
 
 
@@ -41,7 +40,7 @@ class Links:
     other: Ints
     """For each event, this side's entity and the other side's."""
     are_items: bool
-    spread: Spread = ON_ONE_MACHINE
+    spread: Spread = UNDIVIDED
 
 
 @dataclass(frozen=True)
@@ -189,7 +188,7 @@ def check_settings(model: Settings) -> None:
         raise InputError("partitions average coefficients, so the regressor must be ridge or lasso")
 
 
-def choose_method(model: Settings, family: str, team: Team) -> tuple[Method, Division | None]:
+def choose_method(model: Settings, family: str) -> tuple[Method, Division | None]:
     """The model's method and division, if they can fit the family."""
     method = METHODS[model.method](model.regressor, model.seed)
     if family not in method.families:
@@ -197,8 +196,6 @@ def choose_method(model: Settings, family: str, team: Team) -> tuple[Method, Div
             f"the method {method.name} cannot fit the {family} family, only "
             f"{', '.join(method.families)}. Use the method gibbs"
         )
-    if team.size > 1 and model.method != "gibbs":
-        raise InputError(f"the method {method.name} cannot share one chain among workers")
     if model.partitions is None:
         return method, None
     if family == "ordinal":

@@ -147,7 +147,7 @@ class RLFM(SampledModel[Any]):
             require_alike("family", family, run.earlier.family)
         if family != "implicit":
             return self._fit_responses(data, family, sweeps, run)
-        choose_method(self, family, data.team)  # to refuse the book's
+        choose_method(self, family)  # to refuse the book's
         with start_workers(self.threads, data.team) as workers:
             return fit_positive_only(
                 data, self.rank, sweeps, self.confidence, self.seed, workers, run, self._meeting()
@@ -160,7 +160,7 @@ class RLFM(SampledModel[Any]):
         if self.confidence is not None:
             raise InputError(f"confidence is for the implicit family, and this is {family}")
         rank = RANK if self.rank is None else self.rank
-        method, division = choose_method(self, family, data.team)
+        method, division = choose_method(self, family)
         who_rated_what = (
             self.who_rated_what and self.method == "gibbs" and are_ratings(data.events, data.team)
         )

@@ -17,7 +17,7 @@ from frontlist.models.rlfm.fitting import (
 from frontlist.models.rlfm.methods import Division, Method
 from frontlist.models.rlfm.offsets import collect_offsets
 from frontlist.models.rlfm.parameters import FittedRLFM
-from frontlist.models.rlfm.partitions import LocalPartitions, Members, Partition
+from frontlist.models.rlfm.partitions import Members, Partition, Partitions
 from frontlist.models.roster import Roster
 from frontlist.models.sampled import Run
 from frontlist.sampler.families import Gaussian, Logistic
@@ -40,7 +40,10 @@ def fit_partitioned(
     roster = Roster.of(data, clicks=family == "logistic")
     designs = design_sides(data, roster)
     users, items = map(_members, designs)
-    counts = len(users.rows), len(items.rows)
+    counts = (
+        designs[0].spread.rows.sum(len(users.rows)),
+        designs[1].spread.rows.sum(len(items.rows)),
+    )
     order = sweep_order(*designs)
     response, centre, scale = response_family(data, family, order)
     assert isinstance(response, Gaussian | Logistic)
@@ -57,13 +60,20 @@ def fit_partitioned(
         counts,
         1 + bool(len(events.slots)),
     )
-    partitions = LocalPartitions(log, division.count, processes)
+    partitions = Partitions(log, division.count, counts, processes, data.team)
     estimate, covariances = ensemble.fit(partitions, run.progress)
 
     of_users, of_items = (
-        population_from(design, side.coefficients, side.covariance, side.blocks, packed, forgetting)
-        for design, side, packed, forgetting in zip(
-            designs, estimate.sides, covariances, (USER_FORGETTING, ITEM_FORGETTING), strict=True
+        population_from(
+            design, side.coefficients, side.covariance, side.blocks[rows], packed[rows], forgetting
+        )
+        for design, rows, side, packed, forgetting in zip(
+            designs,
+            (users.rows, items.rows),
+            estimate.sides,
+            covariances,
+            (USER_FORGETTING, ITEM_FORGETTING),
+            strict=True,
         )
     )
     offsets = collect_offsets(events, estimate.event_coefficients, estimate.level)
@@ -83,4 +93,6 @@ def fit_partitioned(
 
 
 def _members(design: SideDesign) -> Members:
-    return Members(np.arange(design.count), design.features, design.entities)
+    team = design.spread.rows
+    first = sum(team.gather(design.count)[: team.rank])
+    return Members(first + np.arange(design.count), design.features, design.entities)

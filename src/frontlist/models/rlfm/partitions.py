@@ -1,13 +1,16 @@
 """A log divided into parts that can each be fitted without the others."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from itertools import islice, pairwise
+from typing import TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from frontlist.models.rlfm.methods import Links
 from frontlist.numerics.arrays import Floats, Ints, group_by
+from frontlist.numerics.team import ALONE, Team
 from frontlist.sampler.designs import distinct
 from frontlist.sampler.families import Family, Gaussian, Logistic
 from frontlist.sampler.priors import Features
@@ -29,6 +32,13 @@ class Members:
         present, entities = distinct(self.entities[events])
         return Members(self.rows[present], _take(self.features, present), entities)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Members"]) -> "Members":
+        rows, firsts = np.unique(np.concatenate([part.rows for part in parts]), return_index=True)
+        entities = [rows.searchsorted(part.rows).astype(np.int32)[part.entities] for part in parts]
+        features = _take(_stack([part.features for part in parts]), firsts)
+        return cls(rows, features, np.concatenate(entities))
+
 
 @dataclass(frozen=True)
 class Partition:
@@ -43,6 +53,18 @@ class Partition:
     """The views, if the responses are clicks. Empty if all are 1."""
     features: Features | None
     """The columns of the event's own regression, unless it has only an intercept."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Partition"]) -> "Partition":
+        described = [part.features for part in parts if part.features is not None]
+        return replace(
+            parts[0],
+            users=Members.joined([part.users for part in parts]),
+            items=Members.joined([part.items for part in parts]),
+            responses=np.concatenate([part.responses for part in parts]),
+            weights=np.concatenate([part.weights for part in parts]),
+            features=_stack(described) if described else None,
+        )
 
     def family(self) -> Family:
         return (Logistic if self.are_clicks else Gaussian)(self.responses, self.weights)
@@ -66,40 +88,57 @@ class Partition:
         )
 
 
-class Partitions(Protocol):
+@dataclass(frozen=True)
+class Partitions:
+    """A log in `count` parts. On one machine `processes` run at a time, or one for each core.
+
+    In a team, `log` is this member's share, and the members take the parts in rotation.
+    """
+
+    log: Partition
+    count: int
+    entities: tuple[int, int]
+    """How many users and items the whole log has."""
+    processes: int | None = None
+    team: Team = ALONE
+
     def map(self, task: Callable[[Partition], Result], by: str, salt: int) -> list[Result]:
         """Divide the events at random, and give each partition that has any to `task`.
 
         `by` is `user`, `item` or `event`: the unit that is never split. The same `salt` gives the
         same division. Results are in the order of the partitions' numbers. `task` can be pickled.
         """
-
-
-@dataclass(frozen=True)
-class LocalPartitions:
-    """Runs `processes` partitions at a time, or one for each core."""
-
-    log: Partition
-    count: int
-    processes: int | None = None
-
-    def map(self, task: Callable[[Partition], Result], by: str, salt: int) -> list[Result]:
         from joblib import Parallel, cpu_count, delayed
 
+        parts = self._divide(by, salt)
+        if self.team.size > 1:
+            results = []
+            while batch := list(islice(parts, self.team.size)):
+                parcels = [*batch, *[None] * (self.team.size - len(batch))]
+                pieces = [each for each in self.team.exchange(parcels) if each is not None]
+                own = [task(Partition.joined(pieces))] if pieces else []
+                results += [result for each in self.team.gather(own) for result in each]
+            return results
         # loky spawns fresh interpreters, and unlike multiprocessing's they do not run the caller's
         # script again. A single process is this one.
         processes = min(self.processes or cpu_count(), self.count)
         run = Parallel(processes, backend="loky", batch_size=1, max_nbytes=None)
-        return run(delayed(task)(partition) for partition in self._divide(by, salt))
+        return run(delayed(task)(part) for part in parts if part is not None)
 
-    def _divide(self, by: str, salt: int) -> Iterator[Partition]:
-        log = self.log
-        members = {"user": log.users, "item": log.items}.get(by)
-        units = len(log.responses if members is None else members.rows)
-        homes = (np.random.default_rng(salt).permutation(units) % self.count).astype(np.int32)
-        order, starts = group_by(homes if members is None else homes[members.entities], self.count)
-        for number in np.flatnonzero(np.diff(starts)).tolist():
-            yield log.take(order[starts[number] : starts[number + 1]], number)
+    def _divide(self, by: str, salt: int) -> Iterator[Partition | None]:
+        log, rng = self.log, np.random.default_rng(salt)
+        if by == "event":
+            homes = self.team.own(rng).permutation(len(log.responses))
+        else:
+            members = log.users if by == "user" else log.items
+            homes = rng.permutation(self.entities[by == "item"])[members.rows][members.entities]
+        order, starts = group_by((homes % self.count).astype(np.int32), self.count)
+        for number, (first, end) in enumerate(pairwise(starts)):
+            yield log.take(order[first:end], number) if first < end else None
+
+
+def _stack(parts: Sequence[Features]) -> Features:
+    return Features(sparse.vstack([part.matrix for part in parts], format="csr"), parts[0].groups)
 
 
 def _take(features: Features, rows: Ints) -> Features:
