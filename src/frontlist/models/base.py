@@ -79,6 +79,13 @@ class Learner(ABC):
         """Set users' features, keeping what was learned about them."""
         self.users.add(table.ids.names)
 
+    def put_contexts(self, table: EntityTable) -> None:  # noqa: B027
+        """Set contexts' features, in a model whose contexts have priors."""
+
+    def rename_user(self, old: str, new: str) -> None:
+        """Hand all that is known of a user to a name that is new."""
+        self.users.rename(old, new)
+
     def reset_user(self, name: str) -> None:  # noqa: B027
         """Drop a user's features and all that was learned about them."""
 
@@ -95,6 +102,12 @@ class Learner(ABC):
         Returns four rows: the response's mean and sd in the first slot, and the centre and sd
         that a policy ranks by.
         """
+
+    def score_at(
+        self, now: float | Floats, users: IdColumn, features: Descriptions, *lists: Ints
+    ) -> Floats:
+        """`score`, for visits at one time or each at its own. It matters if `reads_time`."""
+        return self.score(users, features, *lists)
 
     def rough_scores(self, user: IdColumn, features: Descriptions, candidates: Ints) -> Floats:
         """For one visit, the last two rows of `score`, or a quick guess that orders alike."""

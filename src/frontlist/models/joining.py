@@ -28,7 +28,7 @@ class Joining:
             users.append(rows[who] if self.side == "users" else who)
             items.append(rows[roster.seen_items] if self.side == "items" else roster.seen_items)
         first = rosters[0]
-        self.roster = Roster.assemble(
+        roster = Roster.assemble(
             first.layout,
             sum(roster.events for roster in rosters),
             whole if self.side == "users" else first.user_index,
@@ -37,6 +37,7 @@ class Joining:
             np.concatenate(users),
             np.concatenate(items),
         )
+        self.roster = replace(roster, facets=first.facets)
 
     def stacked(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
         """Each member's array has a row for each of its ids, or for each that has events."""

@@ -10,6 +10,7 @@ from frontlist.data.dataset import Dataset, Layout
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
+from frontlist.models.facets import Facet, facets_of
 from frontlist.numerics.arrays import Bools, Ints, group_by
 from frontlist.numerics.stored import Array as Array
 
@@ -30,6 +31,7 @@ class Roster(msgspec.Struct, frozen=True, dict=True):
     """`seen_items[seen_starts[u]:seen_starts[u + 1]]` is what user `u` rated or clicked."""
     item_table: Array | None = None
     """The items' features and `ROW`, as the bytes of an Arrow file, to find related items by."""
+    facets: list[Facet] = []
 
     @classmethod
     def of(cls, data: Dataset, clicks: bool) -> "Roster":
@@ -37,7 +39,8 @@ class Roster(msgspec.Struct, frozen=True, dict=True):
         users, items = _all_ids(events.users, data.users), _all_ids(events.items, data.items)
         seen = counts_as_seen(events, clicks)
         pairs = events.users.codes[seen], events.items.codes[seen]
-        return cls.assemble(data.layout, len(events), users, items, data.items, *pairs)
+        roster = cls.assemble(data.layout, len(events), users, items, data.items, *pairs)
+        return msgspec.structs.replace(roster, facets=facets_of(data))
 
     @classmethod
     def assemble(
