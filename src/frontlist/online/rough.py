@@ -63,12 +63,12 @@ def rough_scores(
                 score += moved * taste[a]
                 spread += moved * (linear[a] + square[a] * moved)
         centres[n], variances[n], of_user[n] = score, variance * per_bias, spread
-    _to_ranking(centres, variances, of_user, noise)
+    to_ranking(centres, variances, of_user, noise)
     return scores
 
 
 @inlined
-def _to_ranking(centres: Floats, variances: Floats, of_user: Floats, noise: float) -> None:
+def to_ranking(centres: Floats, variances: Floats, of_user: Floats, noise: float) -> None:
     """Alone in their loops, the roots and the division vectorise. Variances become sds."""
     two, unit = np.float32(2), np.float32(1 / math.sqrt(noise) if noise > 0 else 1.0)
     if noise == 0:

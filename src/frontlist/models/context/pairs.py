@@ -5,7 +5,7 @@ from itertools import repeat
 import numpy as np
 
 from frontlist.models.context.parameters import LOW_BITS, Pairs
-from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.arrays import Floats, Ints, grown
 from frontlist.online.beliefs import GUEST, UNLEARNED, Forgetting, start_beliefs, with_starts
 
 
@@ -15,6 +15,8 @@ class LivePairs:
     def __init__(self, fitted: Pairs, forgetting: Forgetting) -> None:
         self._fitted, self._since = fitted, dict[int, int]()
         self._codes = np.append(fitted.codes, np.iinfo(np.int64).max)
+        self.codes, self.count = fitted.codes, len(fitted.codes)
+        """Each row's pair, and how many rows there are."""
         self.beliefs = start_beliefs(
             fitted.means,
             np.ones(len(fitted.codes)),
@@ -43,6 +45,9 @@ class LivePairs:
             first = fitted + len(since)
             since.update(zip(new, range(first, first + len(new)), strict=True))
             self._start(first, np.array(new), UNLEARNED)
+            self.count = first + len(new)
+            self.codes = grown(self.codes, self.count)
+            self.codes[first : self.count] = new
         found = np.fromiter(map(since.get, listed, repeat(-1)), np.int32, len(listed))
         if len(guests := (found < 0).nonzero()[0]):
             first = fitted + len(since)
