@@ -17,20 +17,33 @@ INACTIVE = -1
 
 
 @kernel
-def check_out(beliefs: Beliefs, rows: Ints, now: float, learn: bool) -> tuple[Floats, Ints, Ints]:
-    """A record for each distinct row, those rows, and where each event's record begins."""
+def check_out(
+    beliefs: Beliefs,
+    rows: Ints,
+    source: Ints,
+    now: float,
+    learn: bool,
+    first: int,
+    places: Ints,
+    block: int,
+) -> tuple[Floats, Ints]:
+    """A record for each distinct row of `rows[source]`, and those rows.
+
+    `places[:, block]` gets where each event's record begins, if the records are laid from `first`.
+    """
     size = beliefs.start_means.shape[1]
     half = size + len(beliefs.newcomer_covariance)
     length = 2 * half + 1 if learn else half
-    places, owners, count = np.empty(len(rows), np.int64), np.empty(len(rows), np.int32), 0
+    owners, count = np.empty(len(source), np.int32), 0
 
     buckets = 2
-    while buckets < 2 * min(len(rows), len(beliefs.places)):
+    while buckets < 2 * min(len(source), len(rows), len(beliefs.places)):
         buckets *= 2
     table = np.full(buckets, INACTIVE, np.int32)  # open addressing
-    for n, row in enumerate(rows):
+    for n in range(len(source)):
+        row = rows[source[n]]
         if row == INACTIVE:
-            places[n] = INACTIVE
+            places[n, block] = INACTIVE
             continue
         bucket = (row * 2654435761 >> 7) & (buckets - 1)
         while table[bucket] != INACTIVE and owners[table[bucket]] != row:
@@ -38,7 +51,7 @@ def check_out(beliefs: Beliefs, rows: Ints, now: float, learn: bool) -> tuple[Fl
         if table[bucket] == INACTIVE:
             table[bucket], owners[count] = count, row
             count += 1
-        places[n] = table[bucket] * length
+        places[n, block] = first + table[bucket] * length
 
     records = np.empty((count, length))
     for index in range(count):
@@ -48,7 +61,7 @@ def check_out(beliefs: Beliefs, rows: Ints, now: float, learn: bool) -> tuple[Fl
             place, start = beliefs.places[row], record[half + 1 :]
             record[half] = beliefs.times[place] if place >= 0 else -np.inf
             recall(beliefs, row, np.inf, start[:size], start[size:])
-    return records, owners[:count], places
+    return records, owners[:count]
 
 
 @kernel

@@ -5,34 +5,37 @@ from dataclasses import replace
 
 import numpy as np
 
-from frontlist.data.cells import as_text
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import FACET, Descriptions, Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.table import Table
 from frontlist.errors import InputError
-from frontlist.models.base import Learner
-from frontlist.models.context.live import LiveTerms
+from frontlist.features.memo import Memo
+from frontlist.models.context.live import LiveTerms, Meetings
 from frontlist.models.context.pairs import LivePairs
 from frontlist.models.context.parameters import FittedContext
+from frontlist.models.context.rough import rough_scores
 from frontlist.models.rlfm.learner import LivePopulation
-from frontlist.models.rlfm.offsets import event_offsets
+from frontlist.models.rlfm.offset_learner import OffsetLearner
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online.slots import slots_of
 
 Priors = dict[LivePopulation, tuple[Floats, Floats] | None]
 
 
-class ContextLearner(Learner):
+class ContextLearner(OffsetLearner):
     def __init__(self, fitted: FittedContext) -> None:
-        super().__init__(fitted.roster, clicks=fitted.family == "logistic")
+        super().__init__(fitted.roster, fitted.family, fitted.offsets)
         self._fitted, self._situations = fitted, fitted.situations
         self.context_is_item, self.reads_time = fitted.context_is_item, fitted.calendar is not None
         self._indices = {name: Index(values) for name, values in fitted.names.items()}
         self._indices |= {"user": self.users, "item": self.items}
         self._terms = LiveTerms(fitted, self._indices)
         self._now, self._unknown_pasts = -np.inf, list[int]()
-        self._plain_offset = float(event_offsets(fitted.offsets, Descriptions().event, 1)[0])
+        self._visits, situations = Memo(), fitted.situations
+        self._has_contexts_table = "context" in situations.roles and not (
+            situations.parts or self.context_is_item
+        )
 
     def add_items(self, names: Sequence[str]) -> Ints:
         known, rows = len(self.items), self.items.add(names)
@@ -49,6 +52,20 @@ class ContextLearner(Learner):
     def put_users(self, table: EntityTable) -> None:
         self._put("user", table)
 
+    def put_contexts(self, table: EntityTable) -> None:
+        if self._has_contexts_table:
+            self.check_contexts(table)
+            self._put("context", table)
+
+    def check_contexts(self, table: EntityTable) -> None:
+        """Raise now if `put_contexts` would."""
+        for population in self._terms.populations("context") if self._has_contexts_table else ():
+            population.priors_from(table.features)
+
+    def rename_user(self, old: str, new: str) -> None:
+        for index in self.users, *(each.index for each in self._terms.populations("user")):
+            index.rename(old, new)
+
     def reset_user(self, name: str) -> None:
         if (row := int(self.users.find([name])[0])) == NOBODY:
             return
@@ -58,26 +75,27 @@ class ContextLearner(Learner):
                 block.state.reset(row)
 
     def check(self, events: Events) -> None:
-        self._check_responses(events)
-        self._read(events.features, len(events))
+        self._check_outcomes(events)
+        self._situation(events.features.event, len(events))
+        self._priors(events.features)
 
     def score(
         self, users: IdColumn, features: Descriptions, starts: Ints, candidates: Ints
     ) -> Floats:
+        return self.score_at(-np.inf, users, features, starts, candidates)
+
+    def score_at(
+        self, now: float | Floats, users: IdColumn, features: Descriptions, *lists: Ints
+    ) -> Floats:
         """With facets, a visit whose context names one is scored for that facet."""
-        count = len(users.codes)
-        offsets, labels, priors = self._read(features._replace(item=Descriptions().item), count)
-        visits = np.repeat(np.arange(count), np.diff(starts))
-        facets = self._facets_named(features.event, count)
-        if self._situations.facets:
-            labels["context"] = IdColumn(self._situations.facets, facets)
-        rows, keys = self._find(labels | {"user": users}, priors, features.event, False, visits)
-        items = candidates.astype(np.int32)
-        rows |= dict.fromkeys(self._terms.populations("item"), items)
-        columns = np.zeros((4, len(items)))
-        columns[0], columns[1] = offsets[visits], self._now
-        keys |= {"item": items, "slot": np.zeros(len(items), np.int32)}
-        return self._run(rows, keys, columns, columns[1], facets[visits], False)
+        met, offsets = self._meet(now, users, features, *lists)
+        columns = np.zeros((4, len(met.items)))
+        columns[0] = offsets[met.visits]
+        return self._run(met, columns, False)
+
+    def rough_scores(self, user: IdColumn, features: Descriptions, candidates: Ints) -> Floats:
+        met, offsets = self._meet(-np.inf, user, features, np.arange(2), candidates[:1])
+        return rough_scores(self._terms, met, float(offsets[0]), candidates, self._now)
 
     def follow(self, events: Events, now: float, *, predict: bool, learn: bool) -> Floats:
         return self._follow(events, now, int(predict), learn)[0]
@@ -99,8 +117,9 @@ class ContextLearner(Learner):
         """The means and sds of the first `predicted` facets, before any of the event is learned."""
         fitted, count, names = self._fitted, len(events), self._situations.facets
         if learn:
-            self._check_responses(events)
-        offsets, labels, priors = self._read(events.features, count)
+            self._check_outcomes(events)
+        table, priors = events.features.event, self._priors(events.features)
+        offsets, labels = self._situation(table, count)
 
         # Each event becomes a run of steps. The first that learns also predicts the response.
         learned = (len(names) or 1) * learn
@@ -118,88 +137,111 @@ class ContextLearner(Learner):
             clock = np.maximum.accumulate(np.append(self._now, times))
             columns[1], self._now = clock[1:, None], float(clock[-1])
 
-        labels |= {"user": events.users, "item": events.items}
-        rows, keys = self._find(labels, priors, events.features.event, learn, source)
-        if names:
-            keys["context"] = facets
-            rows |= dict.fromkeys(self._terms.populations("context"), facets)
-        keys["slot"] = slots[source]
-        scores = self._run(rows, keys, columns.reshape(4, -1), times[source], facets, learn)
+        labels = labels | {"user": events.users, "item": events.items}
+        rows: dict[LivePopulation, Ints] = {}
+        keys = {"slot": slots[source]}
+        for name, ids in labels.items():
+            if names and name == "context":
+                rows |= dict.fromkeys(self._terms.populations(name), facets)
+                keys[name] = facets
+                continue
+            for each in self._terms.populations(name):
+                rows[each] = self._rows(name, each, ids, priors.get(each), table, learn)[source]
+            index = self._indices[name]
+            keys[name] = ids.spread((index.add if learn else index.find)(ids.names))[source]
+        distances, order = self._date(keys, times[source]), np.arange(len(source), dtype=np.int32)
+        met = Meetings(keys, lambda _, population: rows[population], distances, order, keys["item"])
+        scores = self._run(met, columns.reshape(4, -1), learn)
         by_step = scores[:2].reshape(2, count, len(steps)).transpose(2, 0, 1)
         return by_step[[max(predicted - 1, 0), *range(predicted - 1)]]
 
-    def _run(
-        self,
-        rows: dict[LivePopulation, Ints],
-        keys: dict[str, Ints],
-        columns: Floats,
-        times: Floats,
-        facets: Ints,
-        learn: bool,
-    ) -> Floats:
-        fitted, distances = self._fitted, None
-        if (calendar := fitted.calendar) is not None:
-            keys |= calendar.periods(times)
-            users = np.where(np.isin(keys["user"], self._unknown_pasts), NOBODY, keys["user"])
-            distances = calendar.distances(users, keys["day"])
-        scores = self._terms.follow(rows, keys, distances, columns, self._now, learn)
+    def _meet(
+        self, now: float | Floats, users: IdColumn, features: Descriptions, *lists: Ints
+    ) -> tuple[Meetings, Floats]:
+        """Each visit with its candidates, and the visits' offsets."""
+        (starts, candidates), count, table = lists, len(users.codes), features.event
+        offsets, labels = self._situation(table, count)
+        labels, items = labels | {"user": users}, candidates.astype(np.int32, copy=False)
+        keys = {
+            name: ids.spread(self._indices[name].find(ids.names)) for name, ids in labels.items()
+        }
+
+        def rows(name: str, population: LivePopulation) -> Ints:
+            if name == "item":
+                return items
+            priors = population.priors_from(features.user) if name == "user" else None
+            return self._rows(name, population, labels[name], priors, table, False)
+
+        visits = np.arange(count, dtype=np.int32).repeat(starts[1:] - starts[:-1])
+        distances = None
+        if self.reads_time:  # No visit is earlier than the latest event learned.
+            distances = self._date(keys, np.maximum(np.full(count, self._now), now))
+        return Meetings(keys, rows, distances, visits, items), offsets
+
+    def _run(self, met: Meetings, columns: Floats, learn: bool) -> Floats:
+        scores = self._terms.follow(met, columns, self._now, learn)
         if not self.clicks:
-            scores[:2] *= fitted.scales[facets]
-            scores[0] += fitted.centres[facets]
+            facets = met.keys["context"][met.visits] if self._situations.facets else 0
+            scores[:2] *= self._fitted.scales[facets]
+            scores[0] += self._fitted.centres[facets]
         return scores
 
-    def _read(
-        self, features: Descriptions, count: int
-    ) -> tuple[Floats, dict[str, IdColumn], Priors]:
-        """All that can fail, before anything changes: offsets, contexts and described priors."""
-        offsets, rest = np.full(count, self._plain_offset), self._situations.others(features.event)
-        if rest.frame.width:
-            offsets = event_offsets(self._fitted.offsets, rest, count)
-        priors = {
+    def _date(self, keys: dict[str, Ints], times: Floats) -> Floats | None:
+        """Add the times' periods to `keys`, and return each one's distance for its user."""
+        if (calendar := self._fitted.calendar) is None:
+            return None
+        keys |= calendar.periods(times)
+        users = keys["user"]
+        if self._unknown_pasts:
+            users = np.where(np.isin(users, self._unknown_pasts), NOBODY, users)
+        return calendar.distances(users, keys["day"])
+
+    def _situation(self, table: Table, count: int) -> tuple[Floats, dict[str, IdColumn]]:
+        """Each row's offset and contexts. Visits share them, so they must not be changed."""
+
+        def read() -> tuple[Floats, dict[str, IdColumn]]:
+            situations = self._situations
+            labels = situations.read(table, count)
+            if situations.facets:
+                labels["context"] = IdColumn(situations.facets, situations.asked_for(table, count))
+            return self._offsets(situations.others(table), count), labels
+
+        return self._visits.get(table, read) if table.frame.width else read()
+
+    def _priors(self, features: Descriptions) -> Priors:
+        return {
             population: population.priors_from(table)
             for name, table in (("user", features.user), ("item", features.item))
             for population in self._terms.populations(name)
         }
-        return offsets, self._situations.read(features.event, count), priors
 
-    def _find(
-        self, labels: dict[str, IdColumn], priors: Priors, table: Table, keep: bool, source: Ints
-    ) -> tuple[dict[LivePopulation, Ints], dict[str, Ints]]:
-        """Each population's rows and each column's values, for the events `source`."""
-        rows, keys = {}, {}
-        for name, ids in labels.items():
-            index = self._indices[name]
-            found = index.find(ids.names)
-            is_new = bool((found == NOBODY).any())
-            for population in self._terms.populations(name):
-                if name == "context" and is_new and self._situations.parts:
-                    # A new combination starts from the columns that it is made of.
-                    firsts = self._situations.describe(table).take(ids.first_rows())
-                    each = replace(ids, codes=np.arange(len(ids.names), dtype=np.int32))
-                    own = ids.spread(population.rows(each, population.priors_from(firsts), keep))
-                else:
-                    own = population.rows(ids, priors.get(population), keep)
-                rows[population] = own[source]
-            keys[name] = ids.spread(index.add(ids.names) if keep and is_new else found)[source]
-        return rows, keys
-
-    def _facets_named(self, table: Table, count: int) -> Ints:
-        if not self._situations.facets or (column := table.find("context")) is None:
-            return np.zeros(count, np.int32)
-        named = IdColumn.of(as_text(table, column))
-        return np.maximum(named.spread(self._indices["context"].find(named.names)), 0)
+    def _rows(
+        self,
+        name: str,
+        population: LivePopulation,
+        ids: IdColumn,
+        priors: tuple[Floats, Floats] | None,
+        table: Table,
+        keep: bool,
+    ) -> Ints:
+        is_combined = name == "context" and self._situations.parts
+        if is_combined and NOBODY in population.index.find(ids.names):
+            # A new combination starts from the columns that it is made of.
+            firsts = self._situations.describe(table).take(ids.first_rows())
+            each = replace(ids, codes=np.arange(len(ids.names), dtype=np.int32))
+            return ids.spread(population.rows(each, population.priors_from(firsts), keep))
+        return population.rows(ids, priors, keep)
 
     def _put(self, name: str, table: EntityTable) -> Ints:
         for population in self._terms.populations(name):
             population.put(table)
         return self._indices[name].add(table.ids.names)
 
-    def _check_responses(self, events: Events) -> None:
+    def _check_outcomes(self, events: Events) -> None:
         further = self._situations.facets[1:]
         for name in (each.removeprefix(FACET) for each in events.numbers if FACET in each):
             if further and name not in further:
                 raise InputError(f"{name!r} is not a facet. The model has: {', '.join(further)}")
+        self._check_responses(events)
         if self.clicks:
-            self._situations.require_clicks(events)
-        elif len(events.responses) and "views" in events.numbers:
-            raise InputError(f"{events.source.name} counts views, but this model is of ratings")
+            self._situations.require_facet_clicks(events)

@@ -1,14 +1,14 @@
 """A fitted model's blocks as live beliefs, with the one kernel that reads and updates them all."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from frontlist.data.ids import NOBODY, Index
+from frontlist.data.ids import Index
 from frontlist.models.context.pairs import LivePairs
 from frontlist.models.context.parameters import FittedContext, Held, pair_codes
-from frontlist.models.context.terms import bias
+from frontlist.models.context.terms import ITEM, bias
 from frontlist.models.rlfm.fitting import ITEM_FORGETTING, USER_FORGETTING
 from frontlist.models.rlfm.learner import CLICK_LEVEL_VARIANCE, RATING_LEVEL_SHARE, LivePopulation
 from frontlist.numerics.arrays import Floats, Ints
@@ -19,7 +19,21 @@ from frontlist.online.records import INACTIVE, check_in, check_out
 from frontlist.sampler.formula import Formula, Key, joined
 
 SITE, SLOT = ("site",), ("slot",)
-AT_ONCE = 20_000  # events; their records are scratch memory
+AT_ONCE = 4096  # events; few enough that their records stay in the processor's cache
+_IN_ORDER = np.arange(AT_ONCE, dtype=np.int32)
+
+
+class Meetings(NamedTuple):
+    """Pairs of a visit and an item. An event is a visit with one item."""
+
+    keys: Mapping[str, Ints]
+    """Each column's value for every visit, or `NOBODY` for one that is not kept."""
+    rows: Callable[[str, LivePopulation], Ints]
+    """A population's row for every visit; or, if it is of items, for every pair."""
+    distances: Floats | None
+    visits: Ints
+    items: Ints
+    """For each pair."""
 
 
 class LiveBlock(NamedTuple):
@@ -33,7 +47,7 @@ class LiveTerms:
     """Blocks of the same entities each have an index, and the learner keeps those alike."""
 
     def __init__(self, fitted: FittedContext, indices: Mapping[str, Index]) -> None:
-        self._noise, self._default = fitted.noise_variance, fitted.default_context
+        self.noise, self._default = fitted.noise_variance, fitted.default_context
         self._local = [term.context for term in fitted.terms if term.context is not None]
         self.blocks: list[LiveBlock] = []
         plans, sizes = [], list[int]()
@@ -44,7 +58,7 @@ class LiveTerms:
             for key, held in zip(formula.keys, term.blocks, strict=True):
                 self.blocks.append(LiveBlock(key, term.context, _bring_to_life(key, held, indices)))
 
-        level = RATING_LEVEL_SHARE * self._noise or CLICK_LEVEL_VARIANCE
+        level = RATING_LEVEL_SHARE * self.noise or CLICK_LEVEL_VARIANCE
         plans.append(Formula([(bias(SITE),), (bias(SLOT),)]).plan(len(self.blocks)))
         self.blocks += [
             LiveBlock(SITE, None, LivePairs.unfitted(np.array([level]), SITE_HALF_LIFE)),
@@ -59,51 +73,25 @@ class LiveTerms:
             block.state.rows(np.arange(count), keep=True)
         half_lives = [_half_life(block) for block in self.blocks]
         kinds = np.array([_kind(block) for block in self.blocks])
-        self._plan = joined(plans)
-        self._shapes = Blocks(np.cumsum([0, *sizes, 1, 1]), kinds, np.array(half_lives))
+        self._populations: dict[str, list[LivePopulation]] = {}
+        for block in self.blocks:
+            if isinstance(block.state, LivePopulation):
+                self._populations.setdefault(block.key[0], []).append(block.state)
+        self.plan = joined(plans)
+        self.shapes = Blocks(np.cumsum([0, *sizes, 1, 1]), kinds, np.array(half_lives))
 
     def populations(self, name: str) -> list[LivePopulation]:
-        states = (block.state for block in self.blocks if block.key == (name,))
-        return [state for state in states if isinstance(state, LivePopulation)]
+        return self._populations.get(name, [])
 
-    def follow(
-        self,
-        rows: Mapping[LivePopulation, Ints],
-        keys: Mapping[str, Ints],
-        distances: Floats | None,
-        columns: Floats,
-        now: float,
-        learn: bool,
-    ) -> Floats:
-        """`keys` has each column's value for every event, or `NOBODY` for one that is not kept."""
-        scores = np.empty((4, columns.shape[1]))
-        for first in range(0, columns.shape[1], AT_ONCE):
+    def follow(self, met: Meetings, columns: Floats, now: float, learn: bool) -> Floats:
+        """The rows of `follow_products`, for `columns` as it takes them."""
+        active, scores = self.active(met, learn), np.empty((4, len(met.items)))
+        for first in range(0, len(met.items), AT_ONCE):
             span = slice(first, first + AT_ONCE)
-            part = {name: each[span] for name, each in keys.items()}
-            if self._default is not None:
-                part["local"] = np.where(
-                    np.isin(part["context"], self._local), part["context"], self._default
-                )
-            places = np.empty((len(columns[0, span]), len(self.blocks)), np.int64)
-            pieces, taken, used = [], [], 0
-            for place, block in zip(places.T, self.blocks, strict=True):
-                own: Ints
-                if (state := block.state) is None:
-                    assert distances is not None
-                    records, own = distances[span], np.arange(len(place))
-                elif isinstance(state, np.ndarray):
-                    records, own = state, np.zeros(len(place), np.int64)
-                else:
-                    chosen = rows[state][span] if isinstance(state, LivePopulation) else None
-                    chosen = _rows_of(block, chosen, part, learn)
-                    records, owners, own = check_out(state.beliefs, chosen, now, learn)
-                    taken.append((state, owners, used, records.shape))
-                place[:] = np.where(own == INACTIVE, INACTIVE, own + used)
-                pieces.append(records.ravel())
-                used += records.size
-            flat, values = np.concatenate(pieces), np.ascontiguousarray(columns[:, span])
+            flat, places, taken = self.lay_out(active, met, span, now, learn)
+            values = np.ascontiguousarray(columns[:, span])
             scores[:, span] = follow_products(
-                self._plan, self._shapes, flat, places, values, self._noise, learn
+                self.plan, self.shapes, flat, places, values, self.noise, learn
             )
             for state, owners, start, shape in taken if learn else ():
                 state.beliefs = with_room(state.beliefs, len(owners))
@@ -111,18 +99,60 @@ class LiveTerms:
                 check_in(state.beliefs, learned, owners)
         return scores
 
+    def active(self, met: Meetings, learn: bool) -> dict[int, Ints]:
+        """The blocks that have a part in these scores, each with its rows. It may add rows."""
+        keys, active, used = met.keys, {}, set[int]()
+        if self._local:
+            local = keys["context"]
+            if self._default is not None:
+                local = np.where(np.isin(local, self._local), local, self._default)
+            used.update(local.tolist())
+        for number, (key, context, state) in enumerate(self.blocks):
+            if type(state) is LivePopulation:
+                if context is None:
+                    active[number] = met.rows(key[0], state)
+                elif context in used or learn:  # Learning keeps every population's ids alike.
+                    rows = met.rows(key[0], state)
+                    if len(used) > 1 or context not in used:
+                        own = local[met.visits] if key == ITEM else local
+                        rows = np.where(own == context, rows, np.int32(INACTIVE))
+                    active[number] = rows
+            elif key == SLOT:
+                if (slots := keys.get("slot")) is not None:  # The first slot has no effect.
+                    active[number] = np.where(slots, slots, INACTIVE).astype(np.int32)
+            elif type(state) is not LivePairs or key == SITE:
+                active[number] = np.zeros(len(keys["user"]), np.int32)
+            elif "item" in key:
+                values = (met.items if name == "item" else keys[name][met.visits] for name in key)
+                active[number] = state.rows(pair_codes(*values), learn)
+            else:
+                active[number] = state.rows(pair_codes(keys[key[0]], keys[key[1]]), learn)
+        return active
 
-def _rows_of(block: LiveBlock, rows: Ints | None, keys: Mapping[str, Ints], keep: bool) -> Ints:
-    if block.key == SITE:
-        return np.zeros(len(keys["item"]), np.int32)
-    if block.key == SLOT:  # The first slot has no effect.
-        return np.where(keys["slot"], keys["slot"], INACTIVE).astype(np.int32)
-    if isinstance(block.state, LivePairs):
-        return block.state.rows(pair_codes(*(keys[name] for name in block.key)), keep)
-    assert rows is not None
-    if block.context is None:
-        return rows
-    return np.where(keys.get("local", keys["context"]) == block.context, rows, np.int32(NOBODY))
+    def lay_out(
+        self, active: Mapping[int, Ints], met: Meetings, span: slice, now: float, learn: bool
+    ) -> tuple[Floats, Ints, list[tuple[LivePopulation | LivePairs, Ints, int, tuple[int, ...]]]]:
+        """Some pairs' records end to end, where each begins, and which blocks they came from."""
+        visits = met.visits[span]
+        places = np.full((len(visits), len(self.blocks)), INACTIVE, np.int64)
+        pieces, taken, used, in_order = [], [], 0, _IN_ORDER[: len(visits)]
+        for number, rows in active.items():
+            key, _, state = self.blocks[number]
+            if state is None:
+                assert met.distances is not None
+                records = met.distances[visits]
+                places[:, number] = used + in_order
+            elif isinstance(state, np.ndarray):
+                records, places[:, number] = state, used
+            else:
+                own, source = (rows[span], in_order) if "item" in key else (rows, visits)
+                records, owners = check_out(
+                    state.beliefs, own, source, now, learn, used, places, number
+                )
+                taken.append((state, owners, used, records.shape))
+            pieces.append(records)
+            used += records.size
+        return np.concatenate(pieces, axis=None), places, taken
 
 
 def _bring_to_life(

@@ -10,8 +10,8 @@ from frontlist.data.cells import as_text
 from frontlist.data.dataset import CONTEXT_ROLES, Layout
 from frontlist.data.events import FACET, NO_COLUMNS, Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
-from frontlist.data.table import Table
-from frontlist.numerics.arrays import Floats
+from frontlist.data.table import Table, plain
+from frontlist.numerics.arrays import Floats, Ints
 from frontlist.sampler.designs import distinct
 
 NOT_GIVEN = ""  # a context like any other, and never a real id
@@ -45,6 +45,12 @@ class Situations(msgspec.Struct, frozen=True):
             found |= {"context": _combined(parts), **dict(zip(self.part_keys, parts, strict=True))}
         return found
 
+    def asked_for(self, table: Table, rows: int) -> Ints:
+        """The facet that each visit's context names, or else the first."""
+        named = _labels(table, "context", rows)
+        places = Index(map(plain, self.facets)).find([plain(name) for name in named.names])
+        return np.maximum(named.spread(places), 0)
+
     def describe(self, table: Table) -> Table:
         """The columns that are features of the context."""
         names = [found for name in self.parts if (found := table.find(name))]
@@ -66,6 +72,9 @@ class Situations(msgspec.Struct, frozen=True):
 
     def require_clicks(self, events: Events) -> None:
         events.require_clicks()
+        self.require_facet_clicks(events)
+
+    def require_facet_clicks(self, events: Events) -> None:
         for name in self.facets[1:]:
             if (values := events.numbers.get(FACET + name)) is not None:
                 numbers = events.numbers | {"response": np.nan_to_num(values)}

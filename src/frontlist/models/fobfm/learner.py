@@ -5,15 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from frontlist.data.entities import EntityTable
-from frontlist.data.events import NO_COLUMNS, Descriptions, Events
+from frontlist.data.events import Descriptions, Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
-from frontlist.data.table import Table
 from frontlist.features.few_rows import SparseRows
-from frontlist.models.base import Learner, weighted_counts
 from frontlist.models.fobfm.parameters import FittedFOBFM
 from frontlist.models.fobfm.rows import EFFECT, SPREAD, LiveFeatures, interact
 from frontlist.models.rlfm.learner import CLICK_LEVEL_VARIANCE, RATING_LEVEL_SHARE
-from frontlist.models.rlfm.offsets import event_offsets
+from frontlist.models.rlfm.offset_learner import OffsetLearner
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online.gaussian import start_site
 from frontlist.online.ladder import Ladder, Partners
@@ -23,12 +21,11 @@ from frontlist.online.slots import slots_of
 EVENTS_AT_ONCE = 20_000
 
 
-class BilinearLearner(Learner):
+class BilinearLearner(OffsetLearner):
     def __init__(self, fitted: FittedFOBFM) -> None:
-        super().__init__(fitted.roster, clicks=fitted.family == "logistic")
+        super().__init__(fitted.roster, fitted.family, fitted.offsets, fitted.centre, fitted.scale)
         self._fitted, self._per_item = fitted, fitted.per == "item"
         self._owners, self._partners = LiveFeatures(fitted.owners), LiveFeatures(fitted.partners)
-        self._plain_offset = float(event_offsets(fitted.offsets, NO_COLUMNS, 1)[0])
         self.state = _start_state(fitted)
         self._start_owners(len(fitted.views))
 
@@ -83,10 +80,7 @@ class BilinearLearner(Learner):
         slots = slots_of(events.column("position", 1))
         offsets = self._offsets(events.features.event, len(events))
         offsets += fitted.offsets.slot_effects[slots]
-        responses, views = weighted_counts(events)
-        if not self.clicks:
-            responses = (responses - fitted.centre * views) / fitted.scale
-        columns = np.array([offsets, events.column("time", now), responses, views])
+        columns = np.array([offsets, events.column("time", now), *self._observations(events)])
         of_users = self._features(self.users).encode(events.features.user)
         of_items = self._features(self.items).encode(events.features.item)
 
@@ -166,17 +160,6 @@ class BilinearLearner(Learner):
             if len(bare):
                 self._describe(index, bare, firsts)
         return rows
-
-    def _offsets(self, features: Table, rows: int) -> Floats:
-        if not features.frame.width:
-            return np.full(rows, self._plain_offset)
-        return event_offsets(self._fitted.offsets, features, rows)
-
-    def _on_response_scale(self, scores: Floats) -> Floats:
-        if not self.clicks:
-            scores[:2] *= self._fitted.scale
-            scores[0] += self._fitted.centre
-        return scores
 
 
 def _slice(rows: Ints, given: SparseRows, part: slice) -> tuple[Ints, SparseRows]:

@@ -9,8 +9,8 @@ from frontlist.data.events import NO_COLUMNS, Descriptions, Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.table import Table
 from frontlist.features.memo import Memo
-from frontlist.models.base import Learner, Separable, weighted_counts
-from frontlist.models.rlfm.offsets import event_offsets
+from frontlist.models.base import Separable
+from frontlist.models.rlfm.offset_learner import OffsetLearner
 from frontlist.models.rlfm.parameters import FittedRLFM, Population
 from frontlist.models.rlfm.products import separable_starts
 from frontlist.numerics.arrays import Floats, Ints, grown, pack, unpack
@@ -139,16 +139,14 @@ class LivePopulation:
         beliefs.spreads[rows], self.prior_means[rows], self.described[rows] = spreads, means, True
 
 
-class FactorLearner(Learner):
+class FactorLearner(OffsetLearner):
     def __init__(self, fitted: FittedRLFM) -> None:
-        super().__init__(fitted.roster, clicks=fitted.family == "logistic")
+        super().__init__(fitted.roster, fitted.family, fitted.offsets, fitted.centre, fitted.scale)
         self._fitted, offsets, noise = fitted, fitted.offsets, fitted.noise_variance
         self.live_users = LivePopulation(fitted.users, self.users, 0)
         self.live_items = LivePopulation(fitted.items, self.items, SLOTS - 1)
         level_variance = CLICK_LEVEL_VARIANCE if self.clicks else RATING_LEVEL_SHARE * noise
         self.site = start_site(offsets.slot_variances[1:], level_variance, noise)
-        self._memo = Memo()
-        self._plain_offset = offsets.level + float(offsets.regression.predict(NO_COLUMNS, 1)[0, 0])
 
     def add_items(self, names: Sequence[str]) -> Ints:
         return self.live_items.add(names)
@@ -239,22 +237,3 @@ class FactorLearner(Learner):
             users.beliefs, items.beliefs, self.site,
             user_rows, item_rows, slots, columns, predict, learn,
         )  # fmt: skip
-
-    def _observations(self, events: Events) -> tuple[Floats, Floats]:
-        """Weighted responses on the score's scale, and weighted views."""
-        responses, views = weighted_counts(events)
-        if not self.clicks:
-            responses = (responses - self._fitted.centre * views) / self._fitted.scale
-        return responses, views
-
-    def _offsets(self, features: Table, rows: int) -> Floats:
-        if not features.frame.width:
-            return np.full(rows, self._plain_offset)
-        offsets = self._fitted.offsets
-        return self._memo.get(features, lambda: event_offsets(offsets, features, rows)).copy()
-
-    def _on_response_scale(self, scores: Floats) -> Floats:
-        if not self.clicks:
-            scores[:2] *= self._fitted.scale
-            scores[0] += self._fitted.centre
-        return scores

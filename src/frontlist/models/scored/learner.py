@@ -9,7 +9,6 @@ from frontlist.data.entities import EntityTable
 from frontlist.data.events import NO_COLUMNS, Descriptions, Events
 from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.data.table import Table
-from frontlist.errors import InputError
 from frontlist.models.base import Learner, Separable
 from frontlist.models.scored.fitted import FittedScores
 from frontlist.models.scored.folding import Folding
@@ -76,11 +75,8 @@ class ScoreLearner(Learner):
                 part.forget_user(rows)
 
     def check(self, events: Events) -> None:
-        if not self.clicks:
-            if len(events.responses) and "views" in events.numbers:
-                raise InputError(f"{events.source.name} counts views, but this model is of ratings")
-        elif not self._ranks_only:
-            events.require_clicks()
+        if not self._ranks_only:
+            self._check_responses(events)
         self._require_readable(events.features.user, "user")
         self._require_readable(events.features.item, "item")
 
