@@ -15,6 +15,7 @@ from litestar.params import JSONBody
 
 from frontlist.client import Client
 
+# A link counts as seen only once the browser has drawn it, so a tab never shown reports nothing.
 SCRIPT = """
 const report = (link, type) =>
   navigator.sendBeacon("/report", JSON.stringify({...link.dataset, type}));

@@ -30,7 +30,7 @@ class Client:
     """Threads may share one. A request that the service refuses raises `InputError`.
 
     Args:
-        key: The serving key; or the admin key, which items, users and deletions need.
+        key: The serving key; or the admin key, which tables and deletions need.
         fallback: What `recommend` gives while the service is down or slow.
         timeout: Seconds that `recommend` waits. Other calls wait longer, and try three times.
     """
@@ -68,10 +68,11 @@ class Client:
         features: Mapping[str, Any] | None = None,
         context: Id | None = None,
         module: str | None = None,
+        related_to: Id | None = None,
     ) -> Recommendation:
         """A fallback list has no `decision`. Given candidates, it is the first of those."""
         visit = {"user": user, "user_features": user_features, "features": features}
-        visit |= {"context": context, "module": module}
+        visit |= {"context": context, "module": module, "related_to": related_to}
         body = {**visit, "k": k, "candidates": candidates, "exclude": exclude}
         try:
             answer = self._send("POST", "/v1/recommend", body, self.timeout)
@@ -81,7 +82,7 @@ class Client:
             self._is_falling_back = True
             offered = self.fallback if candidates is None else candidates
             names = (str(each["item"] if isinstance(each, Mapping) else each) for each in offered)
-            barred = set(map(str, exclude))
+            barred = {str(each) for each in (*exclude, related_to) if each is not None}
             items = [name for name in dict.fromkeys(names) if name not in barred][:k]
             shown = [Shown(item, slot, 0.0, 0.0, 1.0) for slot, item in enumerate(items, 1)]
             return Recommendation(None, FALLBACK, FALLBACK, shown)
@@ -111,6 +112,9 @@ class Client:
 
     def put_users(self, rows: Sequence[Mapping[str, Any]]) -> None:
         self._put("/v1/users", rows)
+
+    def put_contexts(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        self._put("/v1/contexts", rows)
 
     def delete_item(self, item: Id) -> None:
         self._insist("DELETE", f"/v1/items/{quote(str(item), safe='')}", None)

@@ -11,7 +11,8 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import frontlist as fl
 from frontlist.metrics import rmse
-from frontlist.recommender.rewards import Impression, Outcome, RewardJoiner, Visit, events_of
+from frontlist.recommender.lessons import events_of
+from frontlist.recommender.rewards import Impression, Outcome, RewardJoiner, Visit
 
 pytestmark = pytest.mark.filterwarnings("ignore::frontlist.ConvergenceWarning")
 TOPICS = ["golf putt green", "stock bond yield", "opera aria tenor", "pasta sauce basil"]
@@ -86,7 +87,8 @@ def test_non_clicks_lower_an_item_and_ones_alone_leave_its_bias(saves):
         joiner.open(number, 0, Impression("", "", Visit(), ("0", "4")[:: 1 - 2 * (number % 2)]))
         if number % 3 == 0:
             joiner.note(Outcome(number, "4", "click", 1), "click")
-    recommender.learn(events_of(joiner.settle(100, recommender.learner.clicks, False), []))
+    lessons = joiner.settle(100, recommender.learner.clicks, False)
+    recommender.learn(events_of(lessons, recommender.learner.roster))
     assert lead() < before - 0.1
 
 

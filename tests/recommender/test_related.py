@@ -12,6 +12,7 @@ import frontlist as fl
 from frontlist.cli import app
 from frontlist.data.table import Table
 from frontlist.features.encoder import TableEncoder
+from frontlist.recommender.related.content import Content
 from frontlist.recommender.rules import Rules
 
 pytestmark = pytest.mark.filterwarnings("ignore::frontlist.ConvergenceWarning")
@@ -59,6 +60,14 @@ def test_cosines_are_those_of_the_encoded_text(site):
     assert related(site, rank_by="blend", weight=0) == [33, 30, 27]
     popular = [item for item in order if item > 19]
     assert related(site, rank_by="relatedness", threshold=0.105) == popular[:3]
+
+
+def test_one_candidate_has_the_cosine_that_it_has_among_all(site):
+    content = Content(site.fitted.roster)
+    content.refresh(1)
+    alone = [content.cosines(0, np.array([item]))[0, 0] for item in range(40)]
+    np.testing.assert_allclose(alone, content.cosines(0, np.arange(40))[0], atol=1e-6)
+    assert alone[36] == pytest.approx(1)
 
 
 def test_topics_relate_items_on_one_subject(site):

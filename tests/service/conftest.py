@@ -12,6 +12,7 @@ from frontlist.service import steward, upkeep
 from frontlist.service.app import create_app
 from frontlist.service.core import Service
 from frontlist.service.exporting import export
+from frontlist.service.importing import import_log
 from frontlist.service.settings import read_settings
 from frontlist.store.base import open_store
 
@@ -75,6 +76,16 @@ class Site:
             or helper.job_due(now)
             or state.plan != helper.plan
         )
+
+    def retrained(self, **request):
+        self.post("retrain", request)
+        self.wait()
+        return self.send("GET", "models")["default"]
+
+    def import_log(self, data):
+        with open_store(self.service.store.location) as store:
+            import_log(store, data, self.clock.now)
+        self.wait()
 
     def export(self, name="log.parquet", **options):
         with open_store(self.service.store.location) as store:

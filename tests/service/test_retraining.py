@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import frontlist as fl
+from frontlist.data.dataset import Layout
 from frontlist.service.history import History
 from frontlist.service.importing import import_log
 from frontlist.service.lineup import load_version
@@ -24,12 +25,6 @@ def feed(site, world, events=6000, batches=20):
     for _ in range(batches):
         site.clock.now += 1
         site.post("feedback", world.pairs(events // batches).drop("truth").to_dicts())
-
-
-def retrained(site, **request):
-    site.post("retrain", request)
-    site.wait()
-    return site.send("GET", "models")["default"]
 
 
 def test_with_no_model_it_becomes_personalised_and_can_go_back(start, simulator, location):
@@ -66,7 +61,7 @@ def test_a_new_version_learns_each_later_event_once(start, simulator, clock):
         feed(site, world)
         page = site.post("recommend", {"user": "u1", "candidates": ["i1", "i2"]})
         site.post("feedback", [{"decision": page["decision"], "item": "i2"}])
-        assert retrained(site)["last_attempt"]["result"] == "switched"
+        assert site.retrained()["last_attempt"]["result"] == "switched"
         site.wait(60)
         feed(site, world, 200, 1)
         version = site.service.state.models["default"].version
@@ -93,18 +88,18 @@ def test_a_model_is_not_traded_for_a_smaller_or_a_worse_one(
         model=clicks.model, config="retraining.every = 0\nmodels.default.kind = 'popular'"
     ) as site:
         given = site.send("GET", "models")["default"]["serving"]
-        assert "too few" in retrained(site)["last_attempt"]["reason"]
+        assert "too few" in site.retrained()["last_attempt"]["reason"]
         feed(site, world, 3000)
-        assert "Import that history" in retrained(site)["last_attempt"]["reason"]
+        assert "Import that history" in site.retrained()["last_attempt"]["reason"]
         with open_store(tmp_path / "data") as store:
             data = fl.read(world.log, world.users, world.items)
             assert import_log(store, data, clock.now)["events"] == 24_000
             with pytest.raises(fl.InputError, match="imported already"):
                 import_log(store, data, clock.now)
-        model = retrained(site)
+        model = site.retrained()
         assert (model["serving"], model["last_attempt"]["result"]) == (given, "kept")
         assert model["last_attempt"]["comparison"]["low"] > 0
-        assert retrained(site, force=True)["serving"].startswith("popular-")
+        assert site.retrained(force=True)["serving"].startswith("popular-")
         site.post("rollback")
         site.wait()
         assert site.post("recommend", {})["model"] == given
@@ -132,7 +127,7 @@ def test_a_fit_sees_features_as_they_were(start, clock):
         site.post("feedback", [{"user": n, "item": "a", "response": 0} for n in range(100)])
         store, state = site.service.store, site.service.state
         history = History(store, store.manifest(), state.settings, state.number)
-        data = dataset_of(history, history.lessons("click", True, state.number, 1000), [])
+        data = dataset_of(history, history.lessons("click", True, state.number, 1000), Layout())
     of_event, of_user, _ = (each.frame for each in data.events.features)
     assert of_user["plan"][:4].to_list() == ["free", "guest", "paid", "guest"]
     assert of_user["height"].to_list() == [None] * 4 + list(range(100))
@@ -180,9 +175,9 @@ def test_a_deleted_user_is_gone_from_everything_for_good(start, simulator, locat
         site.post("links", [{"cookie": "Secret-cookie", "user": "Secret-login"}])
         feed(site, world, 3000)
         site.wait(200_000)
-        first = retrained(site, force=True)["serving"]
+        first = site.retrained(force=True)["serving"]
         feed(site, world, 1000)
-        assert retrained(site, force=True)["serving"] != first
+        assert site.retrained(force=True)["serving"] != first
         visit(site, "Secret-login")
         store = site.service.store
         assert store.bounds()[0] > 0

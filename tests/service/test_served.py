@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from html import escape
 from pathlib import Path
@@ -15,6 +16,7 @@ from pathlib import Path
 import httpx
 import polars as pl
 import pytest
+import uvicorn
 from litestar.testing import TestClient
 from typer.testing import CliRunner
 
@@ -54,15 +56,20 @@ def server(tmp_path_factory):
     assert "key-0123" not in str(lines)
 
 
-def browse(url, folder):
-    """The page as Chromium holds it. No name resolves, so it can reach nothing but loopback."""
+def chromium(folder):
+    """No name resolves, so it can reach nothing but loopback."""
     if not shutil.which("chromium"):
         pytest.skip("Chromium is not installed")
     options = ["--headless", "--no-sandbox", "--disable-gpu", "--no-proxy-server"]
     options += ["--disable-background-networking", "--disable-component-update"]
     options += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    options += [f"--user-data-dir={folder}", "--virtual-time-budget=2000", "--dump-dom"]
-    return subprocess.run(["chromium", *options, url], capture_output=True, text=True).stdout
+    return ["chromium", *options, f"--user-data-dir={folder}"]
+
+
+def browse(url, folder):
+    """The page as Chromium holds it."""
+    words = [*chromium(folder), "--virtual-time-budget=2000", "--dump-dom", url]
+    return subprocess.run(words, capture_output=True, text=True).stdout
 
 
 def test_the_export_is_read_by_fit_replay_and_experiment_and_can_be_imported(server, tmp_path):
@@ -119,6 +126,36 @@ def test_the_relay_passes_on_what_a_browser_reports(server):
         assert site.post("/report", json=report | {"type": "purchase"}).status_code == 400
         assert site.post("/report", json=report | {"type": "click"}).status_code == 204
         assert client.outcome(decision, MARKUP).duplicate == 1
+
+
+def test_chromium_reports_the_links_in_view(server, tmp_path):
+    """It stays open: with `--dump-dom` it can quit before it has drawn, and so seen, anything."""
+
+    def accepted():
+        metrics = httpx.get(f"{server.url}/metrics", auth=("", ADMIN)).text
+        return float(re.search(r'feedback_total{result="accepted"} (\S+)', metrics)[1])
+
+    server.admin.feedback([Feedback(item="story 1", response=0)])
+    words, port, before = chromium(tmp_path), free_port(), accepted()
+    site = uvicorn.Server(uvicorn.Config(create_site(server.admin), port=port, log_config=None))
+    threading.Thread(target=site.run, daemon=True).start()
+    wait_for(lambda: site.started)
+    with subprocess.Popen(
+        [*words, f"http://127.0.0.1:{port}"], stderr=subprocess.DEVNULL
+    ) as browser:
+        try:
+            wait_for(lambda: accepted() == before + 5, 60)
+        finally:
+            browser.terminate()
+            site.should_exit = True
+
+
+def test_the_client_passes_on_the_viewed_item(server):
+    server.admin.put_items([{"item": n, "section": f"section {n % 2}"} for n in range(8)])
+    server.admin.put_contexts([{"context": "front", "width": 3}])
+    page = server.admin.recommend("reader", related_to="story 1")
+    assert page.items
+    assert {each.item for each in page.items} <= {"1", "3", "5", "7"}
 
 
 def test_the_client_falls_back_when_the_service_is_down_or_slow():

@@ -1,5 +1,7 @@
 """Which items may be shown, and to whom."""
 
+import copy
+
 import numpy as np
 import polars as pl
 from scipy import sparse
@@ -117,17 +119,21 @@ class Catalogue:
         # The extra row is empty, and stands for every user that the fit did not know.
         layout = np.ones(len(items), bool), items, np.append(starts, starts[-1])
         fitted = sparse.csr_array(layout, (len(starts), width))[np.minimum(users, len(starts) - 1)]
-        pairs = []
-        for place in np.flatnonzero((users >= 0) & (users < len(self._heads))):
-            link = self._heads[users[place]]
-            while link:
-                item, link = self._links[link]
-                pairs.append((place, item))
+        places = np.flatnonzero((users >= 0) & (users < len(self._heads)))
+        links, pairs = self._heads[users[places]], []
+        while (going := links != 0).any():  # One step down every list at once.
+            places, (noted, links) = places[going], self._links[links[going]].T
+            pairs.append(np.array([places, noted]))
         if not pairs:
             return fitted
-        return fitted + sparse.csr_array(
-            (np.ones(len(pairs), bool), np.array(pairs).T), fitted.shape
-        )
+        cells = np.hstack(pairs)
+        return fitted + sparse.csr_array((np.ones(cells.shape[1], bool), cells), fitted.shape)
+
+    def frozen(self) -> "Catalogue":
+        """Its histories as they are now, for another thread to read. Links are only ever added."""
+        twin = copy.copy(self)
+        twin._heads = self._heads.copy()
+        return twin
 
     def eligible(
         self, users: Ints, bounds: Ints, offered: Ints, excluded: Ints, now: float

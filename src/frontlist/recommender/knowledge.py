@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from frontlist.data.cells import id_text, id_texts
-from frontlist.data.dataset import EVENT_ROLES
+from frontlist.data.dataset import EVENT_ROLES, Layout
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import Events, describe_rows
 from frontlist.data.files import Source, load_table
@@ -22,6 +22,7 @@ from frontlist.models.roster import counts_as_seen
 from frontlist.numerics.arrays import Ints
 from frontlist.recommender import scoring
 from frontlist.recommender.catalogue import Catalogue
+from frontlist.recommender.lessons import takes_clicks, with_roles
 from frontlist.recommender.planner import Planner, suited
 from frontlist.recommender.ranking import Ranker
 from frontlist.recommender.rules import Showings
@@ -79,6 +80,12 @@ class Knowledge:
             with self._lock:
                 self.learner.put_users(self._layout.entities(source, "user"))
 
+    def add_contexts(self, contexts: Source) -> None:
+        """Add rows of a contexts table, from which `bst`, `lat` and `tensor` start a context."""
+        if len(source := load_table(contexts, "the contexts table")):
+            with self._lock:
+                self.learner.put_contexts(self._layout.entities(source, "context"))
+
     def remove_items(self, items: Iterable[Id]) -> None:
         """Never show these again, unless `add_items` brings them back."""
         with self._lock:
@@ -104,7 +111,7 @@ class Knowledge:
         Learn non-clicks as well as clicks. If any row is refused, none is learned.
         """
         if events is None:
-            events = _single_event(roles)
+            events = _single_event(roles, self._layout)
         elif roles:
             raise InputError("give either a table of events or the roles of one event")
         elif not isinstance(events, Events):
@@ -119,7 +126,7 @@ class Knowledge:
             if len(learner.items) > known:
                 self._catalogue.reach(len(learner.items), now)
                 self._catalogue.put(np.arange(known, len(learner.items)), -np.inf, np.inf)
-            if len(seen := np.flatnonzero(counts_as_seen(events, learner.clicks))):
+            if len(seen := np.flatnonzero(counts_as_seen(events, takes_clicks(learner)))):
                 who, what = events.users.take(seen), events.items.take(seen)
                 users = who.spread(learner.users.add(who.names))
                 items = what.spread(learner.items.find(what.names))
@@ -160,7 +167,8 @@ class Knowledge:
         return rows
 
 
-def _single_event(values: dict[str, Any]) -> Events:
+def _single_event(values: dict[str, Any], layout: Layout) -> Events:
+    values["features"] = with_roles(values.get("features"), layout)
     names = "features", "user_features", "context", "item_features"
     described = describe_rows(*([values.pop(name, None)] for name in names))
     if unknown := values.keys() - SPELLINGS.keys() - {"facets"}:

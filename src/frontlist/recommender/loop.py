@@ -22,7 +22,9 @@ from frontlist.recommender import scoring
 from frontlist.recommender.catalogue import NO_ROWS
 from frontlist.recommender.decision import Decision
 from frontlist.recommender.knowledge import Candidate, Features, Id, Knowledge
+from frontlist.recommender.lessons import describe, with_roles
 from frontlist.recommender.ranking import Choice, Question
+from frontlist.recommender.rewards import Visit
 from frontlist.recommender.rules import NO_RULES, Rules
 
 PAIRS_AT_ONCE = 500_000
@@ -79,7 +81,13 @@ class Recommender(Knowledge):
         `user_features` describe a visitor who has no stored features; `features` and `context`
         describe the visit. `related_to` is the item being viewed; see `Rules.related`.
         """
-        described = describe_rows([features], [user_features], [context])
+        if features or user_features:
+            described = describe_rows(
+                [with_roles(features, self._layout)], [user_features], [context]
+            )
+        else:
+            visit = Visit(context=None if context is None else id_text(context))
+            described = describe(visit, self._layout)
         name = None if user in (None, "") else id_text(user)
         with self._lock:
             offered = None if candidates is None else self.register(candidates)

@@ -21,9 +21,10 @@ from frontlist.objectives.policy import Planned
 from frontlist.recommender import scoring
 from frontlist.recommender.catalogue import NO_ROWS, Catalogue
 from frontlist.recommender.decision import Shown
+from frontlist.recommender.lessons import in_context
 from frontlist.recommender.planner import Planner
-from frontlist.recommender.related.combining import combine, in_context, related_enough
-from frontlist.recommender.related.measures import Relatedness
+from frontlist.recommender.related.combining import combine, related_enough
+from frontlist.recommender.related.relatedness import Relatedness
 from frontlist.recommender.rules import ItemFacts, Rules, require_no_quota
 
 _ANONYMOUS, _FIRST = IdColumn.anonymous(1), np.zeros(1, np.int32)

@@ -1,20 +1,16 @@
 """Joining outcomes to decisions, and deciding which events a model may learn."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
 from typing import Any, ClassVar, TypeVar
 
 import msgspec
-import numpy as np
 
-from frontlist.data.events import Descriptions, Events, describe_rows
-from frontlist.data.ids import IdColumn
+from frontlist.data.table import plain
 from frontlist.errors import InputError
 
 CLICK, RATING, SEEN = "click", "rating", "seen"
 CAP_PERIOD = 3600.0
 
-_UNDESCRIBED = Descriptions()
 Row = TypeVar("Row")
 
 
@@ -54,6 +50,10 @@ class Response(msgspec.Struct, omit_defaults=True, gc=False):
     position: int = 1
     views: float | None = None
     weight: float = 1.0
+    facets: dict[str, float] | None = None
+    """Other outcomes, by name."""
+    is_bare: bool = False
+    """It came without a response, and says only that the item was chosen."""
 
 
 class Lesson(msgspec.Struct, gc=False):
@@ -62,52 +62,6 @@ class Lesson(msgspec.Struct, gc=False):
     event: Response
     time: float
     bucket: str | None = None
-
-
-def events_of(lessons: Sequence[Lesson], wanted: Sequence[str]) -> Events:
-    """`wanted` names the event features that the model reads."""
-    responses = [each.event for each in lessons]
-    visits = [each.visit for each in responses]
-    numbers = {
-        "time": np.array([each.time for each in lessons], float),
-        "response": np.array([each.response for each in responses], float),
-        "position": np.array([each.position for each in responses], float),
-        "weight": np.array([each.weight for each in responses], float),
-    }
-    if any(each.views is not None for each in responses):
-        numbers["views"] = np.array([1 if e.views is None else e.views for e in responses], float)
-    described = _UNDESCRIBED
-    if any(each.features or each.user_features or each.context or each.module for each in visits):
-        described = describe_rows(
-            [features_of(visit, wanted) for visit in visits],
-            [visit.user_features for visit in visits],
-            [visit.context for visit in visits],
-        )
-    users = IdColumn.of_names([visit.user for visit in visits])
-    return Events(users, IdColumn.of_names([each.item for each in responses]), numbers, described)
-
-
-def describe(visit: Visit, wanted: Sequence[str]) -> Descriptions:
-    """One visit's features as tables. Visits are much alike, and a table is slow to make."""
-    given = features_of(visit, wanted), visit.user_features, visit.context
-    if not any(given):
-        return _UNDESCRIBED
-    text = msgspec.json.encode(given)
-    return (_described if len(text) < 1000 else _described.__wrapped__)(text)
-
-
-@lru_cache(2048)
-def _described(text: bytes) -> Descriptions:
-    return describe_rows(*([each] for each in msgspec.json.decode(text)))
-
-
-def features_of(visit: Visit, wanted: Sequence[str]) -> dict[str, Any] | None:
-    """The visit's event features, among which its module is one."""
-    if not wanted:
-        return None
-    if visit.module is None or "module" not in wanted:
-        return visit.features
-    return {**(visit.features or {}), "module": visit.module}
 
 
 def refused_by(use: Callable[[Sequence[Row]], object], rows: Sequence[Row]) -> list[Row]:
@@ -134,6 +88,8 @@ class Waiting(msgspec.Struct, array_like=True, gc=False):
     shown: Impression
     responses: dict[str, float] | None = None
     seen: list[str] | None = None
+    others: dict[str, dict[str, float]] | None = None
+    """For each item, the sum of each named outcome. A model's facets are among them."""
 
 
 class RewardJoiner:
@@ -162,6 +118,10 @@ class RewardJoiner:
             waiting.responses = {**(waiting.responses or {}), outcome.item: outcome.value}
         elif outcome.type == SEEN:
             waiting.seen = [*(waiting.seen or ()), outcome.item]
+        else:
+            waiting.others = waiting.others or {}
+            sums, name = waiting.others.setdefault(outcome.item, {}), plain(outcome.type)
+            sums[name] = sums.get(name, 0.0) + outcome.value
         return True
 
     def due(self, made_by: float, most: int) -> int | None:
@@ -185,6 +145,8 @@ class RewardJoiner:
             for position, item in enumerate(shown.items, 1):
                 if item in given or (clicks and (item in seen or not (seen or require_seen))):
                     event = Response(shown.visit, item, given.get(item, 0.0), position)
+                    if waiting.others:
+                        event.facets = waiting.others.get(item)
                     lessons.append(Lesson(event, waiting.time, shown.bucket))
         self.settled = max(self.settled, through)
         return lessons

@@ -31,12 +31,11 @@ def score(
     items: Ints,
     now: float | Floats,
 ) -> Floats:
-    """`Learner.score`. Features belong to visits, so each class of age is a visit of its own."""
+    """`Learner.score_at`. Features belong to visits, so each class of age is a visit of its own."""
     if not reads_age(learner) or not len(items) or AGE in described.event.frame.columns:
-        return learner.score(users, described, starts, items)
-    if isinstance(now, np.ndarray):
-        now = now.repeat(np.diff(starts))
-    count, keys = len(users.codes), age_classes(now - catalogue.births[items])
+        return learner.score_at(now, users, described, starts, items)
+    of_pairs = now.repeat(np.diff(starts)) if isinstance(now, np.ndarray) else now
+    count, keys = len(users.codes), age_classes(of_pairs - catalogue.births[items])
     if count > 1:
         keys += CLASSES * np.arange(count).repeat(np.diff(starts))
     order, bounds = group_by(keys, CLASSES * count)
@@ -45,9 +44,10 @@ def score(
     aged = _with_ages(described.take(visits), classes)
     bounds = np.append(bounds[groups], len(items))
     scores = np.empty((4, len(items)))
-    scores[:, order] = learner.score(
-        IdColumn(users.names, users.codes[visits]), aged, bounds, items[order]
-    )
+    scores[:, order] = learner.score_at(
+        now[visits] if isinstance(now, np.ndarray) else now,
+        IdColumn(users.names, users.codes[visits]), aged, bounds, items[order],
+    )  # fmt: skip
     return scores
 
 

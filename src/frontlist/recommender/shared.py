@@ -18,6 +18,7 @@ from frontlist.recommender.knowledge import Features
 from frontlist.recommender.loop import Recommender
 from frontlist.recommender.planner import Planner, suited
 from frontlist.recommender.ranking import Choice, Question
+from frontlist.recommender.related.relatedness import Relatedness
 from frontlist.recommender.rules import Rules
 
 
@@ -66,7 +67,7 @@ class SharedRecommender(Recommender):
     def link_user(self, cookie: str, login: str) -> None:
         """A login that is new takes over all that was learned about the cookie."""
         with self._lock:
-            self.learner.users.rename(cookie, login)
+            self.learner.rename_user(cookie, login)
             if self.earnings:
                 self.earnings.link(cookie, login)
 
@@ -85,6 +86,10 @@ class SharedRecommender(Recommender):
     def prepare(self, rules: Rules) -> None:
         """Sort the catalogue by these rules now, and not in a request."""
         self._ranker.facts.sorted_by(rules, len(self.learner.items))
+
+    @property
+    def relatedness(self) -> Relatedness:
+        return self._ranker.relatedness
 
     def _plan(self, events: Events, now: float) -> None:
         for policy, planner in self._planners.items():

@@ -54,6 +54,11 @@ def create_app(service: Service, keys: Keys | None = None) -> Litestar:
         await service.put("user", _bounded(data))
         return Accepted(len(data))
 
+    @put("/v1/contexts", summary="Add contexts, or replace their features")
+    async def put_contexts(data: JSONBody[list[Row]]) -> Accepted:
+        await service.put("context", _bounded(data))
+        return Accepted(len(data))
+
     @delete("/v1/items/{id:path}", summary="Never show an item again")
     async def delete_item(request: AnyRequest) -> None:
         await service.remove_item(_id_in_path(request))
@@ -117,7 +122,7 @@ def create_app(service: Service, keys: Keys | None = None) -> Litestar:
             log.info("stopped")
 
     handlers = [recommend, feedback, link, put_items, put_users, delete_item, delete_user]
-    handlers += [models, plans, retrain, rollback, live, ready, exposition, page]
+    handlers += [put_contexts, models, plans, retrain, rollback, live, ready, exposition, page]
     app = Litestar(
         handlers,
         lifespan=[running],

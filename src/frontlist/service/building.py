@@ -13,14 +13,15 @@ import polars as pl
 from frontlist.data.events import Descriptions
 from frontlist.data.ids import IdColumn
 from frontlist.errors import InputError
-from frontlist.models.base import Model
+from frontlist.models.base import Learner, Model
 from frontlist.objectives.goal import CLICKS, Floor, Goal
 from frontlist.objectives.policy import Planned
 from frontlist.recommender.earnings import Earnings
+from frontlist.recommender.lessons import is_positive_only, takes_clicks
 from frontlist.recommender.ranking import Question
 from frontlist.recommender.rewards import CLICK, RATING, refused_by
 from frontlist.recommender.shared import SharedRecommender
-from frontlist.service.history import IS_IMPORTED, IS_SHOWN, History
+from frontlist.service.history import IS_BARE, IS_IMPORTED, IS_SHOWN, History
 from frontlist.service.lineup import load_version, plan_of, settings_of
 from frontlist.service.state import Served, State
 from frontlist.service.tally import Tally
@@ -77,7 +78,7 @@ def conform(store: Store, manifest: Manifest, state: State, history: History | N
             version = manifest.models[name].version
             model = load_version(store, version)
             recommender = stocked(model, history, state, name)
-            lessons = lessons_of(history, state, name, recommender.learner.clicks)
+            lessons = lessons_of(history, state, name, recommender.learner)
             catch_up(recommender, unseen_by(version, lessons))
             if recommender.earnings:
                 click, most = settings.outcome or CLICK, settings.retraining.window_events
@@ -100,7 +101,7 @@ def stocked(model: Model[Any], history: History, state: State, name: str) -> Sha
     recommender.remove_users(history.deleted)
     for cookie, login in history.links.iter_rows():
         recommender.link_user(cookie, login)
-    for side in "user", "item":
+    for side in "user", "item", "context":
         latest = history.versions(side).unique("id", keep="last", maintain_order=True)
         for (change,), some in latest.group_by("change", maintain_order=True):
             rows = [msgspec.json.decode(row) | {side: own} for own, row in some["id", "row"].rows()]
@@ -110,13 +111,14 @@ def stocked(model: Model[Any], history: History, state: State, name: str) -> Sha
 
 
 def lessons_of(
-    history: History, state: State, name: str, clicks: bool, at_least: int = 0
+    history: History, state: State, name: str, learner: Learner, at_least: int = 0
 ) -> pl.DataFrame:
     """The window of events that the model of this name may learn."""
-    settings = state.settings
+    settings, clicks = state.settings, takes_clicks(learner)
     most = max(settings.retraining.window_events, at_least)
     outcome = settings.outcome or (CLICK if clicks else RATING)
-    lessons = history.lessons(outcome, clicks, state.rewards.settled, most)
+    facets = history.facets([learner.roster])
+    lessons = history.lessons(outcome, clicks, state.rewards.settled, most, facets)
     if (buckets := settings.served[name].learns_from) is not None:
         lessons = lessons.filter(~IS_SHOWN | pl.col("bucket").is_in(buckets))
     return lessons.tail(most)
@@ -139,7 +141,14 @@ def are_clicks(lessons: pl.DataFrame) -> bool:
 def catch_up(recommender: SharedRecommender, lessons: pl.DataFrame) -> None:
     if recommender.learner.clicks and not are_clicks(lessons):
         lessons = lessons.filter(~IS_IMPORTED)  # Imported ratings wait for a model of ratings.
-    refused_by(lambda rows: recommender.learn(events_from(lessons[rows])), range(len(lessons)))
+
+    def learn(run: pl.DataFrame) -> None:
+        layout = recommender.learner.roster.layout
+        refused_by(lambda rows: recommender.learn(events_from(run[rows], layout)), range(len(run)))
+
+    learn(lessons.filter(~IS_BARE))
+    if is_positive_only(recommender.model):
+        learn(lessons.filter(IS_BARE))
 
 
 def save(store: Store, state: State, now: float) -> Snapshot:

@@ -9,8 +9,9 @@ from typing import Any
 
 from frontlist.data.files import load_table
 from frontlist.errors import InputError
+from frontlist.recommender.lessons import describe, is_positive_only
 from frontlist.recommender.ranking import Choice, Question
-from frontlist.recommender.rewards import Impression, describe
+from frontlist.recommender.rewards import Impression
 from frontlist.service import feedback, messages
 from frontlist.service.building import advance, open_state, warm_up
 from frontlist.service.journal import Journal
@@ -65,6 +66,8 @@ class Service:
 
     async def recommend(self, request: messages.RecommendRequest) -> messages.Recommendation:
         candidates = None if request.candidates is None else await self._names(request.candidates)
+        if request.related_to is not None:
+            await self.steward.relating.require()
         state, token = self.state, secrets.token_hex(8)
         state.now = now = self.clock()
         settings, visit = state.settings, feedback.visit_of(request, state)
@@ -79,11 +82,14 @@ class Service:
             policy = self.steward.pacing.pacer_of(bucket, earnings).policy
             segment = earnings.segment_of(visit)
         viewed = None if request.related_to is None else str(request.related_to)
-        if viewed is not None and recommender.learner.context_is_item:
+        if viewed is not None and (
+            recommender.learner.context_is_item
+            or (visit.context is None and state.takes_item_as_context())
+        ):
             visit.context = viewed  # It is logged, so that feedback is learned in this context.
         question = Question(
             visit.user,
-            describe(visit, recommender.learner.roster.layout.features),
+            describe(visit, recommender.learner.roster.layout),
             request.k,
             None if candidates is None else recommender.register(candidates),
             list(map(str, request.exclude)) if request.exclude else (),
@@ -195,8 +201,8 @@ class Service:
 
     def alarms(self) -> dict[str, str]:
         state, alarms = self.state, {}
-        families = {getattr(each.model.fitted, "family", None) for each in state.recommenders()}
-        if state.clicks and families != {"implicit"} and state.tally.fed_only_clicks():
+        needs_zeros = not all(is_positive_only(each.model) for each in state.recommenders())
+        if state.clicks and needs_zeros and state.tally.fed_only_clicks():
             alarms["only_clicks"] = "The models are fed only clicks. Send non-clicks as well."
         if self.steward.has_failed:
             alarms["upkeep_failed"] = "The last snapshot, erasure or fit failed. See the log."

@@ -12,7 +12,10 @@ from msgspec.structs import replace
 
 from frontlist.data.ids import NOBODY
 from frontlist.models.base import Model
+from frontlist.models.context.calendar import Calendar
+from frontlist.models.context.parameters import FittedTerm, Held
 from frontlist.models.roster import Roster
+from frontlist.sampler.formula import Formula
 from frontlist.service.lineup import load_version, shelve
 from frontlist.store import records
 from frontlist.store.archive import Archive
@@ -112,6 +115,13 @@ def forget(model: Model[Any], users: Mapping[str, int]) -> bool:
             if value.dtype.kind == "f":
                 value = value.copy()
                 value[rows] = value.mean(axis=0)
+        elif isinstance(value, FittedTerm):
+            blocks = zip(Formula(value.products).keys, value.blocks, strict=True)
+            return replace(value, blocks=[emptied(h) if k[0] == "user" else h for k, h in blocks])
+        elif isinstance(value, Calendar):
+            return replace(value, habits=cleared(value.habits, True))
+        elif isinstance(value, list) and value and isinstance(value[0], FittedTerm):
+            return [cleared(each, False) for each in value]
         elif isinstance(value, msgspec.Struct):
             fields = {}
             for name, each in msgspec.structs.asdict(value).items():
@@ -119,6 +129,13 @@ def forget(model: Model[Any], users: Mapping[str, int]) -> bool:
                 fields[name] = cleared(each, inherits or name == "users" or name[:5] == "user_")
             return replace(value, **fields)
         return value
+
+    def emptied(held: Held) -> Held:
+        if (pairs := held.pairs) is None:
+            return replace(held, population=cleared(held.population, True))
+        others = ~np.isin(pairs.codes >> 32, rows)
+        arrays = {name: getattr(pairs, name)[others] for name in ("codes", "means", "covariances")}
+        return replace(held, pairs=replace(pairs, **arrays))
 
     model.fitted = cleared(model.fitted, False)
     return True

@@ -6,14 +6,18 @@ from typing import Any
 
 import polars as pl
 
+from frontlist.data.dataset import CONTEXT_ROLES, Layout
 from frontlist.data.files import for_spreadsheets, replacing, write_table
 from frontlist.data.roles import SPELLINGS
 from frontlist.data.table import plain
+from frontlist.models.facets import Facet
+from frontlist.recommender.lessons import takes_clicks
 from frontlist.recommender.rewards import CLICK, RATING, SEEN
 from frontlist.recommender.rules import AGE
+from frontlist.service.columns import expand, observed, reported
 from frontlist.service.history import IS_IMPORTED, IS_SHOWN, History
 from frontlist.service.lineup import load_version, settings_of
-from frontlist.service.training import entity_frame, expand
+from frontlist.service.training import entity_frame, layout_for, sent_features
 from frontlist.store.base import Store, Trimmed
 from frontlist.store.shelf import MissingFile
 
@@ -41,8 +45,11 @@ def _export(
     store: Store, history: History, output: Path, now: float, include_open: bool, eligible: bool
 ) -> dict[str, Any]:
     settings = history.settings
-    version = history.manifest.models[next(iter(settings.served))].version
-    clicks = load_version(store, version).learner().clicks
+    versions = (history.manifest.models[name].version for name in settings.served)
+    models = [load_version(store, version) for version in versions]
+    clicks = takes_clicks(models[0].learner())
+    facets = history.facets(model.fitted.roster for model in models)
+    layout = layout_for(history, models[0].fitted.roster)
     outcome = settings.outcome or (CLICK if clicks else RATING)
     events, outcomes = history.events(outcome, clicks)
     events = events.filter(~IS_IMPORTED)
@@ -51,12 +58,14 @@ def _export(
     if not include_open:
         events = events.filter(~is_open, pl.col("response").is_not_null())
     events = events.with_columns(decision=pl.format("{}-{}", "number", "token"))
-    log = _log(events, outcomes.filter(~pl.col("type").is_in([outcome, SEEN])))
+    log = _log(events, outcomes.filter(~pl.col("type").is_in([outcome, SEEN])), facets, layout)
 
     def beside(name: str) -> Path:
         return output.with_name(f"{output.stem}.{name}{output.suffix}")
 
     tables = {"users": _users(history, events), "items": _items(history, events)}
+    if len(contexts := entity_frame(history, "context")):
+        tables["contexts"] = _dated(contexts.select(each.name for each in contexts if each.count()))
     for name, table in tables.items():
         write_table(table, beside(name))
     if eligible:
@@ -67,10 +76,12 @@ def _export(
     return {"output": str(output)} | counts | {"still_waiting": waiting} | files
 
 
-def _log(events: pl.DataFrame, outcomes: pl.DataFrame) -> pl.DataFrame:
+def _log(
+    events: pl.DataFrame, outcomes: pl.DataFrame, facets: list[Facet], layout: Layout
+) -> pl.DataFrame:
     """An item that was not seen has weight 0, so that it counts neither for nor against."""
     log = events.select(
-        "decision", *_ALWAYS, "probability", "bucket", "model", "module", "context", "views",
+        "decision", *_ALWAYS, "probability", "bucket", "model", "module", "views",
         weight=pl.coalesce("weight", pl.col("seen").cast(pl.Float64)),
     )  # fmt: skip
     log = log.select(each.name for each in log if each.name in _ALWAYS or each.count())
@@ -90,12 +101,15 @@ def _log(events: pl.DataFrame, outcomes: pl.DataFrame) -> pl.DataFrame:
             taken.add(plain(name))
             columns.append(column.alias(name))
 
-    keys = events.select("number", "item", shown=IS_SHOWN)
-    for (kind,), rows in outcomes.sort("type").group_by("type", maintain_order=True):
-        values = keys.join(rows, ["number", "item"], "left", maintain_order="left")
-        filled = values.select(pl.when("shown").then(pl.col("value").fill_null(0.0))).to_series()
-        add([(values["value"] if kind == RATING else filled).alias(str(kind))], "outcome")
-    add(expand(events["features"]), "feature")
+    given = reported(events, outcomes)
+    add([observed(facet, events, given) for facet in facets], "outcome")
+    is_complete = events["token"].is_null()
+    for key in sorted(given.keys() - {facet.key for facet in facets}):
+        values = given[key]
+        add([values.zip_with(is_complete | (key == RATING), values.fill_null(0.0))], "outcome")
+    described = sent_features(events, layout)
+    columns += [each for each in described if each.name in CONTEXT_ROLES]
+    add((each for each in described if each.name not in CONTEXT_ROLES), "feature")
     add(expand(events["user_features"]), "user")
     return pl.DataFrame(columns)
 

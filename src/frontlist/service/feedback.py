@@ -5,7 +5,9 @@ from hashlib import blake2b
 
 import msgspec
 
+from frontlist.data.table import plain
 from frontlist.errors import InputError
+from frontlist.recommender.lessons import events_of
 from frontlist.recommender.rewards import (
     CLICK,
     RATING,
@@ -15,11 +17,10 @@ from frontlist.recommender.rewards import (
     Outcome,
     Response,
     Visit,
-    events_of,
 )
 from frontlist.service.journal import Journal
 from frontlist.service.messages import Feedback, FeedbackReceipt, FromVisit, Refusal
-from frontlist.service.state import State
+from frontlist.service.state import State, runs_for
 from frontlist.store.records import Decided, Reported, decode
 
 
@@ -42,11 +43,7 @@ async def report(journal: Journal, batch: list[Feedback], now: float) -> Feedbac
     for index, feedback in enumerate(batch):
         item, keys = str(feedback.item), [] if feedback.id is None else [f"id {feedback.id}"]
         if feedback.decision is None:
-            numbers = feedback.position, feedback.views, feedback.weight
-            response = float(feedback.response or 0)
-            event: Outcome | Response = Response(
-                visit_of(feedback, state), item, response, *numbers
-            )
+            event: Outcome | Response = _complete(feedback, index, state)
         else:
             value = _value_of(feedback, index, state)
             if (found := decisions.get(feedback.decision)) is None:
@@ -113,6 +110,30 @@ async def _find(journal: Journal, ids: set[str]) -> dict[str, tuple[int, float, 
     return found
 
 
+def _complete(feedback: Feedback, index: int, state: State) -> Response:
+    numbers = feedback.position, feedback.views, feedback.weight
+    event = Response(visit_of(feedback, state), str(feedback.item), 1.0, *numbers)
+    if feedback.response is not None:
+        event.response = float(feedback.response)
+    elif (feedback.type, feedback.value, feedback.views) != (CLICK, None, None):
+        raise InputError(f"feedback {index}: give a decision, for an outcome, or a response")
+    elif not any(map(state.is_positive_only, state.models)):
+        raise InputError(
+            f"feedback {index}: give a decision, for an outcome, or a response. "
+            "Only a positive-only model learns from events that have neither"
+        )
+    else:
+        event.is_bare = True
+    if feedback.facets:
+        known = state.facets
+        for name in feedback.facets if known else ():
+            if plain(name) not in known:
+                listing = ", ".join(each.name for each in known.values())
+                raise InputError(f"feedback {index}: {name!r} is not one of the facets: {listing}")
+        event.facets = {k: float(v) for k, v in feedback.facets.items() if v is not None}
+    return event
+
+
 def _value_of(feedback: Feedback, index: int, state: State) -> float:
     kind, value = feedback.type, feedback.value
     is_learned = kind == state.outcome
@@ -120,7 +141,9 @@ def _value_of(feedback: Feedback, index: int, state: State) -> float:
         raise InputError(f"feedback {index}: the value of a {kind} is 0 or 1, not {value}")
     if kind == SEEN and value not in (None, 1):
         raise InputError(f"feedback {index}: report only the items that were seen")
-    if value is None and (kind == RATING or (is_learned and not state.clicks)):
+    facet = None if is_learned or kind == SEEN else state.facets.get(plain(kind))
+    is_number = (is_learned and not state.clicks) or (facet and not facet.is_binary)
+    if value is None and (kind == RATING or is_number):
         raise InputError(f"feedback {index}: a {kind} needs a value")
     return 1.0 if value is None else value
 
@@ -129,8 +152,8 @@ def _check(responses: list[Response], state: State, now: float) -> None:
     if responses:
         lessons = [Lesson(each, now) for each in responses]
         for recommender in state.recommenders():
-            learner = recommender.learner
-            learner.check(events_of(lessons, learner.roster.layout.features))
+            for run in runs_for(recommender, lessons):
+                recommender.learner.check(events_of(run, recommender.learner.roster))
 
 
 def _receipt(key: str) -> int:

@@ -17,7 +17,7 @@ from frontlist.store.base import Unavailable
 log = logging.getLogger("frontlist")
 REFUSALS = (InputError, ValidationException, RecursionError, UnicodeDecodeError)
 _ROUTES = {*OPEN, *SERVING, "/", "/metrics", "/v1/items", "/v1/users", "/v1/models", "/v1/plans"}
-_ROUTES |= {"/v1/retrain", "/v1/rollback"}
+_ROUTES |= {"/v1/contexts", "/v1/retrain", "/v1/rollback"}
 _ASK_FOR_KEY = b"www-authenticate", b'Basic realm="frontlist", charset="UTF-8"'
 _decode, _encode = msgspec.json.Decoder(RecommendRequest).decode, msgspec.json.Encoder().encode
 

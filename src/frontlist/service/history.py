@@ -1,12 +1,16 @@
 """Everything that the store holds up to one record, as tables with outcomes joined."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
+from frontlist.models.facets import Facet, further_facets
+from frontlist.models.roster import Roster
 from frontlist.recommender.rewards import CAP_PERIOD, SEEN
 from frontlist.recommender.rules import AGE, AGE_LABELS, age_classes
+from frontlist.service.columns import facet_columns
 from frontlist.service.settings import Settings
 from frontlist.store.archive import Archive
 from frontlist.store.base import Store
@@ -14,6 +18,7 @@ from frontlist.store.manifest import Manifest
 from frontlist.store.tables import Tables, tabulate
 
 IS_SHOWN, IS_IMPORTED = pl.col("token").is_not_null(), pl.col("number") == 0
+IS_BARE = pl.col("is_bare")
 _CHANGE, _ID = pl.col("change"), pl.col("id")
 
 
@@ -49,6 +54,20 @@ class History:
             rows = rows.with_columns(login.alias("id"))
         return rows.select("id", "time", "change", "row")
 
+    def listed_items(self) -> pl.DataFrame:
+        """As `versions`: items as a model file describes them, unless an import does too."""
+        items = self._changes.filter(IS_IMPORTED, pl.col("side") == "item")
+        imported = items.filter(_CHANGE.is_in(["put", "described"]))
+        listed = items.filter(_CHANGE == "listed").join(
+            imported, "id", "anti", maintain_order="left"
+        )
+        return listed.select("id", pl.lit(-np.inf).alias("time"), "change", "row")
+
+    def facets(self, rosters: Iterable[Roster]) -> list[Facet]:
+        """The outcomes besides the response that these models, or any import, have."""
+        imports = (part.facets for part in self.manifest.parts)
+        return further_facets([*(roster.facets for roster in rosters), *imports])
+
     @cached_property
     def catalogue(self) -> pl.DataFrame:
         """Every item: its `status`, `starts`, `ends` and time of `birth`."""
@@ -80,7 +99,7 @@ class History:
         """At least the `most` latest events, in time order; and their outcomes.
 
         A shown item's `response` is its `outcome`, however late that came. `seen` says whether
-        it counts as seen, by the rule of `RewardJoiner.settle`.
+        it counts as seen, by the rule of `RewardJoiner.settle`. A bare event's is 1.
         """
         tables = Tables.joined([*reversed(list(self._latest_parts(most))), self._recent])
         events = tables.events.filter(self._survives("user"))
@@ -99,20 +118,25 @@ class History:
         events = events.with_columns(
             self._login_of("user"),
             pl.when(~IS_IMPORTED).then(AGE_LABELS.gather(ages)).alias(AGE),
-            response=pl.coalesce("response", given, 0.0 if clicks else None),
+            is_bare=~IS_SHOWN & pl.col("response").is_null(),
+            response=pl.when(IS_SHOWN)
+            .then(pl.coalesce(given, 0.0 if clicks else None))
+            .otherwise(pl.col("response").fill_null(1.0)),
             seen=~IS_SHOWN | seen | given.is_not_null() | ~reports_seen,
         )
         return events.drop("given", "birth").sort("time", maintain_order=True), outcomes
 
-    def lessons(self, outcome: str, clicks: bool, settled: int, most: int) -> pl.DataFrame:
+    def lessons(
+        self, outcome: str, clicks: bool, settled: int, most: int, facets: Sequence[Facet] = ()
+    ) -> pl.DataFrame:
         """The events that a model may learn: settled, seen, answered, and within users' caps."""
-        events, _ = self.events(outcome, clicks, most)
+        events, outcomes = self.events(outcome, clicks, most)
         is_settled = ~IS_SHOWN | (pl.col("number") <= settled)
         events = events.filter(is_settled, "seen", pl.col("response").is_not_null())
         if cap := self.settings.user_cap:
             taught = pl.int_range(pl.len()).over("user", pl.col("time") // CAP_PERIOD)
             events = events.filter(IS_IMPORTED | pl.col("user").is_null() | (taught < cap))
-        return events
+        return events.with_columns(facet_columns(events, outcomes, facets))
 
     def _latest_parts(self, most: int | None) -> Iterator[Tables]:
         """Newest first. Imports may be of any time, but are taken as older than the log."""

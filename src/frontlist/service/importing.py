@@ -6,11 +6,14 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from frontlist.data.cells import as_text
 from frontlist.data.dataset import Dataset
+from frontlist.data.events import FACET
 from frontlist.data.table import Table
 from frontlist.errors import InputError
-from frontlist.models.base import require_responses
-from frontlist.service.lineup import install, stored_settings
+from frontlist.models.facets import facets_of
+from frontlist.recommender.lessons import is_positive_only
+from frontlist.service.lineup import install, load_version, settings_of, stored_settings
 from frontlist.service.rows import entity_rows, feature_rows
 from frontlist.store.archive import Archive
 from frontlist.store.base import Store
@@ -23,7 +26,8 @@ _ROLES = ("response", "views", "weight", "position")
 def import_log(store: Store, data: Dataset, now: float) -> dict[str, int]:
     """A running service takes it up by itself. Only an items table adds to the live pool."""
     events = data.events
-    require_responses(events)
+    if events.is_positive_only and store.load_manifest():
+        _require_taker(store, events.source.name)
     if not store.load_manifest():
         install(store, stored_settings(store), {}, now)
     manifest, described = store.manifest(), events.features
@@ -36,14 +40,18 @@ def import_log(store: Store, data: Dataset, now: float) -> dict[str, int]:
     of_event = described.event.select(
         name for name in described.event.frame.columns if name != context
     )
+    roles = _ROLES[1:] if events.is_positive_only else _ROLES
+    facets = [] if events.is_positive_only else facets_of(data)
+    outcomes = pl.DataFrame({each.name: events.numbers[FACET + each.name] for each in facets[1:]})
     frame = pl.DataFrame(
         {"user": events.users.texts(), "item": events.items.texts(), "time": times}
-        | {role: events.numbers[role] for role in _ROLES if role in events.numbers}
+        | {role: events.numbers[role] for role in roles if role in events.numbers}
     ).with_columns(
         number=0,
-        context=described.event.frame[context].cast(pl.String) if context else None,
+        context=as_text(described.event, context) if context else None,
         features=_documents(of_event),
         user_features=_documents(described.user),
+        facets=_documents(Table(outcomes, "the outcomes")),
     )
     changes = _changes(data, frame)
     digest = hashlib.sha256((frame.write_csv() + changes.write_csv()).encode()).hexdigest()
@@ -56,7 +64,7 @@ def import_log(store: Store, data: Dataset, now: float) -> dict[str, int]:
     refuse_repeats(manifest)
     part = archive.write(Tables.of(events=frame, changes=changes))
     part = msgspec.structs.replace(
-        part, imported=True, categorical=data.layout.categorical, digest=digest
+        part, imported=True, layout=data.layout, facets=facets, digest=digest
     )
 
     def publish(latest: Manifest) -> None:
@@ -67,6 +75,21 @@ def import_log(store: Store, data: Dataset, now: float) -> dict[str, int]:
     counts = {"events": len(events), "users": len(events.users.names)}
     listed = len(data.items.ids.names) if data.items else 0
     return counts | {"items": len(events.items.names), "listed_items": listed}
+
+
+def _require_taker(store: Store, log: str) -> None:
+    """Some model must be positive-only, or be set to become so, or have yet to be fitted."""
+    manifest = store.manifest()
+    for name, chosen in settings_of(manifest).served.items():
+        version, family = manifest.models[name].version, chosen.settings.get("family")
+        if family == "implicit" or (family is None and version.file is None and chosen.retrain):
+            return
+        if version.file and is_positive_only(load_version(store, version)):
+            return
+    raise InputError(
+        f"{log} has only positives, and the service's models need non-clicks as well. "
+        'Log what was shown, or set family = "implicit" in the settings of a model'
+    )
 
 
 def _documents(table: Table) -> pl.Series | None:

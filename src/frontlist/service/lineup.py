@@ -9,17 +9,21 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.models.base import Model
 from frontlist.models.popular import Popular
 from frontlist.models.registry import load
+from frontlist.models.roster import ROW
+from frontlist.recommender.lessons import takes_clicks
 from frontlist.recommender.shared import SharedRecommender
+from frontlist.service.rows import feature_rows
 from frontlist.service.settings import DEFAULT, POPULAR, Settings
 from frontlist.store.archive import Archive
 from frontlist.store.base import Store
 from frontlist.store.manifest import Lineage, Manifest, Part, SettingsChange, Version
 from frontlist.store.shelf import new_name
-from frontlist.store.tables import Tables
+from frontlist.store.tables import Tables, as_json
 
 
 def settings_of(manifest: Manifest) -> Settings:
@@ -117,7 +121,7 @@ def _require_fitting(
         version = known[name].version if name in known else Version(POPULAR, 0)
         model = loaded.get(name) or load_version(store, version)
         recommender = SharedRecommender(model)
-        families[recommender.learner.clicks] = name
+        families[takes_clicks(recommender.learner)] = name
         for bucket in settings.buckets:
             if bucket.model == name:
                 recommender.planner_of(bucket.chosen_policy)
@@ -129,11 +133,18 @@ def _require_fitting(
 
 
 def _listing(archive: Archive, model: Model[Any], now: float) -> Part:
-    """A model file's items join the catalogue, and stay in it when the model is retrained."""
+    """A model file's items join the catalogue, and keep their features when it is retrained."""
     roster = model.fitted.roster
-    times = pl.DataFrame({"starts": roster.starts, "ends": roster.ends})
-    row = pl.struct(pl.all().replace([-np.inf, np.inf], None)).struct.json_encode()
-    changes = times.select(row=row).with_columns(
+    rows: list[dict[str, Any]] = [{} for _ in roster.items]
+    frame = roster.item_frame()
+    described = feature_rows(Table(frame.drop(ROW), "the items"))
+    for place, features in zip(frame[ROW], described, strict=False):
+        rows[place] = features
+    for name, times in ("starts", roster.starts), ("ends", roster.ends):
+        for place in np.flatnonzero(np.isfinite(times)).tolist():
+            rows[place][name] = float(times[place])
+    documents = pl.Series("row", [as_json(row) or "{}" for row in rows], pl.String)
+    changes = documents.to_frame().with_columns(
         id=pl.Series(roster.items, dtype=pl.String),
         number=0,
         time=now,

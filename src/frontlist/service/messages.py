@@ -66,7 +66,10 @@ class Recommendation(msgspec.Struct, omit_defaults=True):
 
 
 class Feedback(FromVisit, kw_only=True):
-    """An outcome, which names its `decision`; or a complete event, which has a `response`."""
+    """An outcome, which names its `decision`; or a complete event, which has a `response`.
+
+    For a positive-only model, an event with neither says that the item was chosen.
+    """
 
     item: Id
     id: Id | None = None
@@ -77,10 +80,14 @@ class Feedback(FromVisit, kw_only=True):
     position: Annotated[int, Meta(ge=1, le=10**6)] = 1
     views: Count | None = None
     weight: Count = 1.0
+    facets: Annotated[dict[Name, Number | bool | None], Meta(max_length=100)] | None = None
+    """A complete event's other outcomes. One that is absent was not observed."""
 
     def __post_init__(self) -> None:
-        if (self.decision is None) == (self.response is None):
+        if self.decision is not None and self.response is not None:
             raise ValueError("give a decision, for an outcome, or a response, but not both")
+        if self.response is None and self.facets:
+            raise ValueError("facets go with a response. Report a decision's outcomes by type")
 
 
 class Refusal(msgspec.Struct):

@@ -8,16 +8,15 @@ import numpy as np
 import polars as pl
 
 from frontlist.errors import ConvergenceWarning, InputError
-from frontlist.metrics.accuracy import click_losses
-from frontlist.models.base import Model, weighted_counts
+from frontlist.models.base import Model
 from frontlist.models.registry import create
-from frontlist.recommender.rewards import refused_by
-from frontlist.recommender.shared import SharedRecommender
+from frontlist.recommender.lessons import is_positive_only, takes_clicks
 from frontlist.service.building import are_clicks, catch_up, lessons_of, stocked, unseen_by
-from frontlist.service.history import IS_IMPORTED, History
+from frontlist.service.history import IS_BARE, IS_IMPORTED, History
 from frontlist.service.lineup import shelve
+from frontlist.service.losses import rank_losses, response_losses
 from frontlist.service.state import State
-from frontlist.service.training import dataset_of, events_from
+from frontlist.service.training import dataset_of, layout_for
 from frontlist.store.base import Store
 from frontlist.store.manifest import Comparison, Version
 
@@ -39,7 +38,14 @@ def retrain(
 ) -> Version:
     """A new version, stored but not yet published. `force` takes it however it compares."""
     old, clicks = state.models[name], state.clicks
-    lessons = lessons_of(history, state, name, clicks, 2 * old.version.events)
+    lessons = lessons_of(history, state, name, old.recommender.learner, 2 * old.version.events)
+    # Bare events are no evidence of a click rate, so they choose the family or are left out.
+    ranks_only = state.is_positive_only(name) or (
+        old.version.file is None and lessons["is_bare"].any()
+    )
+    ranks_only &= state.settings.served[name].settings.get("family", "implicit") == "implicit"
+    if not ranks_only:
+        lessons = lessons.filter(~IS_BARE)
     # Without a model the service takes its responses for clicks, until ratings are imported.
     becomes_ratings = clicks and old.version.file is None and not are_clicks(lessons)
     if becomes_ratings:
@@ -62,17 +68,17 @@ def retrain(
             f"{old.version.events:,}. Import that history"
         )
 
-    model = _fit(history, state, name, fitted_on)
-    if model.learner().clicks != clicks and not becomes_ratings:
+    model = _fit(history, state, name, fitted_on, ranks_only)
+    if takes_clicks(model.learner()) != clicks and not becomes_ratings:
         raise Kept("one of the two models predicts clicks, and the other ratings")
     tested_on, comparison = unseen.filter(cutoff <= _TIME).head(MOST_HELD_OUT), None
     if held_out >= FEWEST_HELD_OUT and not becomes_ratings:
         before = unseen.filter(cutoff > _TIME)
-        old_losses = _losses(
-            stocked(old.recommender.model, history, state, name), before, tested_on
-        )
-        new_losses = _losses(stocked(model, history, state, name), before.clear(), tested_on)
-        comparison = compare(old_losses, new_losses, tested_on["user"])
+        both = [stocked(each, history, state, name) for each in (old.recommender.model, model)]
+        catch_up(both[0], before)
+        by_rank = any(is_positive_only(each.model) for each in both)
+        losses = ((rank_losses if by_rank else response_losses)(each, tested_on) for each in both)
+        comparison = compare(next(losses), next(losses), tested_on["user"])
         if not comparison.new_loss <= comparison.old_loss and not force:
             raise Kept("the new fit predicted the latest events less well", comparison)
     label, file = shelve(store, model)
@@ -93,36 +99,17 @@ def compare(old: np.ndarray, new: np.ndarray, users: pl.Series) -> Comparison:
     return Comparison(len(gaps), *map(float, means))
 
 
-def _fit(history: History, state: State, name: str, lessons: pl.DataFrame) -> Model[Any]:
+def _fit(
+    history: History, state: State, name: str, lessons: pl.DataFrame, ranks_only: bool
+) -> Model[Any]:
     chosen, old = state.settings.served[name], state.models[name]
     current = old.recommender.model
     kind = chosen.kind or (current.name if old.version.file else "rlfm")
     inherited = dataclasses.asdict(current) if kind == current.name else {}
     inherited["threads"] = state.settings.retraining.threads
+    if ranks_only:
+        inherited["family"] = "implicit"
     model = create(kind, chosen.settings, **inherited)
-    categorical = {*current.fitted.roster.layout.categorical}
-    categorical.update(*(part.categorical for part in history.manifest.parts))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The comparison judges it.
-        combined = current.fitted.roster.layout.contexts
-        return model.fit(dataset_of(history, lessons, sorted(categorical), combined))
-
-
-def _losses(
-    recommender: SharedRecommender, before: pl.DataFrame, tested: pl.DataFrame
-) -> np.ndarray:
-    """Each event's loss as it would be served: predicted, and then learned."""
-    catch_up(recommender, before)
-    learner, losses = recommender.learner, np.full(len(tested), np.nan)
-
-    def follow(rows: Any) -> None:
-        events = events_from(tested[rows])
-        means, _ = learner.follow(events, -np.inf, predict=True, learn=True)
-        responses, views = weighted_counts(events)
-        if learner.clicks:
-            losses[rows] = click_losses(responses, means, views)
-        else:
-            losses[rows] = views * (events.responses - means) ** 2
-
-    refused_by(follow, range(len(tested)))
-    return losses
+        return model.fit(dataset_of(history, lessons, layout_for(history, current.fitted.roster)))

@@ -1,4 +1,4 @@
-"""Rows of users and items, checked and in the one form that the store keeps."""
+"""Rows of users, items and contexts, checked and in the one form that the store keeps."""
 
 import math
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ from frontlist.data.events import Descriptions, Events
 from frontlist.data.ids import IdColumn
 from frontlist.data.table import Table
 from frontlist.errors import InputError
+from frontlist.models.context.learner import ContextLearner
 from frontlist.recommender.loop import Recommender
 
 LONGEST_ID = 1000
@@ -48,6 +49,11 @@ def entity_rows(table: EntityTable, side: str) -> list[dict[str, Any]]:
 
 def require_readable(table: EntityTable, side: str, recommenders: Iterable[Recommender]) -> None:
     """Raise if a model cannot read these features, without changing any model."""
+    if side == "context":
+        for recommender in recommenders:
+            if isinstance(recommender.learner, ContextLearner):
+                recommender.learner.check_contexts(table)
+        return
     count = len(table.ids.codes)
     zeros = {"response": table.ids.codes * 0.0}
     described = Descriptions(**{side: table.features})

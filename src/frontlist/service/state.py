@@ -6,13 +6,14 @@ from typing import Any
 
 import msgspec
 
+from frontlist.models.facets import Facet, further_facets
+from frontlist.recommender.lessons import events_of, is_positive_only, takes_clicks
 from frontlist.recommender.rewards import (
     CLICK,
     RATING,
     Lesson,
     RewardJoiner,
     TeachingCap,
-    events_of,
     refused_by,
 )
 from frontlist.recommender.rules import Showings
@@ -59,11 +60,28 @@ class State:
 
     @property
     def clicks(self) -> bool:
-        return self.models[next(iter(self.settings.served))].recommender.learner.clicks
+        return takes_clicks(self.models[next(iter(self.settings.served))].recommender.learner)
 
     @property
     def outcome(self) -> str:
         return self.settings.outcome or (CLICK if self.clicks else RATING)
+
+    @property
+    def facets(self) -> dict[str, Facet]:
+        """Of every model, by their keys."""
+        found = further_facets(each.learner.roster.facets for each in self.recommenders())
+        return {facet.key: facet for facet in found}
+
+    def is_positive_only(self, name: str) -> bool:
+        """Whether this model is, or its settings say that its next version will be."""
+        family = self.settings.served[name].settings.get("family")
+        return family == "implicit" or is_positive_only(self.models[name].recommender.model)
+
+    def takes_item_as_context(self) -> bool:
+        """Whether any model does, or its next version will."""
+        return any(each.learner.context_is_item for each in self.recommenders()) or any(
+            each.settings.get("context_is_item") for each in self.settings.served.values()
+        )
 
     def recommenders(self) -> list[SharedRecommender]:
         return [served.recommender for served in self.models.values()]
@@ -111,10 +129,12 @@ class State:
         listed: bool,
     ) -> None:
         """An item whose features the model cannot read is added without them."""
-        if recommender.earnings:
+        if recommender.earnings and side != "context":
             recommender.earnings.put(side, rows)
         add: Callable[[Any], None] = recommender.add_users
-        if side == "item":
+        if side == "context":
+            add = recommender.add_contexts
+        elif side == "item":
             add = recommender.add_items if listed else recommender.describe_items
         if refused := refused_by(add, rows):
             self.tally.unusable += len(refused)
@@ -161,7 +181,8 @@ class State:
                 own = [each for each in own if each.time >= cutoff]
             if (buckets := self.settings.served[name].learns_from) is not None:
                 own = [each for each in own if each.bucket is None or each.bucket in buckets]
-            self.tally.unusable += len(refused_by(_teacher(served.recommender), own))
+            for run in runs_for(served.recommender, own):
+                self.tally.unusable += len(refused_by(_teacher(served.recommender), run))
 
     def _forget(self, users: list[str]) -> None:
         self.last_forgotten = self.number
@@ -178,6 +199,13 @@ class State:
                 others.remove(user)
 
 
+def runs_for(recommender: SharedRecommender, lessons: list[Lesson]) -> list[list[Lesson]]:
+    """Those with a response; then the bare ones, which any other model would take for clicks."""
+    if not (bare := [each for each in lessons if each.event.is_bare]):
+        return [lessons]
+    runs = [[each for each in lessons if not each.event.is_bare]]
+    return [run for run in runs + [bare] * is_positive_only(recommender.model) if run]
+
+
 def _teacher(recommender: SharedRecommender) -> Callable[[Sequence[Lesson]], None]:
-    wanted = recommender.learner.roster.layout.features
-    return lambda lessons: recommender.learn(events_of(lessons, wanted))
+    return lambda lessons: recommender.learn(events_of(lessons, recommender.learner.roster))

@@ -14,6 +14,7 @@ from frontlist.service.building import open_state, warm_up
 from frontlist.service.journal import Journal
 from frontlist.service.lineup import plan_of, settings_of
 from frontlist.service.pacing import Pacing
+from frontlist.service.relating import Relating
 from frontlist.service.state import State
 from frontlist.service.upkeep import ROLL_AFTER, Job, responses_held
 from frontlist.store.base import Unavailable, parse_manifest
@@ -58,11 +59,13 @@ class Steward:
         self.unreachable: str | None = None
         self._started, self._rest_until = clock(), 0.0
         self.pacing = Pacing(lambda: journal.state, clock)
+        self.relating = Relating(lambda: journal.state)
         self._reading = asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
         self._note(self._store.load_manifest())
 
     async def start(self) -> None:
+        await self.relating.renew()
         await self._lead()
         duties = [
             (self._lead, self._journal.state.settings.lease / 4),
@@ -70,6 +73,7 @@ class Steward:
             (self._switch, WATCH_EVERY),
             (self._keep_up, WATCH_EVERY),
             (self.pacing.solve_due, WATCH_EVERY),
+            (self.relating.renew, WATCH_EVERY),
         ]
         self._tasks = [asyncio.create_task(self._repeat(*duty)) for duty in duties]
 
@@ -136,7 +140,9 @@ class Steward:
         if journal.state.plan == self.plan and not journal.is_behind:
             journal.state.settings = self.settings
         elif journal.is_behind or (snapshot and snapshot.plan == self.plan):
-            await journal.adopt(await asyncio.to_thread(self._load, manifest))
+            state = await asyncio.to_thread(self._load, manifest)
+            await self.relating.renew(state)
+            await journal.adopt(state)
             versions = {name: each.version.name for name, each in journal.state.models.items()}
             log.info("switched", extra={"models": versions})
 

@@ -37,7 +37,7 @@ class Tally(msgspec.Struct):
             if lesson.event.response < (lesson.event.views or 1):
                 self.runs[source] = 0
                 break
-            run += 1
+            run += not lesson.event.is_bare
         self.runs[source] = self.runs.get(source, 0) + run
 
     def note_shown(self, lessons: Sequence[Lesson]) -> None:

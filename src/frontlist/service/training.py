@@ -1,85 +1,99 @@
 """From the history's rows to the events and the data set that models take."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from frontlist.data.cells import try_numbers
-from frontlist.data.dataset import Dataset, Layout
+from frontlist.data.cells import as_text
+from frontlist.data.dataset import CONTEXT_ROLES, Dataset, Layout
 from frontlist.data.entities import EntityTable
-from frontlist.data.events import Descriptions, Events
-from frontlist.data.files import load_table
+from frontlist.data.events import FACET, Descriptions, Events
 from frontlist.data.table import Table, plain
+from frontlist.models.roster import Roster
+from frontlist.recommender.lessons import context_roles
 from frontlist.recommender.rules import AGE
+from frontlist.service.columns import expand
 from frontlist.service.history import History
 
-MOST_COLUMNS = 500
-STRAY_SHARE = 0.05
 
-
-def expand(documents: pl.Series, without: Collection[str] = ()) -> pl.DataFrame:
-    """A column for each name in a column of JSON objects.
-
-    Requests were accepted long before any model read them, so a stray word in a column of numbers
-    counts as missing: it must not stop every later fit.
-    """
-    distinct = documents.drop_nulls().unique(maintain_order=True)
-    rows = [msgspec.json.decode(each) for each in distinct]
-    left_out, counts = set(map(plain, without)), Counter(name for row in rows for name in row)
-    names = {name for name, _ in counts.most_common(MOST_COLUMNS) if plain(name) not in left_out}
-    if not names:
-        return pl.DataFrame()
-    table = load_table([{k: v for k, v in row.items() if k in names} for row in rows], "the log")
-    columns = []
-    for column in table.frame:
-        if column.dtype == pl.String:
-            numbers, unreadable = try_numbers(table, column.name)
-            if numbers.n_unique() > 20 and 0 < unreadable.sum() < STRAY_SHARE * len(column):
-                column = numbers.alias(column.name)
-        columns.append(column)
-    places = documents.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
-    return pl.DataFrame([column.gather(places) for column in columns])
-
-
-def events_from(rows: pl.DataFrame) -> Events:
-    """`rows` are some of `History.lessons`."""
+def events_from(rows: pl.DataFrame, layout: Layout) -> Events:
+    """`rows` are some of `History.lessons`, with a column for each of the layout's facets."""
     roles = ["user", "item", "time", "response", "position"]
     roles += [role for role in ("views", "weight") if rows[role].null_count() < len(rows)]
     log = rows.select(roles).with_columns(pl.col(roles[4:]).fill_null(1))
     if "weight" in roles and (log["weight"] == 1).all():
         roles.remove("weight")
-    own = [rows[name] for name in ("context", "module", AGE) if rows[name].null_count() < len(rows)]
-    of_event = pl.DataFrame([*expand(rows["features"], [each.name for each in own]), *own])
+    if rows["is_bare"].all():
+        roles.remove("response")
     of_user = expand(rows["user_features"], ["user", "starts", "ends"])
-    described = Descriptions(Table(of_event, "the log"), Table(of_user, "the log"))
-    return Events.from_table(Table(log, "the log"), {role: role for role in roles}, described)
+    described = Descriptions(_of_event(rows, layout), Table(of_user, "the log"))
+    events = Events.from_table(Table(log, "the log"), {role: role for role in roles}, described)
+    facets = {FACET + name: rows[FACET + plain(name)] for name in layout.facets}
+    numbers = {name: cells.to_numpy(writable=True) for name, cells in facets.items()}
+    return replace(events, numbers=events.numbers | numbers)
 
 
-def dataset_of(
-    history: History, rows: pl.DataFrame, categorical: Sequence[str], combined: Sequence[str] = ()
-) -> Dataset:
+def sent_features(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """With each kind of context under its role, whether it came by that name or by its column's."""
+    roles = {plain(role): role for role in CONTEXT_ROLES} | context_roles(layout)
+    only_roles = roles.keys() - set(map(plain, [*layout.features, *CONTEXT_ROLES]))
+    given, context = expand(rows["features"], only_roles, roles), rows["context"]
+    if "context" in given:
+        context = context.fill_null(as_text(Table(given, "the log"), "context"))
+    others = [column for column in given if column.name != "context"]
+    return pl.DataFrame([*others, context] if context.count() else others)
+
+
+def _of_event(rows: pl.DataFrame, layout: Layout) -> Table:
+    own = {plain(name): rows[name] for name in ("module", AGE) if rows[name].count()}
+    sent = (column for column in sent_features(rows, layout) if plain(column.name) not in own)
+    return Table(pl.DataFrame([*sent, *own.values()]), "the log")
+
+
+def layout_for(history: History, roster: Roster) -> Layout:
+    """All that the model in use and the imports say about how to read columns."""
+    layouts = [*(part.layout for part in history.manifest.parts), roster.layout]
+    named = (pair for each in layouts for pair in each.columns.items() if pair[0] != pair[1])
+    return Layout(
+        {role: name for role, name in named if name and role in ("user", "item", *CONTEXT_ROLES)},
+        [name for each in layouts for name in each.features],
+        categorical=sorted({"module", *(name for each in layouts for name in each.categorical)}),
+        encodings={name: how for each in layouts for name, how in each.encodings.items()},
+        contexts=next((each.contexts for each in reversed(layouts) if each.contexts), []),
+        facets=[facet.name for facet in history.facets([roster])],
+    )
+
+
+def dataset_of(history: History, rows: pl.DataFrame, reading: Layout) -> Dataset:
     """Users and items have the features that they had at each event."""
     users = history.versions("user").select(pl.col("id").alias("user"), "time", "row")
     users = users.sort("time", maintain_order=True)
     rows = rows.join_asof(users, on="time", by="user", check_sortedness=False)
     if rows[AGE].n_unique() == 1:
         rows = rows.with_columns(pl.lit(None, pl.String).alias(AGE))
-    events = events_from(rows.with_columns(user_features=pl.coalesce("row", "user_features")))
+    rows = rows.with_columns(user_features=pl.coalesce("row", "user_features"))
+    events = events_from(rows, reading)
     of_event, of_user, _ = (each.frame.columns for each in events.features)
-    roles = {role: role for role in (*events.columns, *{"context"}.intersection(of_event))}
-    layout = Layout(
-        dict(roles), of_event, of_user, [], [*categorical, "module"], contexts=[*combined]
+    contexts = [role for role in CONTEXT_ROLES if role in of_event]
+    layout = msgspec.structs.replace(
+        reading,
+        columns={role: role for role in (*events.columns, *contexts)} | reading.columns,
+        features=of_event,
+        user_features=of_user,
+        categorical=list(dict.fromkeys([*reading.categorical, *contexts])),
     )
-    contexts = _entities(history, "context") if "context" in of_event else None
-    return Dataset(events, layout, None, _entities(history, "item"), contexts)
+    table = _entities(history, "context") if "context" in contexts and not layout.contexts else None
+    return Dataset(events, layout, None, _entities(history, "item"), table)
 
 
 def entity_frame(history: History, side: str) -> pl.DataFrame:
     """A users, items or contexts table, with a row for each version."""
-    versions = history.versions(side).unique(["id", "time"], keep="last", maintain_order=True)
+    versions = history.versions(side)
+    if side == "item":
+        versions = pl.concat([history.listed_items(), versions])
+    versions = versions.unique(["id", "time"], keep="last", maintain_order=True)
     since = versions["time"].replace(-np.inf, None).alias("valid_from")
     features = expand(versions["row"], [side, "valid_from"])
     return pl.DataFrame([versions["id"].alias(side), since, *features])

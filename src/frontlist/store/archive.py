@@ -30,7 +30,8 @@ class Archive:
                 frame.write_parquet(buffer := io.BytesIO())
                 files[name] = new_name(name, "parquet")
                 self._shelves[0].put(files[name], buffer.getvalue())
-        responses = (tables.events["response"] > 0).sum() + len(tables.outcomes)
+        complete = tables.events.filter(pl.col("token").is_null())["response"]
+        responses = (complete.fill_null(1) > 0).sum() + len(tables.outcomes)
         return Part(files, len(tables.events), int(responses))
 
     def read(self, part: Part, names: Collection[str] = Tables._fields) -> Tables:

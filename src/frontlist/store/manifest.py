@@ -7,6 +7,9 @@ from typing import Any, Literal
 
 import msgspec
 
+from frontlist.data.dataset import Layout
+from frontlist.models.facets import Facet
+
 FORMAT_VERSION = 1
 
 
@@ -68,7 +71,9 @@ class Part(msgspec.Struct):
     responses: int
     """How many outcomes, and complete events with a response above 0, it holds."""
     imported: bool = False
-    categorical: list[str] = []
+    layout: Layout = Layout()
+    facets: list[Facet] = []
+    """How an import was read, which later fits follow."""
     digest: str | None = None
     """Of an import, which is refused the second time."""
 

@@ -6,7 +6,7 @@ import msgspec
 
 from frontlist.recommender.rewards import Impression, Outcome, Response
 
-Side = Literal["item", "user"]
+Side = Literal["item", "user", "context"]
 
 
 class _Record(msgspec.Struct, tag_field="kind", tag=str.lower, omit_defaults=True, gc=False):

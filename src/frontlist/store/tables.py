@@ -29,7 +29,7 @@ _DECISION = {
 }
 _SLOT = {"item": _TEXT, "position": _WHOLE, "probability": _NUMBER}
 _RESPONSE = {"number": _WHOLE, "time": _NUMBER, **_VISIT, "item": _TEXT, "position": _WHOLE}
-_RESPONSE |= dict.fromkeys(["response", "views", "weight"], _NUMBER)
+_RESPONSE |= dict.fromkeys(["response", "views", "weight"], _NUMBER) | {"facets": _TEXT}
 SCHEMAS: dict[str, dict[str, pl.DataType]] = {
     "events": _DECISION | _SLOT | _RESPONSE,
     "outcomes": {"decision": _WHOLE, "item": _TEXT, "type": _TEXT, "value": _NUMBER},
@@ -41,10 +41,11 @@ RECORDS_AT_ONCE = 20_000
 
 
 class Tables(NamedTuple):
-    """`features`, `user_features`, `left_out` and `row` hold JSON. Imported rows have number 0."""
+    """Features, `facets`, `left_out` and `row` hold JSON. Imported rows have number 0."""
 
     events: pl.DataFrame
-    """A row for each shown item, which has a `token`; and for each complete event."""
+    """A row for each shown item, which has a `token`; and for each complete event, which is
+    bare if it has no `response`."""
     outcomes: pl.DataFrame
     changes: pl.DataFrame
     """A row was `put`, or `described` in a request; an item was `listed` by a model file, `named`
@@ -94,8 +95,9 @@ def _tabulate(records: list[tuple[int, Record]]) -> Tables:
             case Reported():
                 outcomes += map(msgspec.structs.astuple, record.outcomes)
                 for each in record.responses:
-                    numbers = each.position, each.response, each.views, each.weight
-                    responses.append((*stamp, *_visit(each.visit), each.item, *numbers))
+                    response = None if each.is_bare else each.response
+                    own = each.position, response, each.views, each.weight, as_json(each.facets)
+                    responses.append((*stamp, *_visit(each.visit), each.item, *own))
                 mention((each.item for each in record.responses), "learned")
             case Pool():
                 pools += [(record.key, item) for item in record.items]

@@ -105,7 +105,8 @@ class Fold:
         scores = predictions = predictor.predict(self.test)
         if "position" in self.test.numbers:
             # A list is ranked before its items have positions.
-            scores = predictor.predict(replace(self.test, numbers={}))
+            times = {role: each for role, each in self.test.numbers.items() if role == "time"}
+            scores = predictor.predict(replace(self.test, numbers=times))
         metrics, curves = self.answers.accuracy(predictions)
         metrics |= self.answers.among_own_rows(scores) | of_catalogue
         return Marks(metrics, curves, self._by_group(predictions))

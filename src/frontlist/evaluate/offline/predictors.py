@@ -47,14 +47,13 @@ class Fitted:
                 ids, always = IdColumn.of(test.items.take(rows).texts()), np.full(len(rows), np.inf)
                 features = test.features.item.take(rows)
                 learner.put_items(EntityTable(ids, features, -always, always, -always, []))
-        items = learner.add_items(catalogue)
+        items, times = learner.add_items(catalogue), test.column("time", -np.inf)
 
         def score(rows: Ints) -> Floats:
-            visits = test.users.take(rows), test.features.take(rows)
+            visits = times[rows], test.users.take(rows), test.features.take(rows)
             starts = np.arange(len(rows) + 1) * len(items)
-            return learner.score(*visits, starts, np.tile(items, len(rows)))[2].reshape(
-                len(rows), -1
-            )
+            scores = learner.score_at(*visits, starts, np.tile(items, len(rows)))
+            return scores[2].reshape(len(rows), -1)
 
         return score
 

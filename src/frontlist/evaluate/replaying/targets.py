@@ -10,8 +10,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frontlist.data.events import Descriptions
+from frontlist.data.cells import as_numbers
+from frontlist.data.dataset import Layout
+from frontlist.data.events import FACET, Descriptions
 from frontlist.data.ids import IdColumn, Index
+from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.evaluate.replaying.log import ReplayLog
 from frontlist.explore.policies import Greedy
@@ -62,15 +65,26 @@ class Served:
             learner.put_users(data.users.latest())
         if data.items is not None:
             recommender.add_items(data.items)
-        described = learner.roster.layout.descriptions(
-            log.table, data.events.columns.get("context")
+        if data.contexts is not None:
+            learner.put_contexts(data.contexts.latest())
+        layout = learner.roster.layout
+        context = data.events.columns.get("context") or log.table.find(
+            layout.columns.get("context") or "context"
         )
+        described = layout.descriptions(_as_sent(log.table, layout), context)
         if reads_age(learner):  # The log has the shown item's, and each candidate has its own.
             others = (name for name in described.event.frame.columns if name != AGE)
             described = described._replace(event=described.event.select(others))
-        self.events = replace(data.events, features=described)
+        outcomes = {
+            FACET + name: as_numbers(log.table, column)
+            for name in layout.facets
+            if (column := log.table.find(f"outcome_{name}") or log.table.find(name))
+        }
+        # The model's facets, and not those that the log was read with.
+        numbers = {k: v for k, v in data.events.numbers.items() if not k.startswith(FACET)}
+        self.events = replace(data.events, features=described, numbers=numbers | outcomes)
         if "response" not in data.events.numbers:
-            numbers = data.events.numbers | {
+            numbers = self.events.numbers | {
                 "response": log.rewards * data.events.column("views", 1)
             }
             self.events = replace(self.events, numbers=numbers)
@@ -86,7 +100,8 @@ class Served:
         """All that the recommender can know about these visits, besides their pools."""
         features = self.events.features
         frames = (each.frame[rows] for each in (features.event, features.user) if each.frame.width)
-        own = [self.events.users.codes, *[self._times] * reads_age(self.recommender.learner)]
+        learner = self.recommender.learner
+        own = [self.events.users.codes, *[self._times] * (reads_age(learner) or learner.reads_time)]
         return [*(pl.Series(each[rows]) for each in own), *(c for each in frames for c in each)]
 
     def shares(self, rows: Ints, starts: Ints, offered: Ints) -> Floats:
@@ -99,7 +114,8 @@ class Served:
 
     def means(self, rows: Ints, starts: Ints, offered: Ints) -> Floats:
         batches = self._batches(rows, starts, offered)
-        return np.concatenate([self.recommender.learner.score(*each)[0] for _, each in batches])
+        score_at = self.recommender.learner.score_at
+        return np.concatenate([score_at(self._batch_times, *each)[0] for _, each in batches])
 
     def _batches(
         self, rows: Ints, starts: Ints, offered: Ints
@@ -115,6 +131,17 @@ class Served:
 
 
 Target = Pinned | Served
+
+
+def _as_sent(log: Table, layout: Layout) -> Table:
+    """An export prefixes a feature whose name is taken, as `time` is by the event's own."""
+    frame = log.frame
+    for prefix, names in ("feature", layout.features), ("user", layout.user_features):
+        for name in names:
+            taken, sent = log.find(name), log.find(f"{prefix}_{name}")
+            if taken and sent and sent not in names:
+                frame = frame.with_columns(log.frame[sent].alias(taken))
+    return replace(log, frame=frame)
 
 
 def label_of(policy: PolicySource) -> str:

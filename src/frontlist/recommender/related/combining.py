@@ -1,11 +1,7 @@
 """The three ways to combine relatedness with the predicted response (section 10.4.3)."""
 
-from dataclasses import replace
-
 import numpy as np
-import polars as pl
 
-from frontlist.data.events import Descriptions
 from frontlist.numerics.arrays import Bools, Floats
 from frontlist.recommender.related.settings import Related
 
@@ -37,15 +33,9 @@ def combine(scores: Floats, related: Floats, settings: Related, k: int) -> Bools
     return scores[0] >= settings.threshold
 
 
-def in_context(described: Descriptions, item: str) -> Descriptions:
-    """One visit, with `item` as its context."""
-    event = described.event
-    others = [column for column in event.frame if column.name != event.find("context")]
-    frame = pl.DataFrame([*others, pl.Series("context", [item])])
-    return described._replace(event=replace(event, frame=frame))
-
-
 def _reaching(values: Floats, threshold: float, k: int) -> Bools:
     """The threshold is lowered as far as it takes to fill a list."""
+    if (reaching := values >= threshold).sum() >= max(k, 1):
+        return reaching
     place = max(len(values) - max(k, 1), 0)
-    return values >= min(threshold, np.partition(values, place)[place])
+    return values >= np.partition(values, place)[place]

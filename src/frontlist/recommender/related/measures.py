@@ -5,16 +5,14 @@ from scipy import sparse
 from scipy.special import expit
 
 from frontlist.data.cells import as_numbers, as_text
-from frontlist.data.files import load_table
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.roles import assign_roles, missing_role
 from frontlist.data.table import Table
 from frontlist.errors import InputError
-from frontlist.models.base import Learner
 from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.jit import kernel
 from frontlist.recommender.catalogue import Catalogue
 from frontlist.recommender.related.content import Content
-from frontlist.recommender.related.settings import Related
 
 SHRINKAGE = 5.0  # in users; without it, two items with one user between them would be twins
 RECOUNT_SHARE = 0.1
@@ -26,25 +24,44 @@ class Cooccurrence:
     """`n_jk/(√(n_j·n_k) + 5)`, from the users who rated or clicked each item and both."""
 
     def __init__(self) -> None:
-        self.by_user = self.by_item = sparse.csr_array((0, 0))
+        nothing = np.zeros(1, np.int64), np.zeros(0, np.int32)
+        self._by_user, self._by_item = nothing, nothing
         self._counted = -1
 
-    def refresh(self, catalogue: Catalogue, users: int) -> None:
-        """Count again once the histories have grown by a tenth."""
-        if self._counted < 0 or catalogue.noted - self._counted > RECOUNT_SHARE * self.by_user.nnz:
+    def is_stale(self, catalogue: Catalogue, patience: float) -> bool:
+        """Whether the histories have grown by a tenth."""
+        allowed = patience * RECOUNT_SHARE * len(self._by_user[1])
+        return self._counted < 0 or catalogue.noted - self._counted > allowed
+
+    def refresh(self, catalogue: Catalogue, users: int, patience: float) -> None:
+        if self.is_stale(catalogue, patience):
             seen = catalogue.seen(np.arange(users))
             seen.sum_duplicates()
-            self.by_user, self._counted = seen.astype(np.float32), catalogue.noted
-            self.by_item = self.by_user.T.tocsr()
+            self._by_user, self._by_item = (
+                (each.indptr.astype(np.int64), each.indices.astype(np.int32))
+                for each in (seen, seen.T.tocsr())
+            )
+            self._counted = catalogue.noted
 
     def between(self, item: int, others: Ints) -> Floats:
-        if item >= self.by_item.shape[0]:
-            return np.zeros(len(others))
-        counts = np.diff(self.by_item.indptr).astype(float)
-        users = self.by_item.indices[slice(*self.by_item.indptr[item : item + 2])]
-        both = np.bincount(self.by_user[users].indices, minlength=len(counts))
-        shares = both / (np.sqrt(counts * counts[item]) + SHRINKAGE)
-        return np.append(shares, 0).take(others, mode="clip")
+        return _together(*self._by_user, *self._by_item, item, others.astype(np.int32))
+
+
+@kernel
+def _together(
+    user_starts: Ints, items: Ints, item_starts: Ints, users: Ints, item: int, others: Ints
+) -> Floats:
+    shares, count = np.zeros(len(others)), len(item_starts) - 1
+    if item < count:
+        both, own = np.zeros(count, np.int32), item_starts[item + 1] - item_starts[item]
+        for place in range(item_starts[item], item_starts[item + 1]):
+            for entry in range(user_starts[users[place]], user_starts[users[place] + 1]):
+                both[np.uintp(items[np.uintp(entry)])] += 1
+        for n, other in enumerate(others):
+            if other < count and both[other]:
+                theirs = item_starts[other + 1] - item_starts[other]
+                shares[n] = both[other] / (np.sqrt(own * theirs) + SHRINKAGE)
+    return shares
 
 
 class Learned:
@@ -71,7 +88,6 @@ class Learned:
     def between(
         self, item: int, others: Ints, content: Content, together: Cooccurrence, index: Index
     ) -> Floats:
-        content.matrices()
         if self._vocabulary != content.vocabulary:
             self._fit(content, together, index)
         return expit(self._features(item, others, content, together) @ self._weights)
@@ -120,60 +136,3 @@ class Learned:
         fitted = LogisticRegression(max_iter=500).fit(features / scales, ordered)
         self._weights = np.append(fitted.coef_[0] / scales, fitted.intercept_)
         self._vocabulary = content.vocabulary
-
-
-class Relatedness:
-    """Every measure, each built when it is first asked for."""
-
-    def __init__(self, learner: Learner, catalogue: Catalogue) -> None:
-        self._learner, self._catalogue = learner, catalogue
-        self._content, self._together = Content(learner.roster), Cooccurrence()
-        self._topics: dict[int, Content] = {}
-        self._learned: dict[str, Learned] = {}
-
-    def put(self, rows: Ints, features: Table) -> None:
-        for content in self._content, *self._topics.values():
-            content.put(rows, features)
-
-    def between(self, name: str, others: Ints, settings: Related) -> Floats:
-        """The item itself and its near-duplicates get −∞, as do all if the item is unknown."""
-        if (item := int(self._learner.items.find([name])[0])) == NOBODY:
-            return np.full(len(others), -np.inf)
-        content = self._content
-        cosines, weights = content.cosines(item, others), content.weights(item)
-        related: Floats
-        if settings.by == "topics":
-            if settings.topics not in self._topics:
-                self._topics[settings.topics] = content.in_topics(settings.topics)
-            topics = _required(self._topics[settings.topics], "topics", "text or tags")
-            related = topics.weights(item) @ topics.cosines(item, others)
-        elif settings.by == "cosine":
-            related = (
-                _required(content, "cosine", "text, labels or vectors").weights(item) @ cosines
-            )
-        elif settings.by == "auto" and settings.examples is None and weights.any():
-            related = weights @ cosines
-        else:
-            related = self._from_histories(item, others, settings.examples)
-
-        related[others == item] = -np.inf
-        if (telling := weights * content.identifying).any():
-            related[telling @ cosines / telling.sum() >= settings.duplicates] = -np.inf
-        return related
-
-    def _from_histories(self, item: int, others: Ints, examples: str | None) -> Floats:
-        learner, together = self._learner, self._together
-        together.refresh(self._catalogue, len(learner.users))
-        if examples is None:
-            return together.between(item, others)
-        if examples not in self._learned:
-            self._learned[examples] = Learned(load_table(examples, "the examples"))
-        return self._learned[examples].between(item, others, self._content, together, learner.items)
-
-
-def _required(content: Content, measure: str, columns: str) -> Content:
-    if not content.matrices():
-        raise InputError(
-            f"relatedness by {measure} needs items with {columns}. Give an items table"
-        )
-    return content
