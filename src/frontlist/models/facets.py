@@ -47,12 +47,11 @@ def facets_of(data: Dataset) -> list[Facet]:
     responses = numbers["response"]
     for name, values in (data.layout.columns["response"] or "", responses), *outcomes.items():
         empty, zero = np.isnan(values), values == 0
-        is_binary = "views" in numbers or bool((empty | zero | (values == 1)).all())
-        without, with_one = (
-            bool(zero[rows].sum() > FEWEST_ZEROS * (zero | empty)[rows].sum())
-            or (is_binary and not empty[rows].any())
-            for rows in (responses == 0, responses != 0)
-        )
+        is_binary = "views" in numbers or data.team.all((empty | zero | (values == 1)).all())
+        counts = [np.bincount(responses[cells] != 0, minlength=2) for cells in (zero, empty)]
+        zeros, empties = data.team.sum(np.array(counts))
+        has_zeros = zeros > FEWEST_ZEROS * (zeros + empties)
+        without, with_one = (has_zeros | (is_binary & (empties == 0))).tolist()
         facets.append(Facet(name, is_binary, (without, with_one)))
     return facets
 
