@@ -72,7 +72,8 @@ class ImplicitBlock(Block):
         return self._unseen_weight * (used.T @ used).astype(np.float64)
 
     def grams(self, rows: slice, design: Floats, working: Working) -> Floats:
-        return super().grams(rows, design, working) + self._zeros
+        grams = super().grams(rows, design, working)
+        return grams + self._zeros if self.spread.events.size > 1 else grams
 
     def draw(self, design: Floats, working: Working, meanwhile: Sequence[Task] = ()) -> None:
         size, prior, zeros = self.size, self.prior, self.zeros(design)
