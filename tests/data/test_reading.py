@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 
 import frontlist as fl
-from frontlist.data.files import load_table, write_table
+from frontlist.data.files import load_table
+from frontlist.data.writing import write_table
 
 CLEAN = "user,item,rating,time\n007,café,4.5,1700000000\n7,NA,3,1700000060\n"
 FRAME = pl.DataFrame(

@@ -13,7 +13,7 @@ from frontlist.metrics import rmse
 from frontlist.models import checkpoints
 from frontlist.models.rlfm.ensemble import Ensemble, Estimate, SideEstimate
 from frontlist.models.rlfm.methods import MonteCarloEM
-from frontlist.models.rlfm.partitions import LocalPartitions, Members, Partition
+from frontlist.models.rlfm.partitions import Members, Partition, Partitions
 from frontlist.sampler.priors import Features
 
 pytestmark = pytest.mark.filterwarnings("ignore::frontlist.errors.ConvergenceWarning")
@@ -110,7 +110,7 @@ def test_a_division_has_each_event_once_and_splits_no_unit(by):
     numbers = np.arange(600, dtype=np.float32)
     log = Partition(0, members(users), members(items), False, numbers, numbers + 1, None)
     first, again, other = (
-        LocalPartitions(log, 4, 1).map(lambda part: pickle.loads(pickle.dumps(part)), by, salt)
+        Partitions(log, 4, (30, 20), 1).map(lambda part: pickle.loads(pickle.dumps(part)), by, salt)
         for salt in (1, 1, 2)
     )
     assert np.array_equal(first[0].responses, again[0].responses)

@@ -10,7 +10,7 @@ from frontlist.sampler.blocks import Block
 from frontlist.sampler.chain import Chain
 from frontlist.sampler.convergence import LIMIT, split_r_hat
 from frontlist.sampler.factors import FactorTerm, Side
-from frontlist.sampler.families import Gaussian, Logistic
+from frontlist.sampler.families import NOISE_RATE, Gaussian, Logistic
 from frontlist.sampler.linear import LinearTerm
 from frontlist.sampler.priors import Features, RegressionPrior
 from frontlist.sampler.workers import start_workers
@@ -50,7 +50,7 @@ def test_weighted_gaussian_regression(assert_mean):
         precision = np.eye(2) + noise * design.T @ (weights[:, None] * design)
         mean = np.linalg.solve(precision, noise * design.T @ (weights * y))
         misfit = noise * weights @ y**2 - mean @ precision @ mean + np.linalg.slogdet(precision)[1]
-        masses.append(weights.sum() / 2 * np.log(noise) - noise - misfit / 2)
+        masses.append(weights.sum() / 2 * np.log(noise) - NOISE_RATE * noise - misfit / 2)
         means.append([*mean, noise])
     assert_mean(draws, np.average(means, axis=0, weights=np.exp(masses - np.max(masses))))
 
@@ -135,7 +135,9 @@ def test_whole_chain_matches_importance_sampling_from_the_prior(clicks, assert_m
         scores += rng.normal(0, 5, (count, 1))
         logs = (responses * log_expit(scores) + (views - responses) * log_expit(-scores)).sum(1)
     else:  # The noise precision integrates out.
-        logs = -(1 + len(responses) / 2) * np.log(1 + ((responses - scores) ** 2).sum(1) / 2)
+        logs = -(1 + len(responses) / 2) * np.log(
+            NOISE_RATE + ((responses - scores) ** 2).sum(1) / 2
+        )
     summary = summarise(scores, user_covariance, item_covariance)
     assert_mean(draws, np.average(summary, axis=0, weights=np.exp(logs - logs.max())))
 

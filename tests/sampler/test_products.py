@@ -11,7 +11,7 @@ from frontlist.sampler.chain import Chain
 from frontlist.sampler.designs import distinct, in_order_met
 from frontlist.sampler.effects import EffectTerm
 from frontlist.sampler.factors import Side
-from frontlist.sampler.families import Gaussian, Logistic
+from frontlist.sampler.families import NOISE_RATE, Gaussian, Logistic
 from frontlist.sampler.formula import Factor, Formula, merged
 from frontlist.sampler.priors import Features, FixedPrior
 from frontlist.sampler.products import ProductTerm
@@ -102,7 +102,7 @@ def test_a_three_way_chain_matches_importance_sampling(assert_mean):
         drawn = rng.normal(formula.centre(key), formula.variances(key) ** 0.5, shape)
         values[key] = drawn[:, rows[key]]
     scores = plain_scores(formula, values)
-    masses = (1 + ((responses - scores) ** 2).sum(axis=1) / 2) ** -(1 + len(responses) / 2)
+    masses = (NOISE_RATE + ((responses - scores) ** 2).sum(axis=1) / 2) ** -(1 + len(responses) / 2)
     assert_mean(draws, np.average(scores, axis=0, weights=masses))
 
 
@@ -124,6 +124,6 @@ def test_effects_and_their_variances_match_importance_sampling(clicks, assert_me
         scores += rng.normal(0, 5, (count, 1))
         logs = (responses * scores - 6 * np.logaddexp(0, scores)).sum(axis=1)
     else:
-        logs = -3.5 * np.log(1 + ((responses - scores) ** 2).sum(axis=1) / 2)
+        logs = -3.5 * np.log(NOISE_RATE + ((responses - scores) ** 2).sum(axis=1) / 2)
     summary = np.column_stack([np.tanh(scores), np.log(variances)])
     assert_mean(draws, np.average(summary, axis=0, weights=np.exp(logs - logs.max())))

@@ -27,7 +27,7 @@ def demo(
     import polars as pl
 
     from frontlist.data.dataset import read
-    from frontlist.data.files import write_table
+    from frontlist.data.writing import write_table
     from frontlist.evaluate.news_site import NewsSite, Scenario
     from frontlist.evaluate.simulation import RandomPlayer, RecommenderPlayer, click_rate
     from frontlist.models.rlfm import RLFM

@@ -19,7 +19,7 @@ Missing = Annotated[float | None, Option(metavar="N", help="What an empty outcom
 
 
 def check_report(report: Path | None) -> None:
-    from frontlist.data.files import check_writable
+    from frontlist.data.writing import check_writable
 
     if report is not None:
         check_writable(report, (".html", ".htm"))

@@ -67,7 +67,7 @@ def fit(
 ) -> None:
     """Fit a model on a log, and print how each column was read."""
     from frontlist.data.dataset import read
-    from frontlist.data.files import check_writable
+    from frontlist.data.writing import check_writable
     from frontlist.features.profiles import KINDS, with_profiles
     from frontlist.models.registry import create, load
     from frontlist.models.sampled import SampledModel

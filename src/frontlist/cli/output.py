@@ -62,7 +62,7 @@ def _text(value: Any) -> str:
 
 
 def check_table_output(output: Path | None) -> None:
-    from frontlist.data.files import TABLE_ENDINGS, check_writable
+    from frontlist.data.writing import TABLE_ENDINGS, check_writable
 
     if output is not None:
         check_writable(output, TABLE_ENDINGS)
@@ -70,7 +70,7 @@ def check_table_output(output: Path | None) -> None:
 
 def show_table(frame: "pl.DataFrame", output: Path | None, as_json: bool) -> None:
     """Write to `output`, or else print CSV or JSON."""
-    from frontlist.data.files import for_spreadsheets, write_table
+    from frontlist.data.writing import for_spreadsheets, write_table
 
     if output is not None:
         write_table(frame, output)

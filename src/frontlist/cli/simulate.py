@@ -61,7 +61,7 @@ def simulate(
     import msgspec
 
     from frontlist.data.dataset import read
-    from frontlist.data.files import check_writable
+    from frontlist.data.writing import check_writable
     from frontlist.evaluate.schemes import Result, Scenario, World, compare, world_from_log
 
     chosen = _schemes(scheme or list(USUAL))
@@ -146,7 +146,7 @@ def _settings(row: dict[str, Any]) -> str:
 def _write(rows: list[dict[str, Any]], output: Path) -> None:
     import polars as pl
 
-    from frontlist.data.files import write_table
+    from frontlist.data.writing import write_table
 
     frame = pl.DataFrame([row | {"settings": _settings(row)} for row in rows])
     write_table(frame.drop("regrets"), output)

@@ -91,7 +91,7 @@ def tradeoff(
     as_json: options.Json = False,
 ) -> None:
     """Plan for the most of one objective with a bounded loss of others."""
-    from frontlist.data.files import check_writable, replacing, write_table
+    from frontlist.data.writing import check_writable, replacing, write_table
     from frontlist.evaluate.report.plots import as_svg
     from frontlist.evaluate.tradeoff import tradeoff
     from frontlist.objectives.goal import Goal

@@ -12,7 +12,7 @@ import ray
 
 from frontlist.cluster import crew
 from frontlist.cluster.worker import CHUNK, MODEL, Chunk, Job, chunks_of, work
-from frontlist.data.files import replacing
+from frontlist.data.writing import replacing
 from frontlist.errors import InputError
 from frontlist.models.base import Progress
 from frontlist.models.checkpoints import Folder

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import polars as pl
 from platformdirs import user_cache_path
 
-from frontlist.data.files import replacing
+from frontlist.data.writing import replacing
 from frontlist.errors import InputError
 
 HOME = "https://files.grouplens.org/datasets/movielens"

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from frontlist.data.dataset import Dataset
-from frontlist.data.files import replacing
+from frontlist.data.writing import replacing
 from frontlist.errors import InputError
 
 SECONDS_BETWEEN = 30.0

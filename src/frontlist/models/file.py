@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from frontlist.data.files import replacing
+from frontlist.data.writing import replacing
 from frontlist.errors import InputError
 
 FORMAT_VERSION = 1

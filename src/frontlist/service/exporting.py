@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from frontlist.data.dataset import CONTEXT_ROLES, Layout
-from frontlist.data.files import for_spreadsheets, replacing, write_table
 from frontlist.data.roles import SPELLINGS
 from frontlist.data.table import plain
+from frontlist.data.writing import for_spreadsheets, replacing, write_table
 from frontlist.models.facets import Facet
 from frontlist.recommender.lessons import takes_clicks
 from frontlist.recommender.rewards import CLICK, RATING, SEEN

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Protocol
 
-from frontlist.data.files import replacing
+from frontlist.data.writing import replacing
 from frontlist.errors import InputError
 
 _NAME = re.compile(r"[a-z]+-(\d+)-[0-9a-f]{12}\.[a-z]+")

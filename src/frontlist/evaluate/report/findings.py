@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from frontlist.data.files import replacing
+from frontlist.data.writing import replacing
 from frontlist.evaluate.report.page import Section, render_page
 
 CANNOT_TELL = "cannot tell"

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from frontlist.data.files import replacing
+from frontlist.data.writing import replacing
 from frontlist.evaluate.schemes.compare import Result
 
 MARKERS = "osD^v<>PX"

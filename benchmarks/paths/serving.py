@@ -1,0 +1,1 @@
+"""The loop, objectives and the service."""
