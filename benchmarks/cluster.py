@@ -80,15 +80,13 @@ def loss(folder):
     (arguments, test), saved, predictions = movielens(folder), folder / "saved", {}
     header("Fit on two nodes", "Restarts", "AUC", "RMS change in predictions")
     with nodes.two_nodes() as (address, pids):
-        arguments += ["--cluster", address, "--checkpoints", saved, "--checkpoint-seconds", 5]
+        arguments += ["--cluster", address, "--checkpoints", saved, "--checkpoint-seconds", 1]
         for name, seed in ("Undisturbed", 0), ("A worker killed", 0), ("Another seed", 1):
             child = start(*arguments, "--seed", seed, "-o", folder / "a.model")
             if name == "A worker killed":
-                while (
-                    max((int(p.name.split("-")[1]) for p in saved.glob("sweep*")), default=0) < 80
-                ):
+                while not any(int(path.name.split("-")[1]) > 60 for path in saved.glob("sweep*")):
+                    assert child.poll() is None, "the fit ended before a worker could be killed"
                     time.sleep(0.1)
-                time.sleep(2)
                 nodes.workers(pids[1])[0].kill()
             restarts = summary_of(child)["cluster"]["restarts"]
             found = predictions[name] = fl.load(folder / "a.model").predict(test)["mean"]
