@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from frontlist.errors import InputError
+from frontlist.models.trees import Trees
 from frontlist.numerics.arrays import Floats
 from frontlist.numerics.stored import Array
 from frontlist.sampler.priors import Features
@@ -62,7 +63,7 @@ def regressor_for(choice: Any, features: Features, seed: int) -> Any:
 
 
 def out_of_fold(estimator: Any, features: Features, targets: Floats) -> Floats:
-    inputs, predicted = _inputs(estimator, features), np.zeros_like(targets)
+    inputs, predicted = _inputs(estimator, features.matrix[:, 1:]), np.zeros_like(targets)
     if _can_fit(features):
         for fold in range(FOLDS):
             held = np.arange(len(targets)) % FOLDS == fold
@@ -71,7 +72,7 @@ def out_of_fold(estimator: Any, features: Features, targets: Floats) -> Floats:
     return predicted
 
 
-class StoredRegressor(msgspec.Struct, frozen=True, dict=True):
+class Estimator(msgspec.Struct, frozen=True, dict=True, tag="estimator"):
     """A skops document. Loading it builds only the types that skops and `TRUSTED` name."""
 
     document: Array
@@ -86,11 +87,17 @@ class StoredRegressor(msgspec.Struct, frozen=True, dict=True):
             cause = str(error).splitlines()[0]
             raise InputError(f"the regressor cannot be read back safely: {cause}") from error
 
-    def predict(self, features: Features) -> Floats:
-        """A row without any feature gets 0, the mean of the targets."""
-        rows = features.matrix.shape[0]
-        predicted = self.estimator.predict(_inputs(self.estimator, features)).reshape(rows, -1)
-        return predicted * (np.diff(features.matrix.indptr) > 1)[:, None]
+    def predict(self, matrix: sparse.csr_array) -> Floats:
+        return self.estimator.predict(_inputs(self.estimator, matrix)).reshape(matrix.shape[0], -1)
+
+
+StoredRegressor = Trees | Estimator
+
+
+def predict_stored(regressor: StoredRegressor, features: Features) -> Floats:
+    """A row without any feature gets 0, the mean of the targets."""
+    is_described = np.diff(features.matrix.indptr) > 1
+    return regressor.predict(features.matrix[:, 1:]) * is_described[:, None]
 
 
 def fit_for_keeps(
@@ -101,14 +108,16 @@ def fit_for_keeps(
     coefficients[0] = blocks.mean(axis=0)
     if not _can_fit(features):
         return coefficients, None
-    fitted = _fit(estimator, _inputs(estimator, features), blocks - coefficients[0])
+    fitted = _fit(estimator, _inputs(estimator, features.matrix[:, 1:]), blocks - coefficients[0])
     if hasattr(fitted, "coef_") and type(fitted).__module__.startswith("sklearn.linear_model"):
         coefficients[0] += fitted.intercept_
         coefficients[1:] = np.atleast_2d(fitted.coef_).T
         return coefficients, None
+    if trees := Trees.of(fitted, blocks.shape[1]):
+        return coefficients, trees
     import skops.io
 
-    return coefficients, StoredRegressor(np.frombuffer(skops.io.dumps(fitted), np.uint8))
+    return coefficients, Estimator(np.frombuffer(skops.io.dumps(fitted), np.uint8))
 
 
 def _can_fit(features: Features) -> bool:
@@ -123,10 +132,9 @@ def _fit(estimator: Any, inputs: Any, targets: Floats) -> Any:
         return clone(estimator).fit(inputs, targets)
 
 
-def _inputs(estimator: Any, features: Features) -> Any:
+def _inputs(estimator: Any, matrix: sparse.csr_array) -> Any:
     from sklearn.utils import get_tags
 
-    matrix = features.matrix[:, 1:]
     if matrix.shape[1] <= 200 or not get_tags(estimator).input_tags.sparse:
         return matrix.toarray().astype(np.float64)
     layout = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)

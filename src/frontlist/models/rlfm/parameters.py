@@ -5,7 +5,7 @@ import numpy as np
 
 from frontlist.data.table import Table
 from frontlist.models.regression import Regression, sum_over_gaps
-from frontlist.models.regressors import StoredRegressor
+from frontlist.models.regressors import StoredRegressor, predict_stored
 from frontlist.models.roster import Array, Roster
 from frontlist.numerics.arrays import Floats
 from frontlist.online.beliefs import Forgetting
@@ -30,7 +30,7 @@ class NewcomerPrior(msgspec.Struct, frozen=True):
     def means(self, features: Features) -> Floats:
         means = self.regression.apply(features)
         if self.regressor is not None and len(means):
-            means += self.regressor.predict(features)
+            means += predict_stored(self.regressor, features)
         return means
 
 
