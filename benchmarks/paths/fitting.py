@@ -1,4 +1,4 @@
-"""Reading, the sampled models, and their predictions and lists. Fits take 20 sweeps."""
+"""Reading, the sampled models, and their predictions and lists. Fits take 4 sweeps."""
 
 from functools import partial
 
@@ -6,7 +6,7 @@ import frontlist as fl
 from benchmarks.paths.cases import case
 from frontlist.models.registry import create
 
-SWEEPS = 20
+SWEEPS = 4
 
 
 def tables(site, ending="parquet"):

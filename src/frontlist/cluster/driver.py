@@ -11,7 +11,8 @@ from typing import IO, Any
 import ray
 
 from frontlist.cluster import crew
-from frontlist.cluster.worker import CHUNK, MODEL, Chunk, Job, chunks_of, work
+from frontlist.cluster.hub import Chunk
+from frontlist.cluster.worker import CHUNK, MODEL, Job, chunks_of, work
 from frontlist.data.writing import replacing
 from frontlist.errors import InputError
 from frontlist.models.base import Progress

@@ -3,6 +3,7 @@
 import asyncio
 import pickle
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 from operator import add
 from typing import Any
@@ -12,6 +13,15 @@ import ray
 from frontlist.numerics.team import Team, Value
 
 INLINE_BYTES = 50_000  # Larger parcels go from worker to worker, and the hub passes on references.
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Part of a file for the driver. An empty one ends the file."""
+
+    rank: int
+    sweep: int
+    content: bytes
 
 
 class Hub:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import ray
 
-from frontlist.cluster.hub import RayTeam
+from frontlist.cluster.hub import Chunk, RayTeam
 from frontlist.data.dataset import Dataset
 from frontlist.data.shards import read_shard
 from frontlist.errors import ConvergenceWarning
@@ -36,15 +36,6 @@ class Job:
     divided_by: str | None
     start_from: Path | None
     checkpoint_seconds: float
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """Part of a file for the driver. An empty one ends the file."""
-
-    rank: int
-    sweep: int
-    content: bytes
 
 
 def chunks_of(path: Path) -> Iterator[bytes]:
