@@ -5,7 +5,7 @@ import pytest
 
 from frontlist.numerics.arrays import group_by, pack, unpack
 from frontlist.numerics.simd import padded
-from frontlist.sampler.draws import draw_blocks
+from frontlist.sampler.draws import draw_blocks, invert_blocks
 from frontlist.sampler.families import Logistic
 from frontlist.sampler.grams import gram_size, score_pairs, sum_grams
 from frontlist.sampler.workers import Part
@@ -74,3 +74,13 @@ def test_polya_gamma_draws_have_the_right_laplace_transform(views, score, assert
     rates = np.array([0.5, 4, 20]) / max(views, 1)
     expected = (np.cosh(score / 2) / np.cosh(np.sqrt(score**2 / 4 + rates / 2))) ** views
     assert_mean(np.exp(-np.outer(pairs[:, 1].astype(float) ** 2, rates)), expected)
+
+
+@pytest.mark.parametrize("size", [1, 4, 11])
+def test_covariances_are_the_inverses_of_the_precisions(size):
+    events = np.random.default_rng(size).standard_normal((19, 6, size + 1))
+    products, prior = events.transpose(0, 2, 1) @ events, np.eye(size) + 0.3
+    found = np.empty((19, size * (size + 1) // 2), np.float32)
+    invert_blocks(pack(products).astype(np.float32), prior, found)
+    expected = np.linalg.inv(products[:, :size, :size] + prior)
+    np.testing.assert_allclose(found, pack(expected), atol=1e-4)

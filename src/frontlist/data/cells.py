@@ -10,7 +10,7 @@ import polars as pl
 
 from frontlist.data.ids import SHORT, IdColumn
 from frontlist.data.numbering import number_cells
-from frontlist.data.table import Table, tidy
+from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.numerics.arrays import Floats
 
@@ -156,7 +156,7 @@ def _epoch_seconds(numbers: Floats) -> Floats:
 
 
 def _parse_times(table: Table, column: str) -> pl.Series:
-    text = tidy(as_text(table, column))
+    text = as_text(table.select([column]).tidied(), column).str.strip_chars()
     for form in _ISO_FORMS:  # One of these reads most files at once.
         if text.drop_nulls().head(1).str.to_datetime(form, strict=False).is_not_null().all():
             times = text.str.to_datetime(

@@ -24,7 +24,7 @@ class Header(NamedTuple):
 
     def find(self, grid: pl.DataFrame, source: str) -> tuple[int, Sequence[str | None]]:
         """The first row of data, and the names of the columns."""
-        top = pl.DataFrame(list(map(tidy, grid.head(MOST_TITLE_ROWS))))
+        top = tidy(grid.head(MOST_TITLE_ROWS))
         filled = top.select(pl.all().is_not_null()).to_numpy()
         if not filled.any():
             raise InputError(f"{source} is empty")
@@ -51,12 +51,13 @@ def named(rows: pl.DataFrame, names: Sequence[str | None], source: str) -> Table
             f"{source} repeats a name in its header {tuple(names)}. "
             "If it has no header, give --names"
         )
-    table = Table(rows.select(rows[column].alias(name) for column, name in kept.items()), source)
+    table = Table(pl.DataFrame([rows[column].alias(name) for column, name in kept.items()]), source)
     blank = np.arange(0)
     last = rows[:, -1]
     doubtful = last.is_null() | (last < "!" if last.dtype == pl.String else False)
     if doubtful.any():
         blank = doubtful.arg_true().to_numpy()
-        for column in rows:
-            blank = blank[tidy(column.gather(blank)).is_null().to_numpy()]
+        for columns in rows[:, :1], rows:  # The first column rules most out, at little cost.
+            is_blank = tidy(columns[blank]).select(pl.all_horizontal(pl.all().is_null()))
+            blank = blank[is_blank.to_series().to_numpy()]
     return table.take(np.delete(np.arange(len(rows)), blank)) if len(blank) else table

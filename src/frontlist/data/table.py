@@ -27,14 +27,15 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_\-.]+", "", name).casefold() or name
 
 
-def tidy(cells: pl.Series) -> pl.Series:
+def tidy(frame: pl.DataFrame) -> pl.DataFrame:
     """Text without spaces around it or an apostrophe before a formula, and null if empty."""
-    if cells.dtype != pl.String:
-        return cells
-    cells = cells.str.strip_chars()
-    if cells.str.starts_with("'").any():
-        cells = cells.str.replace(f"^'({FORMULA})", "$1")
-    return cells.replace("", None) if (cells == "").any() else cells
+    if pl.String not in frame.dtypes:
+        return frame
+    text = pl.col(pl.String)
+    frame = frame.with_columns(text.str.strip_chars())
+    if frame.select(text.str.starts_with("'").any()).to_numpy().any():
+        frame = frame.with_columns(text.str.replace(f"^'({FORMULA})", "$1"))
+    return frame.with_columns(pl.when(text != "").then(text))
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Table:
     def tidied(self) -> "Table":
         if self.is_tidy:
             return self
-        return replace(self, frame=pl.DataFrame(list(map(tidy, self.frame))), is_tidy=True)
+        return replace(self, frame=tidy(self.frame), is_tidy=True)
 
     def find(self, name: str) -> str | None:
         """The column that `name` means, however it is spelled."""

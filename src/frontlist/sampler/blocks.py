@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from frontlist.numerics.arrays import Floats, Ints, group_by, pack, unpack
+from frontlist.numerics.arrays import Floats, Ints, group_by
 from frontlist.numerics.team import ALONE, Spread, Team
-from frontlist.sampler.draws import JITTER, draw_blocks
+from frontlist.sampler.draws import draw_blocks, invert_blocks
 from frontlist.sampler.grams import gram_size, sum_grams
 from frontlist.sampler.priors import RegressionPrior
 from frontlist.sampler.state import Rota
@@ -112,13 +112,10 @@ class Block:
     def covariances(self, design: Floats, working: Working) -> Floats:
         """Each entity's packed `(Σ⁻¹ + Σ w·f·f')⁻¹`. The block cannot be drawn afterwards."""
         self._grams = None
-        entries = gram_size(self.size - 1)
-        packed = np.empty((len(self.values), entries), np.float32)
-        jitter = np.where(np.eye(self.size), JITTER, 1)
+        packed = np.empty((len(self.values), gram_size(self.size - 1)), np.float32)
 
         def invert(part: Part, grams: Floats) -> None:
-            likelihood = unpack(grams[:, :entries])
-            packed[part.rows] = pack(np.linalg.inv(likelihood * jitter + self.prior.precision))
+            invert_blocks(grams, self.prior.precision, packed[part.rows])
 
         self._each_part(invert, design, working)
         return packed

@@ -80,3 +80,35 @@ def draw_blocks(
                 means[first + lane, a] = mean[a, lane]
                 opposite = mean[a, lane] + rebound * (mean[a, lane] - draws[first + lane, a])
                 draws[first + lane, a] = opposite + fresh * offset[a, lane]
+
+
+@kernel
+def invert_blocks(grams: Floats, prior_precision: Floats, packed: Floats) -> None:
+    """Write each entity's `P⁻¹`, by sweeping one pivot after another (Goodnight 1979)."""
+    size = len(prior_precision)
+    matrix, pivot_row = np.empty((size, size, LANES)), np.empty((size, LANES))
+    for first in range(0, len(grams), LANES):
+        for lane in range(LANES):
+            gram = grams[min(first + lane, len(grams) - 1)]
+            for a in range(size):
+                for b in range(a + 1):
+                    likelihood = gram[a * (a + 1) // 2 + b] * (JITTER if a == b else 1.0)
+                    matrix[a, b, lane] = likelihood + prior_precision[a, b]
+        for k in range(size):
+            for a in range(size):
+                store(pivot_row, a * LANES, load(matrix, (max(a, k) * size + min(a, k)) * LANES))
+            for lane in range(LANES):
+                pivot_row[k, lane] = 1 / pivot_row[k, lane]
+            reciprocal = load(pivot_row, k * LANES)
+            for a in range(size):
+                scaled = load(pivot_row, a * LANES) * reciprocal
+                for b in range(a + 1):
+                    place = (a * size + b) * LANES
+                    store(matrix, place, load(matrix, place) - scaled * load(pivot_row, b * LANES))
+            for a in range(size):
+                own = splat(-1.0) if a == k else load(pivot_row, a * LANES)
+                store(matrix, (max(a, k) * size + min(a, k)) * LANES, own * reciprocal)
+        for lane in range(min(LANES, len(grams) - first)):
+            for a in range(size):
+                for b in range(a + 1):
+                    packed[first + lane, a * (a + 1) // 2 + b] = -matrix[a, b, lane]

@@ -148,7 +148,11 @@ def importances(
     """Each sequence has the users', then the items'."""
     found = {
         name: importance(
-            design.encoder, design.features, own.prior.means, scale**2 * partner_moments(other)
+            design.encoder,
+            design.features,
+            own.prior.means,
+            scale**2 * partner_moments(other),
+            own.prior.regressor is None,
         )
         for name, design, own, other in zip(
             ("user", "item"), designs, populations, blocks[::-1], strict=True
