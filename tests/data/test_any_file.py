@@ -14,8 +14,10 @@ from hypothesis import strategies as st
 
 import frontlist as fl
 from frontlist.data import text as text_files
+from frontlist.data.cells import as_numbers
 from frontlist.data.files import load_table
 from frontlist.data.ids import IdColumn
+from frontlist.features.encoder import TableEncoder
 
 seeded = settings(
     derandomize=True,
@@ -49,7 +51,7 @@ way = st.fixed_dictionaries(
         "truths": st.sampled_from([("0", "1"), ("false", "true"), ("No", "Yes")]),
         "time": st.sampled_from(list(TIMES)),
         "packed": st.booleans(),
-        "copies": st.sampled_from([1, 1, 120]),
+        "copies": st.sampled_from([1, 1, 1, 120, 5000]),
     }
 )
 
@@ -77,7 +79,7 @@ def assert_holds(data, events):
     assert found.numbers["time"].tolist() == times
 
 
-@settings(seeded, max_examples=150)
+@settings(seeded, max_examples=100)
 @given(st.lists(event, min_size=1, max_size=6), way)
 def test_any_text_file(tmp_path, events, way):
     events, path = events * way["copies"], tmp_path / ("log.csv" + ".gz" * way["packed"])
@@ -170,6 +172,7 @@ def test_double_colons(tmp_path, text, names, items):
         ('item, note\na, "b,c"\n', [("a", "b,c")]),
         ('item,note\na,"b\nc"\n', [("a", "b\nc")]),
         ("item,note\na,b,\nc,d,\n", [("a", "b"), ("c", "d")]),
+        ("item\tnote\na\tx,y,z\nb\tx,y,q\n", [("a", "x,y,z"), ("b", "x,y,q")]),
         ("item,note\na\nb\nc,d\n", [("a", None), ("b", None), ("c", "d")]),
         ("item,note\na,b\nc,d,e\nf,g\n", "line 3 has 3 cells, and the first row has 2"),
         ('item,note\na,b\nc,"d\ne,f\n', "line 3 has a quote that is not closed"),
@@ -182,6 +185,29 @@ def test_rows_typed_by_hand(tmp_path, rows, expected):
             load_table(path, "")
     else:
         assert load_table(path, "").frame.rows() == expected
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells", "expected"),
+    [
+        (",", '"1,234.5" −3 (2.50) 4- $7 12% １２', [1234.5, -3, -2.5, -4, 7, 0.12, 12]),
+        (";", "1.234,5 1\u00a0234,5 4,125 2€", [1234.5, 1234.5, 4.125, 2]),
+        ("\t", "1,234 1,234,567", [1234, 1234567]),
+        ("\t", "1,234 1,5", [1.234, 1.5]),
+        ("\t", "1,234 7", "decimal comma or a comma for thousands"),
+        (",", "1 #DIV/0! 3", "row 2, column 'price': '#DIV/0!' is not a number"),
+    ],
+)
+def test_numbers_as_people_write_them(tmp_path, separator, cells, expected):
+    rows = [f"item{separator}price", *(f"a{separator}{cell}" for cell in cells.split(" "))]
+    (path := tmp_path / "items.csv").write_text("\n".join(rows))
+    table = load_table(path, "")
+    if isinstance(expected, str):
+        with pytest.raises(fl.InputError, match=expected):
+            TableEncoder.fit(table)
+    else:
+        assert TableEncoder.fit(table).describe()["price"].startswith("number")
+        assert as_numbers(table, "price").tolist() == expected
 
 
 def test_a_workbook_keeps_every_digit_and_every_row(tmp_path):

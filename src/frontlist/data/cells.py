@@ -1,8 +1,6 @@
-"""Reading a column's cells as text, numbers or times."""
+"""Reading a column's cells as text, ids or numbers."""
 
 from collections.abc import Iterable
-from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -16,23 +14,6 @@ from frontlist.numerics.arrays import Floats
 
 MISSING_WORDS = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
 TRUTH_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-# Spreadsheets count days from 1900, which puts the years 2000 to 2050 within this range.
-SERIAL_DAYS = 36_500, 54_800
-LAST_SECOND = 1e11  # the year 5138, so anything larger counts thousandths, or smaller parts still
-MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
-_MONTH = rf"({'|'.join(MONTHS)})[a-z]*\.?"
-NAMED_MONTH = rf"(?i)^(\d\d?\.?[ -]{_MONTH}|{_MONTH} \d\d?),?[ -]\d{{4}}"
-
-_ISO_FORMS = [f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in "T " for zone in ("", "Z", "%#z")]
-_CLOCKS = [
-    " %H:%M:%S%.f%#z",
-    " %H:%M:%S%.f",
-    " %H:%M%#z",
-    " %H:%M",
-    " %I:%M:%S %p",
-    " %I:%M %p",
-    "",
-]
 
 
 def id_text(value: Any) -> str:
@@ -83,13 +64,45 @@ def try_numbers(table: Table, column: str) -> tuple[pl.Series, pl.Series]:
         return cells.cast(pl.Float64).fill_nan(None), pl.repeat(False, len(cells), eager=True)
     text = cells if cells.dtype == pl.String else as_text(table, column)
     numbers = text.cast(pl.Float64, strict=False)
-    if numbers.null_count() > text.null_count():
-        text = text.str.strip_chars().str.to_lowercase().replace(TRUTH_WORDS)
-        text = text.replace(MISSING_WORDS, [None] * len(MISSING_WORDS))
-        if table.decimal_comma:
-            text = text.str.replace(",", ".", literal=True)
-        numbers = text.cast(pl.Float64, strict=False)
-    return numbers.fill_nan(None), numbers.is_null() & text.is_not_null()
+    if numbers.null_count() == text.null_count():
+        return numbers.fill_nan(None), pl.repeat(False, len(cells), eager=True)
+    codes, firsts = number_cells(text) if len(text) >= SHORT else (np.arange(len(text)),) * 2
+    readings = _read_spellings(text.gather(firsts), table.separator)[codes]
+    numbers, other = sorted(readings["comma", "point"], key=pl.Series.null_count)
+    if table.separator != ";" and numbers.null_count() == other.null_count():
+        problem = "could have a decimal comma or a comma for thousands. Write it with neither"
+        table.refuse(numbers != other, column, problem)
+    return numbers.fill_nan(None), numbers.is_null() & readings["given"]
+
+
+def _read_spellings(cells: pl.Series, separator: str) -> pl.DataFrame:
+    """Numbers as people write them, read with a decimal `point` and with a decimal `comma`."""
+    text = pl.col("text")
+    plain = (
+        text.str.normalize("NFKC")
+        .str.strip_chars()
+        .str.to_lowercase()
+        .replace(TRUTH_WORDS | dict.fromkeys(MISSING_WORDS))
+        .str.replace("−", "-", literal=True)
+        .str.replace(r"^(-?)\p{Sc} ?(.*\d)$|^(.*\d) ?\p{Sc}$", "${1}${2}${3}")
+        .str.replace(r"^\((\d[\d.]*|\d[\d.,]*[.,]\d\d)\)$|^(\d[\d.,]*)-$", "-${1}${2}")
+    )
+
+    def read(marks: str, decimal: str) -> pl.Expr:
+        bare = text.str.replace(" ?%$", "e-2")
+        is_grouped = bare.str.contains(
+            rf"^-?[1-9]\d?\d?([{marks}]\d{{3}})+([{decimal}]\d+)?(e-2)?$"
+        )
+        bare = pl.when(is_grouped).then(bare.str.replace_all(f"[{marks}]", "")).otherwise(bare)
+        return bare.str.replace(decimal, ".", literal=True).cast(pl.Float64, strict=False)
+
+    point = read(", '", ".")
+    comma = point if separator == "," else read(". '", ",")
+    return (
+        cells.to_frame("text")
+        .select(plain)
+        .select(point=point, comma=comma, given=text.is_not_null())
+    )
 
 
 def as_numbers(table: Table, column: str) -> Floats:
@@ -99,7 +112,8 @@ def as_numbers(table: Table, column: str) -> Floats:
         cells, unreadable = try_numbers(table, column)
         table.refuse(unreadable, column, "is not a number")
         numbers = cells.to_numpy()
-    table.refuse(np.isinf(numbers), column, "is not finite. Correct it or leave it empty")
+    if not table.frame[column].dtype.is_integer():
+        table.refuse(np.isinf(numbers), column, "is not finite. Correct it or leave it empty")
     return numbers
 
 
@@ -117,88 +131,3 @@ def _plain_numbers(cells: pl.Series) -> Floats | None:
                 if numbers.null_count() == cells.null_count():
                     return numbers.cast(pl.Float64).to_numpy()
     return None
-
-
-def as_seconds(table: Table, column: str) -> Floats:
-    """Times as seconds since 1970, with missing ones NaN. A time without a zone is in UTC."""
-    cells = table.frame[column]
-    if cells.dtype not in (pl.Datetime, pl.Date):
-        first = replace(table, frame=cells.drop_nulls().head(SHORT).to_frame())
-        if try_numbers(first, column)[1].any():
-            cells = _parse_times(table, column)
-        else:
-            numbers = as_numbers(table, column)
-            low, high = (
-                np.fmin.reduce(numbers, initial=np.inf),
-                np.fmax.reduce(numbers, initial=-np.inf),
-            )
-            if (cells.dtype == pl.String or not table.is_tidy) and SERIAL_DAYS[
-                0
-            ] <= low <= high <= SERIAL_DAYS[1]:
-                problem = "could be a spreadsheet's count of days. Save the column as YYYY-MM-DD"
-                table.refuse(~np.isnan(numbers), column, problem)
-            return numbers if max(-low, high) < LAST_SECOND else _epoch_seconds(numbers)
-    return (cells.dt.epoch("us") / 1e6).to_numpy()
-
-
-def seconds_of(value: Any) -> float:
-    """One time, by the same rules as `as_seconds`."""
-    if isinstance(value, datetime):
-        return value.replace(tzinfo=value.tzinfo or UTC).timestamp()
-    if isinstance(value, int | float):
-        return float(_epoch_seconds(np.array([value], float))[0])
-    return float(as_seconds(Table(pl.DataFrame({"time": [value]}), "the event"), "time")[0])
-
-
-def _epoch_seconds(numbers: Floats) -> Floats:
-    thousands = np.searchsorted(LAST_SECOND * 1000.0 ** np.arange(3), np.abs(numbers))
-    return numbers / 1000.0**thousands
-
-
-def _parse_times(table: Table, column: str) -> pl.Series:
-    text = as_text(table.select([column]).tidied(), column).str.strip_chars()
-    for form in _ISO_FORMS:  # One of these reads most files at once.
-        if text.drop_nulls().head(1).str.to_datetime(form, strict=False).is_not_null().all():
-            times = text.str.to_datetime(
-                form, time_unit="us", time_zone="UTC", strict=False, cache=False
-            )
-            if times.null_count() == text.null_count() and text.str.slice(4, 1).eq("-").all():
-                return times
-    text = (
-        _with_month_numbers(text).str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r" ?(Z|UTC)$", "")
-    )
-    text = text.str.replace(r"^(\d{1,4})[/.](\d{1,2})[/.]", "$1-$2-")
-    year_first = text.str.contains(r"^\d{4}-")
-
-    def parse(cells: pl.Series, date: str) -> pl.Series:
-        times = pl.Series([None], dtype=pl.Datetime("us", "UTC")).new_from_index(0, len(cells))
-        for clock in _CLOCKS:
-            if times.null_count() > cells.null_count():
-                tried = cells.str.to_datetime(
-                    date + clock, time_unit="us", time_zone="UTC", strict=False
-                )
-                times = times.zip_with(times.is_not_null(), tried)
-        return times
-
-    if year_first.any():
-        times = parse(text.set(~year_first.fill_null(False), None), "%Y-%m-%d")
-    else:
-        dated = text.set(~text.str.contains(r"^\d\d?-\d\d?-\d{4}").fill_null(False), None)
-        readings = parse(dated, "%d-%m-%Y"), parse(dated, "%m-%d-%Y")
-        times, other = sorted(readings, key=pl.Series.null_count)
-        if times.null_count() == other.null_count():
-            table.refuse(times != other, column, "could be day or month first. Write YYYY-MM-DD")
-    problem = "is not a time. Write it like 2027-01-31T09:30:00Z, or as seconds since 1970"
-    table.refuse(times.is_null() & text.is_not_null(), column, problem)
-    return times
-
-
-def _with_month_numbers(text: pl.Series) -> pl.Series:
-    """`5 Jan 2027`, `05-Jan-2027` and `January 5, 2027` as `2027-1-5`."""
-    if not text.str.contains(NAMED_MONTH).any():
-        return text
-    for number, month in enumerate(MONTHS, 1):
-        name, end = rf"{month}[a-z]*\.?", r",?[ -](\d{4}),?"
-        text = text.str.replace(rf"(?i)^(\d\d?)\.?[ -]{name}{end}", f"${{2}}-{number}-${{1}}")
-        text = text.str.replace(rf"(?i)^{name} (\d\d?){end}", f"${{2}}-{number}-${{1}}")
-    return text

@@ -2,7 +2,7 @@
 
 import csv
 import io
-import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -18,9 +18,9 @@ from frontlist.data.table import MOST_COLUMNS, Table, plain
 from frontlist.data.text import SAMPLE_BYTES, read_text
 from frontlist.errors import InputError
 
-SNIFFED_LINES = 1000
-SEPARATORS = b",;\t|"
-COLONS, STAND_IN = b"::", b"\x1f"  # Polars takes a separator of one byte.
+SNIFFED_LINES = 200
+SEPARATORS = b"\t", b"::", b";", b",", b"|"  # In a tie, the one least likely in a cell comes first.
+STAND_IN = "\x1f"
 
 
 def read_delimited(path: Path, header: Header) -> Table:
@@ -30,12 +30,12 @@ def read_delimited(path: Path, header: Header) -> Table:
     if max(map(lines[0].count, SEPARATORS)) >= MOST_COLUMNS:
         raise InputError(f"{path} has over {MOST_COLUMNS:,} columns. Give a vector as one column")
     lines = (lines[:-1] if len(text) > SAMPLE_BYTES and len(lines) > 1 else lines)[:SNIFFED_LINES]
-    if (titles := _above_colons(lines, header)) is not None:
-        text, separator = text[:].replace(COLONS, STAND_IN), STAND_IN.decode()
-        is_quoted = lines[titles].startswith(b'"')
-    else:
-        separator, is_quoted = _sniff(lines, path), True
-        titles = 0 if header.names else _title_lines(lines, separator)
+    separator, is_quoted = _separator(lines, header), True
+    if separator == "::":  # Polars takes one byte. MovieLens leaves the quotes in titles bare.
+        text, separator = text[:].replace(b"::", STAND_IN.encode()), STAND_IN
+        lines = [line.replace(b"::", STAND_IN.encode()) for line in lines]
+        is_quoted = lines[-1].startswith(b'"')
+    titles = 0 if header.names else _title_lines(lines, separator)
     if titles:  # What was passed over might be rows, so a header has to be there.
         header = header._replace(role=None)
     dialect = {
@@ -48,7 +48,7 @@ def read_delimited(path: Path, header: Header) -> Table:
         table = _parse(text if isinstance(text, bytes) else path.absolute(), header, path, dialect)
     except pl.exceptions.ComputeError:
         table = _parse(_regular(str(text, "utf-8"), separator, titles, path), header, path, {})
-    return replace(table, decimal_comma=separator != ",")
+    return replace(table, separator=separator)
 
 
 def _parse(source: bytes | Path, header: Header, path: Path, dialect: dict[str, Any]) -> Table:
@@ -85,6 +85,21 @@ def _regular(text: str, separator: str, titles: int, path: Path) -> bytes:
     raise InputError(f'{path}, line {line} has a quote that is not closed. In a cell, write ""')
 
 
+def _separator(lines: list[bytes], header: Header) -> str:
+    """The one that gives the most lines the same number of cells.
+
+    Sniffers favour the most cells, and so split a table of tabs at the commas of its lists.
+    """
+    unquoted = [b"".join(line.split(b'"')[::2]) for line in lines]
+
+    def agreement(mark: bytes) -> tuple[int, bool]:
+        widths = Counter(line.count(mark) + 1 for line in unquoted if mark in line)
+        return max(widths.values(), default=0), len(header.names or ()) in widths
+
+    best = max(SEPARATORS, key=agreement)
+    return best.decode() if agreement(best)[0] else ","
+
+
 def _title_lines(lines: list[bytes], separator: str) -> int:
     """Those above the first that has room for a usual row."""
     split = partial(csv.reader, delimiter=separator, skipinitialspace=True)
@@ -108,36 +123,3 @@ def _with_numbers(
             ]
             schema[column.name] = fits[0] if fits else pl.String
     return None if schema == top.schema else schema
-
-
-def _above_colons(lines: list[bytes], header: Header) -> int | None:
-    """The number of title lines, if the separator is `::`, which the sniffer does not know."""
-    first = next((n for n, line in enumerate(lines) if COLONS in line), len(lines))
-    counts = {line.count(COLONS) for line in lines[first:] if line}
-    if len(counts) != 1 or (header.names and counts != {len(header.names) - 1}):
-        return None
-    # A line above that splits as the rows do is a header, and the colons are within cells.
-    splits = (
-        0 < line.count(mark) == lines[first].count(mark)
-        for line in lines[:first]
-        for mark in SEPARATORS
-    )
-    return None if any(splits) else first
-
-
-def _sniff(lines: list[bytes], path: Path) -> str:
-    """The separator."""
-    import duckdb
-
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
-        sample = Path(folder, "sample.csv")
-        # Quoted text, stray quotes and short rows would all mislead the sniffer.
-        sample.write_bytes(b"\n".join(b"x".join(line.split(b'"')[::2]) for line in lines))
-        query = """SELECT Delimiter FROM sniff_csv(
-            ?, all_varchar = true, header = false, comment = '', quote = '', null_padding = true
-        )"""
-        try:
-            [(separator,)] = database.execute(query, [str(sample)]).fetchall()
-        except duckdb.Error as error:
-            raise InputError(f"{path} does not look like a CSV or TSV table") from error
-    return separator

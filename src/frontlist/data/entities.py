@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from frontlist.data.cells import as_seconds, as_text
+from frontlist.data.cells import as_text
 from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.data.roles import SPELLINGS, assign_roles, missing_role
 from frontlist.data.table import Table, plain
+from frontlist.data.times import as_seconds
 from frontlist.numerics.arrays import Floats, Ints
 
 _TIMES = ("starts", "ends", "valid_from")

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from frontlist.data.cells import as_ids, as_numbers, as_seconds, id_text, seconds_of
+from frontlist.data.cells import as_ids, as_numbers, id_text
 from frontlist.data.files import load_table
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.roles import missing_role
 from frontlist.data.table import Table
+from frontlist.data.times import as_seconds, seconds_of
 from frontlist.errors import InputError
 from frontlist.numerics.arrays import Bools, Floats, Ints
 

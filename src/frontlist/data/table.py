@@ -44,8 +44,8 @@ class Table:
     name: str
     row_numbers: Ints | None = None
     """Each row's number in the source, if that is not simply 1, 2, 3..."""
-    decimal_comma: bool = False
-    """Whether `3,5` is a number, as it can be in a file that is not separated by commas."""
+    separator: str = ","
+    """In a file that is not separated by commas, `3,5` can be a number."""
     is_tidy: bool = True
     """Whether the cells have been through `tidy`, or never needed it."""
 

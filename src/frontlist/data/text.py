@@ -6,6 +6,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from frontlist.errors import InputError
 
 SAMPLE_BYTES = 256_000
@@ -50,6 +52,6 @@ def _content(path: Path) -> Text:
 
 def _telling_lines(content: Text) -> bytes:
     """The first stretch that is not plain ASCII, ending where no character is cut in two."""
-    starts = range(0, len(content), SAMPLE_BYTES)
-    start = next((at for at in starts if not content[at : at + SAMPLE_BYTES].isascii()), 0)
+    starts, values = range(0, len(content), SAMPLE_BYTES), np.frombuffer(content, np.uint8)
+    start = next((at for at in starts if values[at : at + SAMPLE_BYTES].max() > 127), 0)
     return content[start : (content.find(b"\n", start + SAMPLE_BYTES) + 1) // 2 * 2 or None]

@@ -4,9 +4,10 @@ from typing import Any
 
 import polars as pl
 
-from frontlist.data.cells import NAMED_MONTH, try_numbers
+from frontlist.data.cells import try_numbers
 from frontlist.data.encodings import Encoding, Kind
 from frontlist.data.table import Table
+from frontlist.data.times import NAMED_MONTH
 from frontlist.features.entries import Unused
 from frontlist.features.labels import BRACKETED, Category, Hierarchy, Tags, labels_of
 from frontlist.features.numbers import Bins, Date, Number, Vector, number_lists
@@ -18,6 +19,7 @@ Encoder = Number | Bins | Date | Vector | Category | Tags | Hierarchy | Text | R
 
 SAMPLE = 5000
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d.*)?$"
+_SHEET_ERROR = r"^#(DIV/0|VALUE|REF|NAME|NUM|NULL)[!?]$"
 _ENCODERS: dict[Kind, Any] = {
     "number": Number,
     "log": Number,
@@ -84,10 +86,13 @@ def _holds_numbers(table: Table, name: str) -> bool:
     if cells.dtype == pl.String and cells.str.contains(r"^0\d").any():
         return False  # a code, such as a postcode
     numbers, unreadable = try_numbers(table, name)
-    if unreadable.any() and numbers.n_unique() > 20 and unreadable.sum() < 0.01 * len(cells):
+    if not unreadable.any():
+        return True
+    is_rare = numbers.n_unique() > 20 and unreadable.sum() < 0.01 * len(cells)
+    if is_rare or cells.filter(unreadable).cast(pl.String).str.contains(_SHEET_ERROR).all():
         problem = "is not a number, though nearly all the column is. Correct it, or give"
         table.refuse(unreadable, name, f"{problem} --categorical {name}")
-    return not unreadable.any()
+    return False
 
 
 def _holds_vectors(table: Table, name: str) -> bool:

@@ -16,7 +16,7 @@ class Memo:
     def get(self, table: Table, compute: Callable[[], Result]) -> Result:
         """`compute()`, or its result for an earlier table with the same cells."""
         height, width = table.frame.shape
-        if height * width > MOST_CELLS or table.decimal_comma:
+        if height * width > MOST_CELLS or table.separator != ",":
             return compute()
         key = repr(table.frame.to_dict(as_series=False))
         if len(key) > LONGEST_KEY:

@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
-from frontlist.data.cells import as_numbers, as_seconds
+from frontlist.data.cells import as_numbers
 from frontlist.data.encodings import Encoding
 from frontlist.data.table import Table
+from frontlist.data.times import as_seconds
 from frontlist.features.entries import Column, Entries, Unused
 from frontlist.features.labels import lists_of
 from frontlist.numerics.arrays import Floats, Ints

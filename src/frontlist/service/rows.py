@@ -22,7 +22,7 @@ def feature_rows(table: Table) -> list[dict[str, Any]]:
     """Each row as JSON can hold it, without its empty cells."""
     columns = []
     for column in table.frame:
-        if table.decimal_comma and column.dtype == pl.String and column.str.contains(",").any():
+        if table.separator != "," and column.dtype == pl.String and column.str.contains(",").any():
             numbers, unreadable = try_numbers(table, column.name)
             column = column if unreadable.any() else numbers.alias(column.name)
         if column.dtype.is_float():

@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from frontlist.data.cells import as_numbers, as_seconds, as_text
+from frontlist.data.cells import as_numbers, as_text
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.roles import Columns, assign_roles, missing_role
 from frontlist.data.table import Table, plain
+from frontlist.data.times import as_seconds
 from frontlist.errors import InputError
 from frontlist.evaluate.columns import decisions_of, outcome, shown_rows
 from frontlist.metrics.estimate import Units
