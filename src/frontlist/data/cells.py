@@ -119,6 +119,8 @@ def as_numbers(table: Table, column: str) -> Floats:
 
 def _plain_numbers(cells: pl.Series) -> Floats | None:
     """The quick way, if it reads every cell."""
+    if cells.dtype in (pl.Int64, pl.Float64) and cells.n_chunks() > 1:  # one copy, and not two
+        return np.concatenate([each.to_numpy() for each in cells.get_chunks()], dtype=np.float64)
     if cells.dtype.is_numeric():
         return cells.cast(pl.Float64).to_numpy()
     if cells.dtype == pl.String:
@@ -129,5 +131,5 @@ def _plain_numbers(cells: pl.Series) -> Floats | None:
             ):
                 numbers = cells.cast(kind, strict=False)
                 if numbers.null_count() == cells.null_count():
-                    return numbers.cast(pl.Float64).to_numpy()
+                    return _plain_numbers(numbers)
     return None

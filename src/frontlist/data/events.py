@@ -21,14 +21,19 @@ from frontlist.numerics.arrays import Bools, Floats, Ints
 LARGEST = 1e15
 THREADED_ROWS = 200_000
 
+
+def _is_modest(x: Any) -> Any:
+    return (x > -LARGEST) & (x < LARGEST)
+
+
 # Each test is written so that NaN, an empty cell, fails it.
 _RULES: dict[str, tuple[Callable[[Any], Any], str]] = {
-    "response": (lambda x: abs(x) < LARGEST, "is not a response. Fill it in or remove the row"),
+    "response": (_is_modest, "is not a response. Fill it in or remove the row"),
     "views": (lambda x: (x >= 0) & (x < LARGEST), "is not a count of views"),
     "weight": (lambda x: (x >= 0) & (x < LARGEST), "is not a weight of 0 or more"),
     "position": (lambda x: (x >= 1) & (x % 1 == 0), "is not a position. The first slot is 1"),
     "probability": (lambda x: (x > 0) & (x <= 1), "is not a probability above 0 and at most 1"),
-    "time": (lambda x: abs(x) < LARGEST, "is not a time. Fill it in or remove the row"),
+    "time": (_is_modest, "is not a time. Fill it in or remove the row"),
 }
 NUMERIC_ROLES = tuple(_RULES)
 FACET = "facet:"
