@@ -134,7 +134,7 @@ def speed(folder):
 
 
 def memory(folder):
-    header("Events", "All processes", "Driver", "Whole fit", "AUC", "AUC of the truth")
+    header("Events", "All processes", "Driver", "A sweep", "Whole fit", "AUC", "AUC of the truth")
     for events in 5_000_000, 20_000_000, 100_000_000:
         test, model = simulate(log := folder / str(events), events), folder / "a.model"
         found = finish(start(log, "--partitions", 2, "--sweeps", SWEEPS, "-o", model))
@@ -143,7 +143,8 @@ def memory(folder):
             f"{roc_auc_score(test['click'], predicted[name]):.3f}" for name in ("mean", "truth")
         )
         sizes = (f"{found[name]:.2f} GB" for name in ("together", "driver"))
-        row(f"{events:,}", *sizes, f"{found['seconds']:.0f} s", *areas)
+        sweep = found["cluster"]["seconds_per_sweep"]
+        row(f"{events:,}", *sizes, f"{sweep:.2f} s", f"{found['seconds']:.0f} s", *areas)
 
 
 if __name__ == "__main__":

@@ -19,17 +19,19 @@ def logs():
     log = pl.DataFrame({"user": user, "item": item, "click": 1 * (rng.random(ROWS) < 0.05)})
     log = log.with_columns(time=1_780_000_000 + pl.int_range(ROWS))
     named = log.with_columns(pl.format("reader-{}", "user"), pl.format("story-{}", "item"))
-    yield "Text ids, times as seconds", named
-    yield "Whole-number ids, times as seconds", log
-    yield "Text ids, ISO times", named.with_columns(pl.from_epoch("time"))
+    yield "Text ids, times as seconds", named, False
+    yield "Whole-number ids, times as seconds", log, False
+    dated = named.with_columns(pl.from_epoch("time"))
+    yield "Text ids, ISO times, which Polars leaves as text", dated, False
+    yield "The same, with Polars reading them as times", dated, True
 
 
 def main():
     header("Log", "Polars", "frontlist", "Ratio")
     with tempfile.TemporaryDirectory() as folder:
-        for name, log in logs():
+        for name, log, dates in logs():
             log.write_csv(path := Path(folder, "log.csv"), datetime_format="%Y-%m-%dT%H:%M:%SZ")
-            polars = partial(pl.read_csv, path)
+            polars = partial(pl.read_csv, path, try_parse_dates=dates)
             times = race(
                 5, polars=partial(seconds, polars), own=partial(seconds, partial(fl.read, path))
             )
