@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from frontlist.cluster.connection import LOCAL, connected
-from frontlist.data.files import Source
+from frontlist.data.files import Source, parquet_files
 from frontlist.data.writing import check_writable
 from frontlist.errors import ConvergenceWarning, InputError
 from frontlist.models.base import Model, Progress, no_progress
@@ -63,6 +63,8 @@ def fit_on_cluster(
         raise InputError(f"the exact fit is partitioned by user or item, not {partition_by!r}")
     if options.pop("names", None):
         raise InputError("a cluster reads Parquet files, whose columns have names already")
+    if Path(log).exists():  # Otherwise the workers may still see it.
+        parquet_files(Path(log))
     check_writable(output := Path(output))
     with connected(cluster), tempfile.TemporaryDirectory(dir=output.parent, prefix=".") as scratch:
         from frontlist.cluster.crew import node_cores

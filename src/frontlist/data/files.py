@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -69,8 +69,9 @@ def _read_file(path: Path, header: Header) -> Table:
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
     with reading(path):
         if path.is_dir():
-            frames = [_read_file(each, header).frame for each in parquet_files(path)]
-            return Table(pl.concat(frames, how="diagonal_relaxed"), str(path))
+            frames = {each: _read_file(each, header).frame for each in parquet_files(path)}
+            require_same_columns({each: frame.columns for each, frame in frames.items()})
+            return Table(pl.concat(frames.values(), how="diagonal_relaxed"), str(path))
         if ending in PARQUET_ENDINGS:
             scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
             _require_size(path, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
@@ -111,6 +112,13 @@ def parquet_files(path: Path) -> list[Path]:
     if not found:
         raise InputError(f"{path} is not a Parquet file, or a folder of them")
     return found
+
+
+def require_same_columns(columns: Mapping[Path, Collection[str]]) -> None:
+    first = min(columns)
+    for path, names in columns.items():
+        if differing := set(names) ^ set(columns[first]):
+            raise InputError(f"{path} and {first} differ in the columns {sorted(differing)}")
 
 
 @contextmanager

@@ -13,15 +13,14 @@ from frontlist.data.cells import as_text
 from frontlist.data.dataset import Dataset, read_log, with_tables
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import Descriptions, Events
-from frontlist.data.files import Source, parquet_files, reading
-from frontlist.data.table import Table
+from frontlist.data.files import Source, parquet_files, reading, require_same_columns
+from frontlist.data.table import MOST_ROWS, Table
 from frontlist.errors import InputError
 from frontlist.numerics.arrays import Ints
 from frontlist.numerics.team import Team
 
 PIECE_ROWS = 2_000_000
 SKETCH = 4096  # hashes kept to count ids, which gives an error of 2%
-MOST_EVENTS = 2**31 - 1  # for one member, as kernels number events in 32 bits
 
 
 class Piece(NamedTuple):
@@ -74,16 +73,15 @@ def _pieces(log: Path, team: Team) -> list[Piece]:
             scan = pl.scan_parquet(path, glob=False)
             own[path] = scan.select(pl.len()).collect().item(), set(scan.collect_schema())
     shapes = {path: shape for each in team.gather(own) for path, shape in each.items()}
+    require_same_columns({path: columns for path, (_, columns) in shapes.items()})
     total = sum(rows for rows, _ in shapes.values())
     if not total:
         raise InputError(f"{log} has no rows")
-    if total > 0.9 * MOST_EVENTS * team.size:
-        raise InputError(f"{log} has {total:,} rows, and a partition holds {MOST_EVENTS:,} at most")
+    if total > 0.9 * MOST_ROWS * team.size:
+        raise InputError(f"{log} has {total:,} rows, and a partition holds {MOST_ROWS:,} at most")
     step, pieces, before = min(PIECE_ROWS, -(-total // team.size)), [], 0
     for path in paths:
-        rows, columns = shapes[path]
-        if differing := columns ^ shapes[paths[0]][1]:
-            raise InputError(f"{path} and {paths[0]} differ in the columns {sorted(differing)}")
+        rows = shapes[path][0]
         pieces += [Piece(path, first, step, before) for first in range(0, rows, step)]
         before += rows
     return pieces
@@ -145,7 +143,7 @@ def _shuffled(
             events = Events.from_table(table, roles, features, layout.facets)
             received += len(events)
             yield _in_whole_log(events, log, before)
-    if not 0 < received <= MOST_EVENTS:
+    if not 0 < received <= MOST_ROWS:
         raise InputError(
             f"divided by {role}, {log} gives one of {team.size} partitions {received:,} events. "
             f"Use {'more' if received else 'fewer'} partitions"

@@ -20,7 +20,7 @@ from frontlist.models.rlfm.design import (
     design_sides,
     sweep_order,
 )
-from frontlist.models.rlfm.fitting import moments
+from frontlist.models.rlfm.responses import moments
 from frontlist.models.roster import Roster
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.team import Spread

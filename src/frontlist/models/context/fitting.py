@@ -14,15 +14,15 @@ from frontlist.features.incidence import incidence_features
 from frontlist.models.context.design import Design
 from frontlist.models.context.parameters import LOW_BITS, FittedContext, FittedTerm, Held, Pairs
 from frontlist.models.context.terms import CORE, DRIFT, ITEM, USER, Terms, bias
-from frontlist.models.rlfm.fitting import (
+from frontlist.models.rlfm.collecting import (
     ITEM_FORGETTING,
     USER_FORGETTING,
     population_of,
-    response_family,
     with_latest_features,
 )
 from frontlist.models.rlfm.offsets import collect_offsets
 from frontlist.models.rlfm.parameters import Population
+from frontlist.models.rlfm.responses import response_family
 from frontlist.models.sampled import Run, require_alike, start_side
 from frontlist.numerics.arrays import Floats, Ints, pack
 from frontlist.sampler.blocks import Block

@@ -9,7 +9,7 @@ from frontlist.data.ids import Index
 from frontlist.models.context.pairs import LivePairs
 from frontlist.models.context.parameters import FittedContext, Held, pair_codes
 from frontlist.models.context.terms import ITEM, bias
-from frontlist.models.rlfm.fitting import ITEM_FORGETTING, USER_FORGETTING
+from frontlist.models.rlfm.collecting import ITEM_FORGETTING, USER_FORGETTING
 from frontlist.models.rlfm.learner import CLICK_LEVEL_VARIANCE, RATING_LEVEL_SHARE, LivePopulation
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online.beliefs import with_room

@@ -19,8 +19,8 @@ from frontlist.models.fobfm.parameters import FittedFOBFM, Rung
 from frontlist.models.fobfm.passes import Log, find_cells
 from frontlist.models.fobfm.population import Population
 from frontlist.models.fobfm.problem import Problem, blocks_of, limited, times
+from frontlist.models.rlfm.collecting import ITEM_FORGETTING, USER_FORGETTING
 from frontlist.models.rlfm.design import design_events
-from frontlist.models.rlfm.fitting import ITEM_FORGETTING, USER_FORGETTING
 from frontlist.models.rlfm.offsets import collect_offsets
 from frontlist.models.roster import Roster
 from frontlist.numerics.arrays import Floats, Ints, group_by, pack

@@ -1,48 +1,38 @@
-"""Assembling RLFM's terms, and collecting what the chain found."""
+"""Assembling RLFM's terms for one run of the sampler."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
-import msgspec
 import numpy as np
 
 from frontlist.data.dataset import Dataset
-from frontlist.data.entities import EntityTable
-from frontlist.data.ids import Index
-from frontlist.models.base import weighted_counts
-from frontlist.models.importance import importance, partner_moments
-from frontlist.models.joining import Joining
-from frontlist.models.regression import Regression
-from frontlist.models.regressors import StoredRegressor, fit_for_keeps
+from frontlist.models.rlfm.collecting import (
+    ITEM_FORGETTING,
+    USER_FORGETTING,
+    importances,
+    population_of,
+    with_latest_features,
+)
 from frontlist.models.rlfm.design import (
-    EventDesign,
     SideDesign,
     design_events,
     design_sides,
     sweep_order,
 )
-from frontlist.models.rlfm.learner import LivePopulation
 from frontlist.models.rlfm.meeting import Meeting
 from frontlist.models.rlfm.methods import Links, Method
 from frontlist.models.rlfm.offsets import collect_offsets
-from frontlist.models.rlfm.parameters import FittedRLFM, Levels, NewcomerPrior, Offsets, Population
+from frontlist.models.rlfm.parameters import FittedRLFM, Levels, Offsets
+from frontlist.models.rlfm.responses import moments, response_family
 from frontlist.models.roster import Roster
 from frontlist.models.sampled import start_side
 from frontlist.models.settings import levels_of
-from frontlist.numerics.arrays import Floats, Ints
-from frontlist.numerics.team import Team
-from frontlist.online.beliefs import Forgetting
-from frontlist.online.gaussian import DAY
+from frontlist.numerics.arrays import Ints
 from frontlist.sampler.chain import Chain
 from frontlist.sampler.factors import Side
-from frontlist.sampler.families import ALL_ONES, Family, Gaussian, Logistic
 from frontlist.sampler.linear import LinearTerm
 from frontlist.sampler.ordinal import Ordinal
 from frontlist.sampler.terms import Term
 from frontlist.sampler.workers import Workers
-
-USER_FORGETTING, ITEM_FORGETTING = Forgetting(365 * DAY), Forgetting(90 * DAY)
 
 
 class Fit:
@@ -135,135 +125,3 @@ class Fit:
     def _offsets(self) -> Offsets:
         coefficients = np.zeros(1) if self._linear is None else self._linear.coefficients
         return collect_offsets(self._events, coefficients, self.chain.family.level)
-
-
-def importances(
-    designs: Sequence[SideDesign],
-    populations: Sequence[Population],
-    blocks: Sequence[Floats],
-    events: EventDesign,
-    offsets: Offsets,
-    scale: float,
-) -> dict[str, dict[str, float]]:
-    """Each sequence has the users', then the items'."""
-    found = {
-        name: importance(
-            design.encoder,
-            design.features,
-            own.prior.means,
-            scale**2 * partner_moments(other),
-            own.prior.regressor is None,
-        )
-        for name, design, own, other in zip(
-            ("user", "item"), designs, populations, blocks[::-1], strict=True
-        )
-    }
-    moments = np.array([[scale**2]])
-    found["event"] = importance(events.encoder, events.own, offsets.regression.apply, moments)
-    return found
-
-
-def joined(fitted: FittedRLFM, data: Dataset) -> FittedRLFM:
-    """For the leader of a team, everyone's fits as one."""
-    if data.team.size == 1 or not (parts := data.team.collect(fitted)):
-        return fitted
-    own = [getattr(part, f"{data.divided_by}s") for part in parts]
-    joining = Joining(
-        data, [part.roster for part in parts], [len(each.covariances) for each in own]
-    )
-    whole = {joining.side: joining.population(own)}
-    return msgspec.structs.replace(fitted, roster=joining.roster, **whole)
-
-
-def response_family(data: Dataset, family: str, order: Ints) -> tuple[Family, float, float]:
-    """The family, and the centre and scale that its responses were standardised by."""
-
-    def arranged(column: Floats) -> Floats:
-        return column.astype(np.float32)[order]
-
-    events, team = data.events, data.team
-    weights = events.numbers.get("weight")
-    if family == "logistic":
-        if weights is None and "views" not in events.numbers:
-            return Logistic(arranged(events.responses), ALL_ONES, team), 0.0, 1.0
-        clicks, views = map(arranged, weighted_counts(events))
-        return Logistic(clicks, views, team), 0.0, 1.0
-    centre, variance = moments(events.responses, weights, team)
-    scale, weights = variance**0.5 or 1.0, ALL_ONES if weights is None else arranged(weights)
-    if family == "ordinal":
-        levels = levels_of(events, team).searchsorted(events.responses)[order]
-        return Ordinal(levels, weights, team), centre, scale
-    return Gaussian(arranged((events.responses - centre) / scale), weights, team), centre, scale
-
-
-def moments(values: Floats, weights: Floats | None, team: Team) -> tuple[float, float]:
-    """The mean and variance over the whole team."""
-    count = team.sum(len(values) if weights is None else weights.sum())
-
-    def mean(terms: Floats) -> float:
-        return float(team.sum((terms if weights is None else terms * weights).sum()) / count)
-
-    centre = mean(values)
-    return centre, mean((values - centre) ** 2)
-
-
-def population_of(
-    design: SideDesign,
-    side: Side,
-    covariances: Floats,
-    forgetting: Forgetting,
-    estimator: Any = None,
-) -> Population:
-    averages = side.averages
-    coefficients = averages["newcomer_coefficients"]
-    group_variances, regressor = averages["group_variances"], None
-    if estimator is not None:
-        coefficients, regressor = fit_for_keeps(estimator, design.features, averages["blocks"])
-        group_variances = None
-    coefficients[0] += side.choice_effect
-    covariance = averages["newcomer_covariance"] + side.doubt()
-    found = coefficients, covariance, averages["blocks"], covariances
-    return population_from(design, *found, forgetting, group_variances, regressor)
-
-
-def population_from(
-    design: SideDesign,
-    coefficients: Floats,
-    covariance: Floats,
-    blocks: Floats,
-    covariances: Floats,
-    forgetting: Forgetting,
-    group_variances: Floats | None = None,
-    regressor: StoredRegressor | None = None,
-) -> Population:
-    named = design.named
-    if group_variances is None:
-        group_variances = np.zeros(len(design.encoder.columns) + 1)
-    if design.is_absent:
-        coefficients, covariance = blocks, 1e-9 * np.eye(len(covariance))
-    regression = Regression.of(design.encoder, design.features, coefficients, design.spread.rows)
-    prior = NewcomerPrior(regression, covariance, group_variances, regressor)
-    prior_means, spreads = prior.predict(design.known, len(design.described))
-    means = prior_means.copy()
-    means[:named] = blocks[:named]
-    spreads = spreads.astype(np.float32)
-    return Population(
-        prior, means, covariances[:named], prior_means, spreads, design.described, forgetting
-    )
-
-
-def with_latest_features(
-    population: Population, names: list[str], table: EntityTable | None
-) -> Population:
-    """Move entities whose features changed during the log to their newest ones."""
-    if table is None or not np.isfinite(table.valid_from).any():
-        return population
-    live = LivePopulation(population, Index(names), 0)
-    live.put(table.latest())
-    return msgspec.structs.replace(
-        population,
-        means=live.beliefs.start_means,
-        prior_means=live.prior_means,
-        spreads=live.beliefs.spreads,
-        described=live.described,
-    )

@@ -8,7 +8,8 @@ import numpy as np
 from frontlist.data.dataset import Dataset
 from frontlist.errors import InputError
 from frontlist.models.base import Learner
-from frontlist.models.rlfm.fitting import Fit, joined
+from frontlist.models.rlfm.collecting import joined
+from frontlist.models.rlfm.fitting import Fit
 from frontlist.models.rlfm.forgetting import choose_forgetting
 from frontlist.models.rlfm.meeting import Meeting
 from frontlist.models.rlfm.methods import check_settings, choose_method

@@ -4,20 +4,20 @@ import numpy as np
 
 from frontlist.data.dataset import Dataset
 from frontlist.errors import InputError
-from frontlist.models.rlfm.design import SideDesign, design_events, design_sides, sweep_order
-from frontlist.models.rlfm.ensemble import Ensemble
-from frontlist.models.rlfm.fitting import (
+from frontlist.models.rlfm.collecting import (
     ITEM_FORGETTING,
     USER_FORGETTING,
     importances,
     population_from,
-    response_family,
     with_latest_features,
 )
+from frontlist.models.rlfm.design import SideDesign, design_events, design_sides, sweep_order
+from frontlist.models.rlfm.ensemble import Ensemble
 from frontlist.models.rlfm.methods import Division, Method
 from frontlist.models.rlfm.offsets import collect_offsets
 from frontlist.models.rlfm.parameters import FittedRLFM
 from frontlist.models.rlfm.partitions import Members, Partition, Partitions
+from frontlist.models.rlfm.responses import response_family
 from frontlist.models.roster import Roster
 from frontlist.models.sampled import Run
 from frontlist.sampler.families import Gaussian, Logistic
