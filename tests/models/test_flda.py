@@ -264,7 +264,7 @@ def test_the_commands_show_topics(worlds, tmp_path, monkeypatch, capsys):
 def test_the_report_shows_topics_and_profiles(worlds):
     world = worlds["gaussian"]
     model = fl.FLDA(topics=4, rank=0, sweeps=20)
-    sections = fl.compare(world.data, {"mine": model}, split="items").sections
+    sections = fl.evaluate(world.data, {"mine": model}, split="items").sections
     topics, profiles = (section.table for section in sections[-2:])
     assert sections[-2].title == "Topics: mine"
     assert sorted(words[0] for words in topics["words"]) == sorted(stem[0] for stem in STEMS)

@@ -24,7 +24,7 @@ def book(
     as_json: options.Json = False,
 ) -> None:
     """Print Agarwal and Chen's MovieLens tables beside frontlist's own figures."""
-    from frontlist.evaluate.book import book_tables
+    from frontlist.evaluation.book import book_tables
 
     check_report(report)
     with progress_bar("Fitting") as progress:

@@ -28,8 +28,8 @@ def demo(
 
     from frontlist.data.dataset import read
     from frontlist.data.writing import write_table
-    from frontlist.evaluate.news_site import NewsSite, Scenario
-    from frontlist.evaluate.simulation import RandomPlayer, RecommenderPlayer, click_rate
+    from frontlist.evaluation.news_site import NewsSite, Scenario
+    from frontlist.evaluation.simulation import RandomPlayer, RecommenderPlayer, click_rate
     from frontlist.models.rlfm import RLFM
     from frontlist.online.gaussian import HOUR
 

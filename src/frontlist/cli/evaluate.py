@@ -48,14 +48,14 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Compare models on rows that they were not fitted on."""
-    from frontlist.evaluate.offline.compare import compare
+    from frontlist.evaluation.offline.evaluate import evaluate
 
     check_report(report)
     reading = options.reading(
         column, features, user_features, item_features, ignore, categorical, names, encode
     )
     with progress_bar("Fitting") as progress:
-        findings = compare(
+        findings = evaluate(
             log, model or "rlfm", split=split, test=test, k=k, threshold=threshold, lp=lp,
             by=joined(by), online=online, catalogue_users=catalogue_users, seed=seed,
             threads=threads, progress=progress, users=users, items=items, contexts=contexts,

@@ -35,7 +35,7 @@ def experiment(
     as_json: options.Json = False,
 ) -> None:
     """Compare the buckets of an A/B test, and check how it was set up."""
-    from frontlist.evaluate.experiments.experiment import experiment
+    from frontlist.evaluation.experiments.experiment import experiment
 
     check_report(report)
     findings = experiment(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 if TYPE_CHECKING:
-    from frontlist.evaluate.report import Findings
+    from frontlist.evaluation.report import Findings
 
 Report = Annotated[
     Path | None, Option(metavar="FILE.html", help="Also write a page of tables and plots.")
@@ -41,7 +41,7 @@ def show_findings(findings: "Findings", report: Path | None, as_json: bool) -> N
     from rich.table import Column, Table
     from rich.text import Text
 
-    from frontlist.evaluate.report import cell_text
+    from frontlist.evaluation.report import cell_text
 
     def text(value: Any) -> Text:
         # An id must not be able to send commands to the terminal.

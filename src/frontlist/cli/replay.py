@@ -45,7 +45,7 @@ def replay(
     as_json: options.Json = False,
 ) -> None:
     """Estimate what policies would have earned, from a log with probabilities."""
-    from frontlist.evaluate.replaying.replay import replay
+    from frontlist.evaluation.replaying.replay import replay
 
     check_report(report)
     reading = options.reading(

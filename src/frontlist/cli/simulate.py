@@ -62,7 +62,7 @@ def simulate(
 
     from frontlist.data.dataset import read
     from frontlist.data.writing import check_writable
-    from frontlist.evaluate.schemes import Result, Scenario, World, compare, world_from_log
+    from frontlist.evaluation.schemes import Result, Scenario, World, compare, world_from_log
 
     chosen = _schemes(scheme or list(USUAL))
     check_table_output(output)
@@ -106,7 +106,7 @@ def simulate(
         for each in sorted(found, key=lambda each: each.regret)
     ]
     if plot:
-        from frontlist.evaluate.schemes import plots
+        from frontlist.evaluation.schemes import plots
 
         by_views = len(views or []) > 1
         sweep = {place[by_views]: found for place, found in results.items()}

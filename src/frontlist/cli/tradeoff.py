@@ -92,8 +92,8 @@ def tradeoff(
 ) -> None:
     """Plan for the most of one objective with a bounded loss of others."""
     from frontlist.data.writing import check_writable, replacing, write_table
-    from frontlist.evaluate.report.plots import as_svg
-    from frontlist.evaluate.tradeoff import tradeoff
+    from frontlist.evaluation.report.plots import as_svg
+    from frontlist.evaluation.tradeoffs.tradeoff import tradeoff
     from frontlist.objectives.goal import Goal
 
     check_table_output(output)

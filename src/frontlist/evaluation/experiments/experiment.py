@@ -1,0 +1,152 @@
+"""`experiment`: how each bucket differs from the control, and whether to believe it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frontlist.data.dataset import Names, split_names
+from frontlist.data.entities import EntityTable
+from frontlist.data.files import Source, load_table
+from frontlist.data.ids import IdColumn
+from frontlist.data.roles import Columns, assign_roles
+from frontlist.errors import InputError
+from frontlist.evaluation.columns import groups_by, groups_of_counts
+from frontlist.evaluation.experiments import checks
+from frontlist.evaluation.experiments.summary import summarise
+from frontlist.evaluation.experiments.trial import ANY, PER_USER, Metric, Trial
+from frontlist.evaluation.report import Findings
+from frontlist.metrics.estimate import Estimate, ratio
+from frontlist.numerics.arrays import Ints, group_by
+from frontlist.online.gaussian import DAY
+
+MOST_DAYS = 120
+
+
+def experiment(
+    table: Source,
+    metrics: Names = (),
+    *,
+    control: str | None = None,
+    users: Source = None,
+    by: Names = (),
+    balance: Names = (),
+    shares: Mapping[str, float] | None = None,
+    skip_days: float = 0,
+    lift: float = 0.05,
+    missing: float | None = None,
+    columns: Columns | None = None,
+    names: Names | None = None,
+    seed: int = 0,
+) -> Findings:
+    """Compare buckets, with intervals that allow for repeat visits.
+
+    Args:
+        table: A row for each user or event, with its `bucket`.
+        metrics: `COLUMN`, `COLUMN:per_user` or `COLUMN:any`. The default is those of the response.
+        control: The default is the bucket named `control`, or else the first by name.
+        users: A table of attributes. Each is checked for balance.
+        by: Columns of either table to show results by.
+        balance: Columns of `table` that no bucket should affect.
+        shares: The intended size of each bucket. The default is equal.
+        skip_days: Leaves out the start, when anything new draws clicks.
+        lift: The relative change that the sample size is worked out for.
+        missing: What an empty cell stands for. By default its row is left out of that mean.
+
+    >>> clicks = [1] * 10 + [0] * 160 + [1] * 30
+    >>> experiment({"bucket": ["a"] * 100 + ["b"] * 100, "click": clicks}).verdict
+    'b raises click'
+    """
+    source = load_table(table, "the table", split_names(names) if names else None)
+    trial = Trial.of(source, columns or {}, control, skip_days)
+    wanted = dict.fromkeys(split_names(metrics) or _usual_metrics(trial, columns or {}))
+    measured = [Metric(trial, name, missing) for name in wanted]
+    attributes = None
+    if users is not None:
+        side = load_table(users, "the users table")
+        attributes = EntityTable.from_table(side, "user", trial.roles.get("user"))
+        if set(attributes.ids.names).isdisjoint(trial.users.names):
+            raise InputError(f"{side.name} and {source.name} share no user id")
+
+    def groups(name: str) -> IdColumn:
+        return groups_by(name, [trial.table], [(trial.users, attributes)])
+
+    balanced = split_names(balance) + (attributes.features.frame.columns if attributes else [])
+    tests = [checks.sample_ratio(trial, shares)]
+    tests += [checks.balance(trial, name, groups(name)) for name in dict.fromkeys(balanced)]
+    if not trial.is_by_request and len(requests := _requests_of_users(trial)):
+        tests.append(checks.balance(trial, "visits for each user", groups_of_counts(requests)))
+
+    everything, results, sizes = np.arange(len(trial.table)), [], []
+    for metric in measured:
+        estimates = _estimates(trial, metric, everything)
+        if empty := [name for name in trial.buckets.names if name not in estimates]:
+            raise InputError(f"the bucket {empty[0]!r} has no value of {metric.name}")
+        results += _contrasts(trial, metric, estimates)
+        tests.append(checks.a_a(metric.name, *metric.totals(trial.buckets.codes == 0), seed))
+        smallest = min(each.units for each in estimates.values())
+        sizing = checks.sizing(estimates[trial.buckets.names[0]], smallest, lift)
+        sizes.append({"metric": metric.name, **sizing})
+
+    def within(grouping: IdColumn, key: str) -> Iterator[dict[str, Any]]:
+        order, starts = group_by(grouping.codes.astype(np.int32), len(grouping.names))
+        for label, rows in zip(grouping.names, np.split(order, starts[1:-1]), strict=True):
+            for metric in measured:
+                for row in _contrasts(trial, metric, _estimates(trial, metric, rows)):
+                    yield {key: label, **row}
+
+    segments = [
+        {"by": name, **row} for name in split_names(by) for row in within(groups(name), "group")
+    ]
+    days = [] if trial.times is None else list(within(_days(trial), "day"))
+    tables = {"results": results, "checks": tests, "sample_size": sizes}
+    return summarise(trial, measured, tables | {"segments": segments, "days": days})
+
+
+def _usual_metrics(trial: Trial, columns: Columns) -> list[str]:
+    response = assign_roles(trial.table, columns, roles=["response"]).get("response")
+    if response is None:
+        raise InputError(f"name a column with --metric. There are: {trial.table.listing()}")
+    if trial.is_by_request or trial.units.count == len(trial.table):
+        return [response]
+    return [response, f"{response}:{PER_USER}", f"{response}:{ANY}"]
+
+
+def _requests_of_users(trial: Trial) -> Ints:
+    """For each row, how many requests its user made. It is empty if nobody returned."""
+    firsts = np.unique(trial.requests, return_index=True)[1]
+    counts = trial.units.take(firsts).sum().astype(np.int64)
+    return counts[trial.units.codes] if counts.max() > 1 else counts[:0]
+
+
+def _days(trial: Trial) -> IdColumn:
+    """Dates in UTC. A long test goes by runs of several days, each named by its first."""
+    assert trial.times is not None
+    days = (trial.times // DAY).astype(np.int64)
+    days -= (days - days.min()) % (int(np.ptp(days)) // MOST_DAYS + 1)
+    firsts, codes = np.unique(days, return_inverse=True)
+    return IdColumn(pl.Series(firsts).cast(pl.Date).cast(pl.String).to_list(), codes)
+
+
+def _estimates(trial: Trial, metric: Metric, rows: Ints) -> dict[str, Estimate]:
+    buckets = trial.buckets.codes[rows]
+    totals = (metric.totals(rows[buckets == code]) for code in range(len(trial.buckets.names)))
+    named = zip(trial.buckets.names, totals, strict=True)
+    return {name: ratio(tops, bottoms) for name, (tops, bottoms) in named if bottoms.any()}
+
+
+def _contrasts(
+    trial: Trial, metric: Metric, estimates: dict[str, Estimate]
+) -> list[dict[str, Any]]:
+    """`low` and `high` bound the difference from the control."""
+    control, rows = estimates.get(trial.buckets.names[0]), []
+    for name, estimate in estimates.items():
+        row: dict[str, Any] = {"metric": metric.name, "bucket": name, "value": estimate.value}
+        row |= dict.fromkeys(("difference", "low", "high", "p_value", "lift"))
+        if control is not None and estimate is not control:
+            row |= (estimate - control).cells("difference")
+            row["lift"] = row["difference"] / abs(control.value) if control.value else None
+        low, high = estimate.interval()
+        rows.append(row | {"value_low": low, "value_high": high, "units": estimate.units})
+    return rows

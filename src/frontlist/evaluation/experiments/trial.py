@@ -1,0 +1,142 @@
+"""An experiment's table as arrays, and its metrics."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from frontlist.data.cells import as_numbers, as_text
+from frontlist.data.ids import NOBODY, IdColumn, Index
+from frontlist.data.roles import Columns, assign_roles, missing_role
+from frontlist.data.table import Table, plain
+from frontlist.data.times import as_seconds
+from frontlist.errors import InputError
+from frontlist.evaluation.columns import decisions_of, outcome, shown_rows
+from frontlist.metrics.estimate import Units
+from frontlist.numerics.arrays import Bools, Floats, Ints
+from frontlist.online.gaussian import DAY
+
+ROLES = ("bucket", "user", "time", "views", "weight")
+PER_USER, ANY = "per_user", "any"
+MOST_BUCKETS = 100
+# Under buckets by request most returning users meet several. Far fewer do by accident.
+CROSSING_BY_REQUEST = 0.1
+
+
+@dataclass(frozen=True)
+class Trial:
+    table: Table
+    roles: dict[str, str]
+    buckets: IdColumn
+    """The control is first."""
+    users: IdColumn
+    requests: Ints
+    times: Floats | None
+
+    @classmethod
+    def of(cls, table: Table, columns: Columns, control: str | None, skip_days: float) -> "Trial":
+        if not len(table):
+            raise InputError(f"{table.name} has no rows")
+        roles = assign_roles(table := shown_rows(table), columns, roles=ROLES)
+        if "bucket" not in roles:
+            raise missing_role(table, "bucket")
+        times = None
+        if "time" in roles:
+            times = as_seconds(table, roles["time"])
+            table.refuse(np.isnan(times), roles["time"], "is not a time")
+        if not 0 <= skip_days < math.inf:
+            raise InputError(f"skip_days must be 0 or more, not {skip_days}")
+        if skip_days:
+            if times is None:
+                raise InputError(f"{table.name} has no time, so no days can be skipped")
+            if not len(rows := np.flatnonzero(times >= times.min() + skip_days * DAY)):
+                raise InputError(f"{table.name} has no rows after its first {skip_days:g} days")
+            table, times = table.take(rows), times[rows]
+        buckets = IdColumn.of(as_text(table, roles["bucket"]))
+        table.refuse(buckets.codes == NOBODY, roles["bucket"], "is not a bucket")
+        names = _control_first(table, buckets.names, control)
+        buckets = IdColumn(names, buckets.spread(Index(names).find(buckets.names)))
+        users = IdColumn.anonymous(len(table))
+        if "user" in roles:
+            users = IdColumn.of(as_text(table, roles["user"]))
+        return cls(table, roles, buckets, users, decisions_of(table).codes, times)
+
+    @cached_property
+    def units(self) -> Units:
+        return Units.of(self.users.codes, self.requests)
+
+    @cached_property
+    def crossing_users(self) -> int:
+        """How many appear in more than one bucket."""
+        return self._users_with_several(self.buckets.codes)
+
+    @cached_property
+    def is_by_request(self) -> bool:
+        returning = self._users_with_several(self.requests)
+        return not self.users.names or self.crossing_users > CROSSING_BY_REQUEST * returning
+
+    @cached_property
+    def assignments(self) -> Ints:
+        """A row for each user or request that was put in a bucket."""
+        keys = self.requests if self.is_by_request else self.units.codes
+        return np.unique(keys, return_index=True)[1]
+
+    def amounts(self, role: str) -> Floats:
+        """Each row's views or weight."""
+        if role not in self.roles:
+            return np.ones(len(self.table))
+        amounts = as_numbers(self.table, self.roles[role])
+        self.table.refuse(~(amounts >= 0), self.roles[role], "is not a number of 0 or more")
+        return amounts
+
+    def _users_with_several(self, values: Ints) -> int:
+        one = np.zeros(self.units.count, values.dtype)
+        one[self.units.codes] = values
+        return int(np.count_nonzero(self.units.sum(values != one[self.units.codes])))
+
+
+class Metric:
+    """A column's mean for a view; with `:per_user`, for a user; with `:any`, the share with any."""
+
+    def __init__(self, trial: Trial, name: str, missing: float | None) -> None:
+        column, _, kind = name.rpartition(":")
+        kind = kind.replace("-", "_")
+        if trial.table.find(name) or kind not in (PER_USER, ANY):
+            column, kind = name, ""
+        if kind and not trial.users.names:
+            raise InputError(f"{name} needs users. Name them with --column user=NAME")
+        values, weights = outcome(trial.table, column, missing), trial.amounts("weight")
+        self.name, self._kind, self._units = name, kind, trial.units
+        self.blanks = 0 if kind else int(np.isnan(values).sum())
+        self._tops = np.nan_to_num(values) * weights
+        if kind:
+            self._bottoms = 1.0 * (trial.users.codes != NOBODY)
+        else:
+            is_views = trial.table.find(column) == trial.roles.get("views")
+            self._bottoms = (
+                weights * ~np.isnan(values) * (1 if is_views else trial.amounts("views"))
+            )
+
+    def totals(self, rows: Ints | Bools) -> tuple[Floats, Floats]:
+        """The numerator and the denominator of these rows, by unit."""
+        units, tops, bottoms = self._units.take(rows), self._tops[rows], self._bottoms[rows]
+        if not self._kind:
+            return units.sum(tops), units.sum(bottoms)
+        present = 1.0 * (units.sum(bottoms) > 0)
+        return present * (
+            units.sum(tops > 0) > 0 if self._kind == ANY else units.sum(tops)
+        ), present
+
+
+def _control_first(table: Table, names: list[str], control: str | None) -> list[str]:
+    if not 2 <= len(names) <= MOST_BUCKETS:
+        raise InputError(f"{table.name} has {len(names):,} buckets; it needs 2 to {MOST_BUCKETS}")
+    names = sorted(names)
+    if control is None:
+        control = next((name for name in names if plain(name) == "control"), names[0])
+    elif control not in names:
+        raise InputError(
+            f"{table.name} has no bucket {control!r}. It has: {', '.join(map(repr, names))}"
+        )
+    return [control, *(name for name in names if name != control)]

@@ -1,0 +1,161 @@
+"""`evaluate`: fit models on some rows, and measure them on others."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from frontlist.data.dataset import EVENT_ROLES, Dataset, Names, read, split_names
+from frontlist.data.files import Source, load_table
+from frontlist.data.splits import Split
+from frontlist.errors import InputError
+from frontlist.evaluation.columns import groups_by
+from frontlist.evaluation.naming import labelled
+from frontlist.evaluation.offline.entrants import ModelSource, label_of, variants_of
+from frontlist.evaluation.offline.fold import Fold, Marks
+from frontlist.evaluation.offline.predictors import REFERENCES, Predictor
+from frontlist.evaluation.offline.summary import ONLINE, summarise
+from frontlist.evaluation.offline.task import POSITIVE_ONLY, Task
+from frontlist.evaluation.report import Findings, Section
+from frontlist.metrics.estimate import Units
+from frontlist.models.base import Model, Progress
+
+
+def evaluate(
+    log: Dataset | Source,
+    models: ModelSource | Sequence[ModelSource] | Mapping[str, ModelSource] = "rlfm",
+    *,
+    split: str | None = None,
+    test: Source = None,
+    k: int = 10,
+    threshold: float | None = None,
+    lp: float | None = None,
+    by: Names = (),
+    online: bool = False,
+    catalogue_users: int | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    **reading: Any,
+) -> Findings:
+    """Compare models with each other, a constant and the most popular.
+
+    Args:
+        log: A log, or what `frontlist.read` returned.
+        models: Models, or text such as `rlfm:sweeps=60`. `rank=5/10` is chosen on training rows.
+        split: Such as `time:0.75`, `random`, `users`, `items` or `kfold:5`.
+        test: Rows to test on. Then all of `log` trains.
+        k: The length of a list.
+        threshold: The lowest rating that counts as positive.
+        lp: A power for one more error norm.
+        by: Columns of the log, the users or the items to break the main metric down by.
+        online: Also predict each test row and then learn it, in time order.
+        catalogue_users: How many users to rank the whole catalogue for.
+        reading: As for `frontlist.read`, with `users`, `items` and `contexts`.
+    """
+    if split is not None and test is not None:
+        raise InputError("give either --split or --test")
+    if catalogue_users is not None and catalogue_users < 1:
+        raise InputError("catalogue_users must be 1 or more")
+    named = labelled(models, label_of, "model")
+    entrants = {name: variants_of(each, seed=seed, threads=threads) for name, each in named.items()}
+    chosen_split = None if split is None else Split.parse(split)
+    header = split_names(reading.pop("names", None) or ()) or None
+    if isinstance(log, Dataset):
+        if reading:
+            raise InputError(f"the log has been read already, so give {min(reading)} to read")
+        data, table = log, None
+    else:
+        table = load_table(log, "the log", header)
+        data = read(table, **reading)
+
+    chosen_split, events = chosen_split or Split.default(data.events), data.events
+    if test is None:
+        parts = chosen_split.folds(events, seed)
+    else:
+        if not len(table := load_table(test, "the test table", header)):
+            raise InputError(f"{table.name} has no rows to test on")
+        events = data.layout.events(table, EVENT_ROLES)
+        if data.events.users.names and not events.users.names:
+            raise InputError(f"{table.name} has no users, though the log has")
+        parts = [(np.arange(len(data)), np.arange(len(events)))]
+    task = Task.of(data.events.take(parts[0][0]), k, threshold, lp)
+    if online and task.kind == POSITIVE_ONLY:
+        raise InputError("--online predicts responses, and a positive-only log has none")
+    tables = [*events.features] if table is None else [table]
+    sides = (events.users, data.users), (events.items, data.items)
+    columns = {name: groups_by(name, tables, sides) for name in split_names(by)}
+
+    units = Units.of(events.users.codes)
+    marks: dict[str, list[Marks]] = defaultdict(list)
+    counts: dict[str, int] = defaultdict(int)
+    sizes: dict[tuple[str, str], int] = defaultdict(int)
+    tuning: list[dict[str, Any]] = []
+    exhibits: list[Section] = []
+    fits = sum(len(variants) + (len(variants) > 1) for variants in entrants.values())
+    meter = _Meter(len(parts) * fits, progress)
+    for number, (train, rows) in enumerate(parts, 1):
+        fold = Fold(data.take(train), events, rows, units, task, catalogue_users, seed)
+        fold.break_down(columns, online)
+        for name in entrants | REFERENCES:
+            if name in entrants:
+                model, trials = _choose(entrants[name], fold, chosen_split, meter)
+                tuning += [{"model": name, "fold": number, **trial} for trial in trials]
+                fitted = fold.fit(model, meter.next_fit())
+                predictor: Predictor = fitted
+                for title, found in fitted.model.exhibits().items() if number == 1 else ():
+                    exhibits.append(Section(f"{title}: {name}", table=found, is_detail=True))
+            else:
+                predictor = REFERENCES[name](fold.train, task)
+            marks[name].append(fold.mark(predictor))
+            if online and name != "constant":
+                marks[name + ONLINE].append(fold.mark_online(predictor))
+        for key, members in fold.groups.items():
+            sizes[key] += len(members)
+        counts["test_rows"] += len(rows)
+        counts["users_skipped"] += fold.answers.users_without_positives()
+        counts["catalogue_users"] += fold.catalogue.ranked
+        counts["catalogue_users_left_out"] += fold.catalogue.rankable - fold.catalogue.ranked
+    facts = {
+        "response": task.kind,
+        "split": str(chosen_split) if test is None else "given",
+        "main_metric": task.main,
+        "positive_from": task.threshold,
+        "train_rows": len(parts[0][0]),
+        "catalogue_items": len(fold.catalogue.index),
+    }
+    findings = summarise(task, marks, sizes, tuning, facts | counts)
+    return replace(findings, sections=[*findings.sections, *exhibits])
+
+
+class _Meter:
+    """Many fits as one bar."""
+
+    def __init__(self, fits: int, progress: Progress | None) -> None:
+        self._fits, self._done, self._progress = fits, -1, progress
+
+    def next_fit(self) -> Progress | None:
+        self._done += 1
+        return self._advance if self._progress else None
+
+    def _advance(self, done: int, total: int) -> None:
+        if self._progress:
+            self._progress(1000 * self._done + 1000 * done // total, 1000 * self._fits)
+
+
+def _choose(
+    variants: dict[str, Model[Any]], fold: Fold, split: Split, meter: _Meter
+) -> tuple[Model[Any], list[dict[str, Any]]]:
+    """The variant that does best within the training rows, and how each did."""
+    if len(variants) == 1:
+        return next(iter(variants.values())), []
+    inner = fold.for_tuning(split)
+    values = {
+        label: inner.main_metric(inner.fit(model, meter.next_fit()))
+        for label, model in variants.items()
+    }
+    best = max(values, key=lambda label: fold.task.sign * values[label])
+    trials = [{"settings": each, "value": values[each], "chosen": each == best} for each in values]
+    return variants[best], trials

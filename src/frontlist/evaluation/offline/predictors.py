@@ -1,0 +1,137 @@
+"""Fitted models and the two references, behind the questions that an evaluation asks."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+import polars as pl
+
+from frontlist.data.dataset import Dataset
+from frontlist.data.entities import EntityTable
+from frontlist.data.events import Events
+from frontlist.data.ids import NOBODY, IdColumn, Index
+from frontlist.evaluation.offline.task import CLICKS, Task, per_view
+from frontlist.models.base import Model
+from frontlist.numerics.arrays import Floats, Ints
+
+Scorer = Callable[[Ints], Floats]
+"""From rows of the test set to a row of scores for each, with a column for each item."""
+
+
+class Predictor(Protocol):
+    def predict(self, test: Events, online: bool = False) -> Floats:
+        """Each row's mean response. With `online`, a row is learned once it has been predicted."""
+
+    def scorer(self, test: Events, catalogue: list[str]) -> Scorer: ...
+
+
+class Fitted:
+    def __init__(self, model: Model[Any]) -> None:
+        self.model = model
+
+    def predict(self, test: Events, online: bool = False) -> Floats:
+        if not online:
+            # Withheld, so that no learner can read them.
+            given = test.numbers.keys() & {"position", "time"}
+            numbers = {role: test.numbers[role] for role in given}
+            test = replace(test, numbers=numbers)
+        return self.model.learner().follow(test, -np.inf, predict=True, learn=online)[0]
+
+    def scorer(self, test: Events, catalogue: list[str]) -> Scorer:
+        learner = self.model.learner()
+        learner.in_bulk = True
+        if test.features.item.frame.width:
+            new = np.flatnonzero(learner.items.find(test.items.names) == NOBODY)
+            if len(rows := test.items.first_rows()[new]):
+                ids, always = IdColumn.of(test.items.take(rows).texts()), np.full(len(rows), np.inf)
+                features = test.features.item.take(rows)
+                learner.put_items(EntityTable(ids, features, -always, always, -always, []))
+        items, times = learner.add_items(catalogue), test.column("time", -np.inf)
+
+        def score(rows: Ints) -> Floats:
+            visits = times[rows], test.users.take(rows), test.features.take(rows)
+            starts = np.arange(len(rows) + 1) * len(items)
+            scores = learner.score_at(*visits, starts, np.tile(items, len(rows)))
+            return scores[2].reshape(len(rows), -1)
+
+        return score
+
+
+class Constant:
+    """The mean response, for everyone and everything."""
+
+    def __init__(self, train: Dataset, task: Task) -> None:
+        responses, weights = per_view(train.events)
+        # Half a click keeps the log loss finite when training has none.
+        extra = float(task.kind == CLICKS)
+        self._total, self._views = responses @ weights + extra / 2, weights.sum() + extra
+
+    def predict(self, test: Events, online: bool = False) -> Floats:
+        if not online:
+            return np.full(len(test), self._total / self._views)
+        (responses, weights), together = per_view(test), np.zeros(len(test), np.int32)
+        total = self._total + earlier_sums(together, responses * weights)
+        return total / (self._views + earlier_sums(together, weights))
+
+    def scorer(self, test: Events, catalogue: list[str]) -> Scorer:
+        return lambda rows: np.zeros((len(rows), len(catalogue)))
+
+
+class MostPopular:
+    """Each item's mean response, shrunk toward the constant. It ranks a catalogue by positives."""
+
+    def __init__(self, train: Dataset, task: Task) -> None:
+        events, self._constant = train.events, Constant(train, task)
+        (responses, weights), items = per_view(events), events.items.codes
+        self._index = Index(events.items.names)
+        liked = weights * (responses if task.kind == CLICKS else task.positive(events))
+        # The extra 0 at the end is what a new item finds.
+        self._totals, self._views, self._positives = (
+            np.bincount(items, each, len(self._index) + 1).astype(float)
+            for each in (responses * weights, weights, liked)
+        )
+        mean = float(self._constant.predict(events)[0])
+        squares = np.average((responses - mean) ** 2, weights=weights)
+        variance = mean * (1 - mean) if task.kind == CLICKS else squares
+        self._prior_views = _prior_views(self._totals, self._views, mean, float(variance))
+
+    def predict(self, test: Events, online: bool = False) -> Floats:
+        rows = test.items.spread(self._index.find(test.items.names))
+        totals, views = self._totals[rows], self._views[rows]
+        if online:
+            responses, weights = per_view(test)
+            totals += earlier_sums(test.items.codes, responses * weights)
+            views += earlier_sums(test.items.codes, weights)
+        prior = self._prior_views * self._constant.predict(test, online)
+        return (totals + prior) / (views + self._prior_views)
+
+    def scorer(self, test: Events, catalogue: list[str]) -> Scorer:
+        positives = self._positives[self._index.find(catalogue)]
+        return lambda rows: np.tile(positives, (len(rows), 1))
+
+
+REFERENCES: dict[str, Callable[[Dataset, Task], Predictor]] = {
+    "most-popular": MostPopular,
+    "constant": Constant,
+}
+
+
+def earlier_sums(groups: Ints, values: Floats) -> Floats:
+    """For each row, the sum over the earlier rows of its group.
+
+    >>> earlier_sums(np.array([0, 1, 0]), np.array([2.0, 3.0, 4.0])).tolist()
+    [0.0, 0.0, 2.0]
+    """
+    sums = pl.col("value").cum_sum().shift(fill_value=0).over("group")
+    return pl.DataFrame({"group": groups, "value": values}).select(sums).to_series().to_numpy()
+
+
+def _prior_views(totals: Floats, views: Floats, mean: float, variance: float) -> float:
+    """Noise variance over the variance among items, by the method of moments."""
+    totals, views = totals[views > 0], views[views > 0]
+    excess = ((totals - mean * views) ** 2 / views).sum() - (len(views) - 1) * variance
+    if excess <= 0:
+        return float(views.sum())
+    among = excess / max(views.sum() - views @ views / views.sum(), 1e-12)
+    return max(variance / among - 1, 1.0)

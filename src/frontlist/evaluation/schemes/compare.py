@@ -1,0 +1,145 @@
+"""Schemes side by side: tuned on an earlier period, then run through the same worlds."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict, replace
+from itertools import product
+from typing import Any
+
+import msgspec
+import numpy as np
+from scipy.special import stdtrit
+
+from frontlist.errors import InputError
+from frontlist.evaluation.schemes.run import Outcome, Stage
+from frontlist.evaluation.schemes.world import Scenario, World
+from frontlist.explore import EpsilonGreedy, Policy, Thompson, name_of
+
+EARLIER_SHARE = 0.25
+_BONUSES = {"width": (0.01, 0.02, 0.04, 0.07, 0.1, 0.15, 0.25, 0.5, 1)}
+_HORIZONS = {"horizon": (1, 2, 3, 5, 10, 20, 50, 100, 300)}
+GRIDS: dict[str, Mapping[str, Sequence[float]]] = {
+    "horizon-index": {"width": (0.6, 0.8, 1, 1.2), "pace": (1, 3, 9)},
+    "bayes2x2": {"rho": (0.05, 0.1, 0.15, 0.25, 0.4, 0.7, 1)},
+    "thompson": {"temper": (0.2, 0.4, 0.6, 1), "optimism": (0, 0.5, 1)},
+    "ucb": {"width": (0, 0.25, 0.5, 1, 1.5, 2, 3)},
+    "b-ucb1": _BONUSES,
+    "wta-ucb1": _BONUSES,
+    "b-poker": _HORIZONS,
+    "wta-poker": _HORIZONS,
+    "gittins": {"discount": (0.99, 0.999, 0.9999)},
+    "softmax": {"temperature": (0.03, 0.05, 0.07, 0.09, 0.11, 0.14, 0.17, 0.2, 0.3)},
+    # These are multiples of a new item's rate, of its inverse, or of its prior's views.
+    "rate-softmax": {"temperature": (0.04, 0.07, 0.1, 0.13, 0.16, 0.2, 0.25, 0.3, 0.4)},
+    "exp3": {"eta": (0.03, 0.1, 0.3, 1), "share": (0.05, 0.2, 0.4)},
+    "decaying-epsilon": {"views": (0.1, 0.2, 0.4, 0.7, 1, 1.5, 2.5)},
+    "few-views-epsilon": {"share": (0.1, 0.2, 0.4), "views": (1.2, 1.7, 2.5, 4)},
+    "epsilon-greedy": {"epsilon": (0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.45)},
+}
+_SERVING_ONLY = ("interval", "lifetime", "traffic", "epsilon")
+
+
+class Result(msgspec.Struct, frozen=True):
+    """Means over the runs. `low` and `high` bound the regret with 95% confidence."""
+
+    scheme: str
+    settings: dict[str, Any]
+    discount: float
+    regret: float
+    low: float | None
+    high: float | None
+    click_rate: float
+    lift: float
+    favourite_share: float
+    favourite_regret: float
+    other_regret: float
+    regrets: list[float]
+    """One for each run. Every scheme met the same worlds, so these can be compared in pairs."""
+
+
+def compare(
+    schemes: Sequence[Policy],
+    source: Scenario | World,
+    *,
+    runs: int = 10,
+    tune: bool = False,
+    fixed: Sequence[Collection[str]] = (),
+    discount: float | None = None,
+    seed: int = 0,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> list[Result]:
+    """Run each scheme through `runs` worlds of a scenario, or `runs` times through one world.
+
+    Args:
+        tune: Choose each scheme's settings on an earlier period, except its names in `fixed`.
+        discount: What is kept of the counts from one interval to the next. By default it is chosen
+            on the earlier period, by predictive likelihood.
+
+    The earlier period is one more world of a scenario, or the first quarter of a given world. It is
+    never scored.
+    """
+    if runs < 1 or not (discount is None or 0 <= discount <= 1):
+        raise InputError("runs must be at least 1, and discount from 0 to 1")
+    if isinstance(source, Scenario):
+        earlier = source.world(np.random.default_rng([seed, 0]))
+        discount = 1.0 if discount is None and not source.drift else discount
+    else:
+        split = int(len(source.traffic) * EARLIER_SHARE)
+        earlier, source = source.period(0, split), source.period(split, len(source.traffic))
+    if discount is None:
+        rng = np.random.default_rng([seed, 0, 0, 1])
+        discount = Stage(earlier).likeliest_discount(Thompson(1, 0), rng)
+    chosen, steps = list(schemes), len(schemes) * (runs + tune)
+    if tune:
+        stage = Stage(replace(earlier, discount=discount))
+        for place, scheme in enumerate(schemes):
+            chosen[place] = _tuned(scheme, stage, fixed[place] if fixed else (), seed)
+            progress(place + 1, steps)
+    outcomes: list[list[Outcome]] = [[] for _ in chosen]
+    for run in range(runs):
+        rng = np.random.default_rng([seed, run + 1])
+        world = source.world(rng) if isinstance(source, Scenario) else source
+        stage = Stage(replace(world, discount=discount))
+        for place, scheme in enumerate(chosen):
+            outcomes[place].append(stage.play(scheme, np.random.default_rng([seed, run + 1, 1])))
+            progress(len(chosen) * (run + tune) + place + 1, steps)
+    return [_result(*each, discount) for each in zip(chosen, outcomes, strict=True)]
+
+
+def _tuned(scheme: Policy, stage: Stage, fixed: Collection[str], seed: int) -> Policy:
+    """Every setting is tried once, and the best three twice more, as one run is a noisy judge."""
+    name, (clicks, views) = name_of(scheme), stage.world.prior
+    units = {"eta": views / clicks, "views": views}
+    if name == "rate-softmax":
+        units["temperature"] = clicks / views
+    grid = {
+        setting: [value * units.get(setting, 1) for value in values]
+        for setting, values in GRIDS.get(name, {}).items()
+        if setting not in fixed
+    }
+    settings = (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
+    options = [replace(scheme, **each) for each in settings if each.get("epsilon", 0) <= scheme.cap]
+    if len(options) < 2:
+        return scheme
+
+    def regret(option: Policy, turn: int) -> float:
+        return stage.play(option, np.random.default_rng([seed, 0, turn])).regret
+
+    first = {option: regret(option, 1) for option in options}
+    finalists = sorted(first, key=first.__getitem__)[:3]
+    return min(finalists, key=lambda each: first[each] + regret(each, 2) + regret(each, 3))
+
+
+def _result(scheme: Policy, outcomes: list[Outcome], discount: float) -> Result:
+    means = dict(zip(Outcome._fields, np.mean(outcomes, axis=0).tolist(), strict=True))
+    regrets, low, high = [each.regret for each in outcomes], None, None
+    if (runs := len(regrets)) > 1:
+        margin = float(stdtrit(runs - 1, 0.975) * np.std(regrets, ddof=1) / np.sqrt(runs))
+        low, high = means["regret"] - margin, means["regret"] + margin
+    settings = {
+        name: value
+        for name, value in asdict(scheme).items()
+        if name not in _SERVING_ONLY and (name, value) != ("cap", 1)
+    }
+    if isinstance(scheme, EpsilonGreedy):
+        settings["epsilon"] = scheme.epsilon
+    return Result(name_of(scheme), settings, discount, low=low, high=high, regrets=regrets, **means)
