@@ -15,8 +15,8 @@ import frontlist as fl
 from benchmarks import loop
 from benchmarks.common import header, row
 from benchmarks.peers import Mabwiser, VowpalWabbit
-from frontlist.evaluate.news_site import TOPICS, NewsSite
-from frontlist.evaluate.simulation import RandomPlayer, RecommenderPlayer, click_rate
+from frontlist.evaluation.news_site import TOPICS, NewsSite
+from frontlist.evaluation.simulation import RandomPlayer, RecommenderPlayer, click_rate
 
 SEED = 101
 VOWPAL_WABBIT = [

@@ -74,7 +74,7 @@ def a_a_study(runs, visits=8000):
     from scipy.stats import ttest_ind
 
     from frontlist.data.files import load_table
-    from frontlist.evaluate.experiments.trial import Metric, Trial
+    from frontlist.evaluation.experiments.trial import Metric, Trial
     from frontlist.metrics.estimate import ratio
 
     names, p_values = ["click", "click:per_user", "click:any"], []

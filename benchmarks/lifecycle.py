@@ -16,7 +16,7 @@ import uvicorn
 
 import frontlist as fl
 from benchmarks.common import header, row
-from frontlist.evaluate.news_site import NewsSite, Scenario
+from frontlist.evaluation.news_site import NewsSite, Scenario
 from frontlist.online.gaussian import HOUR
 from frontlist.service.app import create_app
 from frontlist.service.core import Service

@@ -13,8 +13,8 @@ import polars as pl
 import frontlist as fl
 from benchmarks.common import header, row
 from benchmarks.peers import VowpalWabbit
-from frontlist.evaluate.news_site import NewsSite, Scenario
-from frontlist.evaluate.simulation import RandomPlayer, RecommenderPlayer, click_rate
+from frontlist.evaluation.news_site import NewsSite, Scenario
+from frontlist.evaluation.simulation import RandomPlayer, RecommenderPlayer, click_rate
 
 _SIZE = {"history_hours": 50, "live_hours": 24, "visits_per_hour": 600, "readers": 3000}
 SCENARIOS = {

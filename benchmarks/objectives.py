@@ -15,10 +15,10 @@ import frontlist as fl
 from benchmarks.common import data_folder, header, row
 from benchmarks.objectives_speed import GOAL, population
 from frontlist.data.files import load_table
-from frontlist.evaluate.report.plots import as_svg
-from frontlist.evaluate.tradeoff import tradeoff
-from frontlist.evaluate.tradeoff_curve import Solver, trace
-from frontlist.evaluate.tradeoff_models import Predictions
+from frontlist.evaluation.report.plots import as_svg
+from frontlist.evaluation.tradeoffs.curve import Solver, trace
+from frontlist.evaluation.tradeoffs.predictions import Predictions
+from frontlist.evaluation.tradeoffs.tradeoff import tradeoff
 from frontlist.objectives import Floor, Goal, approximate, solve
 from frontlist.objectives.approximations import APPROXIMATIONS
 

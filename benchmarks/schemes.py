@@ -11,10 +11,10 @@ from functools import partial
 import numpy as np
 
 from benchmarks.common import header, row
-from frontlist.evaluate.news_site import NewsSite
-from frontlist.evaluate.news_site import Scenario as Site
-from frontlist.evaluate.schemes import Scenario, compare
-from frontlist.evaluate.simulation import RecommenderPlayer, click_rate
+from frontlist.evaluation.news_site import NewsSite
+from frontlist.evaluation.news_site import Scenario as Site
+from frontlist.evaluation.schemes import Scenario, compare
+from frontlist.evaluation.simulation import RecommenderPlayer, click_rate
 from frontlist.explore import POLICIES, Bayes2x2, HorizonIndex, Thompson, policy
 
 _LONG = partial(Scenario, intervals=3000)

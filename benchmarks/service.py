@@ -22,7 +22,7 @@ import frontlist as fl
 from benchmarks.common import header, row
 from benchmarks.servers import Redis, Server, wait_for
 from frontlist.client import Client, Feedback
-from frontlist.evaluate.news_site import NewsSite, Scenario
+from frontlist.evaluation.news_site import NewsSite, Scenario
 from frontlist.recommender.rules import Rules
 
 LIVE, LARGE, READERS = 100, 100_000, 5000

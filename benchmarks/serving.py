@@ -7,7 +7,7 @@ from mabwiser.mab import MAB, LearningPolicy
 import frontlist as fl
 from benchmarks.common import header, race, row, seconds
 from benchmarks.peers import VowpalWabbit
-from frontlist.evaluate.news_site import NewsSite, Scenario
+from frontlist.evaluation.news_site import NewsSite, Scenario
 
 ITEMS, CALLS, EVENTS = 100, 3000, 200_000
 

@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     from frontlist.data.dataset import Dataset, read
     from frontlist.data.movielens import movielens
     from frontlist.errors import ConvergenceWarning, InputError
-    from frontlist.evaluate.experiments.checks import sample_size
-    from frontlist.evaluate.experiments.experiment import experiment
-    from frontlist.evaluate.offline.compare import compare
-    from frontlist.evaluate.replaying.replay import replay
-    from frontlist.evaluate.tradeoff import tradeoff
+    from frontlist.evaluation.experiments.checks import sample_size
+    from frontlist.evaluation.experiments.experiment import experiment
+    from frontlist.evaluation.offline.evaluate import evaluate
+    from frontlist.evaluation.replaying.replay import replay
+    from frontlist.evaluation.tradeoffs.tradeoff import tradeoff
     from frontlist.features.profiles import with_profiles
     from frontlist.models import baselines
     from frontlist.models.context import BST, CMF, LAT, SMF, Tensor, TimeModel
@@ -46,7 +46,7 @@ __all__ = [
     "Tensor",
     "TimeModel",
     "baselines",
-    "compare",
+    "evaluate",
     "experiment",
     "explore",
     "fit_on_cluster",
@@ -77,14 +77,14 @@ _HOMES = {
     "fit_on_cluster": "cluster.fitting",
     "load": "models.registry",
     "read": "data.dataset",
-    "tradeoff": "evaluate.tradeoff",
+    "tradeoff": "evaluation.tradeoffs.tradeoff",
     "with_profiles": "features.profiles",
     "Buckets": "recommender.buckets",
-    "compare": "evaluate.offline.compare",
-    "experiment": "evaluate.experiments.experiment",
+    "evaluate": "evaluation.offline.evaluate",
+    "experiment": "evaluation.experiments.experiment",
     "movielens": "data.movielens",
-    "replay": "evaluate.replaying.replay",
-    "sample_size": "evaluate.experiments.checks",
+    "replay": "evaluation.replaying.replay",
+    "sample_size": "evaluation.experiments.checks",
 }
 
 

@@ -279,7 +279,7 @@ def test_memory_follows_the_pairs_seen(world):
 
 
 def test_evaluate_gives_times_and_contexts_to_the_models(dated):
-    findings = fl.compare(
+    findings = fl.evaluate(
         dated.log, ["time:rank=1,sweeps=20", "cmf:rank=1,sweeps=20"], split="random"
     )
     found = findings.results.filter(metric="rmse")["value"]

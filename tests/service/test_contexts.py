@@ -11,8 +11,8 @@ import pytest
 
 import frontlist as fl
 from frontlist.data.files import load_table
-from frontlist.evaluate.replaying.log import ReplayLog
-from frontlist.evaluate.replaying.targets import Served
+from frontlist.evaluation.replaying.log import ReplayLog
+from frontlist.evaluation.replaying.targets import Served
 from frontlist.recommender.related.content import Content
 from frontlist.recommender.rules import Rules
 from frontlist.sampler.formula import Formula
@@ -202,7 +202,7 @@ def test_a_situation_is_served_learned_retrained_exported_and_replayed(start, ca
 
 def test_evaluate_sees_every_kind_of_situation(case):
     models = {"own": case.model, "blind": fl.CMF(**QUICK)}
-    results = fl.compare(case.data, models, split="random", online=True).results
+    results = fl.evaluate(case.data, models, split="random", online=True).results
     found = dict(results.filter(metric="rmse")["model", "value"].rows())
     own = [value for name, value in found.items() if name.startswith("own")]
     assert len(own) == 2

@@ -1,7 +1,7 @@
 import asyncio
 
 from benchmarks.lifecycle import lifecycle
-from frontlist.evaluate.news_site import Scenario
+from frontlist.evaluation.news_site import Scenario
 from frontlist.service import upkeep
 
 
