@@ -177,6 +177,14 @@ def test_ordinal_and_pairwise_responses_recover_the_order(settings, ratings):
     assert np.corrcoef(centred.to_numpy().T)[0, 1] > 0.75
 
 
+@pytest.mark.parametrize("name", ["item-knn", "user-knn"])
+@pytest.mark.parametrize("limit", ["MOST_PRODUCTS", "MOST_KEPT"])
+def test_too_many_neighbours_are_refused(name, limit, ratings, monkeypatch):
+    monkeypatch.setattr(f"frontlist.models.baselines.neighbours.{limit}", 1000)
+    with pytest.raises(fl.InputError, match="the limit is 1,000"):
+        create(name, {}).fit(ratings.log)
+
+
 @pytest.mark.parametrize(
     ("name", "settings", "message"),
     [

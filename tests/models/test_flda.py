@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,9 +10,10 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
+from typer.testing import CliRunner
 
 import frontlist as fl
-from frontlist.cli import main
+from frontlist.cli import app
 from frontlist.metrics import auc
 from frontlist.models.flda import UnsupervisedLDA
 from frontlist.recommender.batch import explain, top_lists
@@ -238,18 +238,13 @@ def test_plain_lda_encodes_a_column_for_any_model(worlds, tmp_path):
     assert np.corrcoef(model.predict(world.new_pairs)["mean", "truth"].to_numpy().T)[0, 1] > 0.95
 
 
-def test_the_commands_show_topics(worlds, tmp_path, monkeypatch, capsys):
+def test_the_commands_show_topics(worlds, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     worlds["gaussian"].log.write_csv("log.csv")
     worlds["gaussian"].items.write_csv("items.csv")
 
     def run(line):
-        monkeypatch.setattr(sys, "argv", ["frontlist", *line.split(), "--json"])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        printed = capsys.readouterr()
-        assert stop.value.code == 0, printed.err
-        return json.loads(printed.out)
+        return json.loads(CliRunner().invoke(app, f"{line} --json", catch_exceptions=False).stdout)
 
     run("fit log.csv --items items.csv --model flda --set topics=4 --rank 0 --sweeps 20 -o a.model")
     words = run("inspect a.model")["topics"]

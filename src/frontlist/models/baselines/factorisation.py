@@ -75,6 +75,13 @@ class ALS(_Factorisation):
             )
             targets = np.ones(len(weights))
 
+        # Those without events stay at 0, and `Block` is told that all the others are well known.
+        has_events = [
+            (np.bincount(own, minlength=count) > 0) | is_implicit
+            for own, count in zip(pairs, training.shape, strict=True)
+        ]
+        rows = [(has.cumsum() - 1)[own] for has, own in zip(has_events, pairs, strict=True)]
+
         def side(own: Ints, other: Ints, count: int) -> Side:
             prior = RegressionPrior(
                 TableEncoder().encode(NO_COLUMNS, count), self.rank + 1, training.rng
@@ -87,7 +94,8 @@ class ALS(_Factorisation):
             block.noisy = False
             return Side(block, prior)
 
-        users, items = side(*pairs, training.shape[0]), side(*pairs[::-1], training.shape[1])
+        users = side(rows[0], rows[1], int(has_events[0].sum()))
+        items = side(rows[1], rows[0], int(has_events[1].sum()))
         with start_workers(self.threads) as workers:
             working = Working(
                 np.column_stack([targets, np.sqrt(weights)]).astype("f4"), [], workers
@@ -95,7 +103,9 @@ class ALS(_Factorisation):
             for _ in range(self.sweeps):
                 items.block.draw(users.design(), working)
                 users.block.draw(items.design(), working)
-        blocks = (each.block.values[:, : self.rank + 1] for each in (users, items))
+        blocks = [np.zeros((count, self.rank + 1), np.float32) for count in training.shape]
+        for block, has, fitted in zip(blocks, has_events, (users, items), strict=True):
+            block[has] = fitted.block.values[:, : self.rank + 1]
         return _scores(*blocks, centre=centre, scale=scale)
 
 

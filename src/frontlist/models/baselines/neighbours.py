@@ -17,6 +17,8 @@ from frontlist.models.settings import require_numbers, require_whole
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import kernel
 
+MOST_PRODUCTS, MOST_KEPT = 200_000_000_000, 200_000_000
+
 
 @dataclass
 class NeighbourSettings(Baseline):
@@ -44,6 +46,7 @@ class NeighbourSettings(Baseline):
     ) -> SparseRows:
         """Each row's nearest rows, by correlation over shared columns or by the cosine."""
         count = deviations.shape[0]
+        self._require_size(deviations, likeness is not None)
         own, others = kernel_layout(deviations), kernel_layout(deviations.T.tocsr())
         lengths = np.sqrt(deviations.power(2).sum(axis=1))[: count * by_cosine].astype(np.float32)
         sums, met = np.zeros((count, 4), np.float32), np.empty(count + 1, np.uint32)
@@ -64,6 +67,23 @@ class NeighbourSettings(Baseline):
         pairs = np.concatenate([np.zeros(0, "<u8"), *kept]).view(np.int32).reshape(-1, 2)
         layout = pairs[:, 1].view(np.float32), pairs[:, 0], np.cumsum([0, *map(len, kept)])
         return SparseRows.of(sparse.csr_array(layout, (count, count)))
+
+    def _require_size(self, deviations: sparse.csr_array, meets_all: bool) -> None:
+        """Each row meets every row that shares a column with it."""
+        count, sharing = deviations.shape[0], np.bincount(deviations.indices)
+        met = np.diff(np.append(0, sharing[deviations.indices].cumsum())[deviations.indptr])
+        met = np.maximum(met, count * meets_all)
+        products, kept = int(met.sum()), int(np.minimum(met, min(self.kept, count)).sum())
+        if products > MOST_PRODUCTS:
+            raise InputError(
+                f"{self.name} needs {products:,} products, and the limit is {MOST_PRODUCTS:,}. "
+                "Fit on fewer events, or use als"
+            )
+        if kept > MOST_KEPT:
+            raise InputError(
+                f"{self.name} could keep {kept:,} neighbours, and the limit is {MOST_KEPT:,}. "
+                f"Keep fewer, as in --set kept={max(MOST_KEPT // count, 1)}"
+            )
 
 
 @dataclass

@@ -23,7 +23,7 @@ Part = tuple[sparse.csr_array, Ints]
 """A matrix, and each event's row in it. An event's features are the sum of its parts."""
 
 
-class SideDesign:
+class SideFeatures:
     """The features of the users or the items. The intercept's column, the first, is left empty.
 
     `factors` add one more group of columns.

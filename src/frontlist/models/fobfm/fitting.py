@@ -11,7 +11,7 @@ from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.errors import InputError
 from frontlist.features.few_rows import SparseRows
 from frontlist.models.base import Progress, weighted_counts
-from frontlist.models.fobfm.design import Part, SideDesign
+from frontlist.models.fobfm.design import Part, SideFeatures
 from frontlist.models.fobfm.em import EM, Columns
 from frontlist.models.fobfm.factors import Factors
 from frontlist.models.fobfm.gaps import Gaps
@@ -63,8 +63,8 @@ class Fit:
             "user" if per == "item" else "item",
             {"user": roster.users, "item": roster.items},
         )
-        self._owners = SideDesign(data, per, names[per], rng, described=variant.bilinear)
-        self._partners = SideDesign(data, other, names[other], rng, factors)
+        self._owners = SideFeatures(data, per, names[per], rng, described=variant.bilinear)
+        self._partners = SideFeatures(data, other, names[other], rng, factors)
         ids = self._owners.ids
         if not ids.names:
             raise InputError(f"per=user needs a user column in {events.source.name}")

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from frontlist.models.fobfm.design import SideDesign
+from frontlist.models.fobfm.design import SideFeatures
 from frontlist.models.fobfm.parameters import Side
 from frontlist.numerics.arrays import Floats
 
@@ -11,7 +11,7 @@ from frontlist.numerics.arrays import Floats
 class Gaps:
     """`sample` holds some of the rows that the side was fitted on."""
 
-    def __init__(self, design: SideDesign, sample: sparse.csr_array) -> None:
+    def __init__(self, design: SideFeatures, sample: sparse.csr_array) -> None:
         self._design, self._sample, groups = design, sample.astype(np.float64), design.groups
         width, count = len(groups), groups[-1] + 1
         self.mean = self._sample.sum(axis=0) / sample.shape[0]

@@ -152,7 +152,23 @@ def interact(
     totals = np.zeros(len(met))
     # Pairs come in runs with one partner, whose `x_i'A` is filled in as its parts are needed.
     products, filled_for = np.empty(interactions.shape[1]), np.full(interactions.shape[1], -1)
+    longest = np.diff(owners.starts).max() if len(met) else 0
+    used, values = np.empty(longest, np.uintp), np.empty(longest)
     for n, partner in enumerate(met):
+        if (n == 0 or met[n - 1] != partner) and (n + 1 == len(met) or met[n + 1] != partner):
+            # A pair that is alone reads `A` by rows, which is several times quicker.
+            count = 0
+            for theirs in range(owners.starts[shown[n]], owners.starts[shown[n] + 1]):
+                place = places[np.uintp(owners.columns[theirs])]
+                if place >= 0:
+                    used[count], values[count] = place, owners.values[theirs]
+                    count += 1
+            for entry in range(partners.starts[partner], partners.starts[partner + 1]):
+                row, product = interactions[np.uintp(partners.columns[entry])], 0.0
+                for m in range(count):
+                    product += values[m] * row[used[m]]
+                totals[n] += partners.values[entry] * product
+            continue
         for theirs in range(owners.starts[shown[n]], owners.starts[shown[n] + 1]):
             place = places[owners.columns[theirs]]
             if place < 0:

@@ -7,7 +7,6 @@ from scipy import sparse
 
 from frontlist.data.dataset import Dataset
 from frontlist.data.ids import NOBODY
-from frontlist.errors import InputError
 from frontlist.models.base import Learner, Model, Progress, weighted_counts
 from frontlist.models.online_baselines.tally import (
     FittedTally,
@@ -17,11 +16,11 @@ from frontlist.models.online_baselines.tally import (
     report,
     tally,
 )
+from frontlist.models.settings import require_whole
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import kernel
 
 PAIRS_AT_ONCE = 100_000
-_LIMITS = {"rank": (1, 256), "iterations": (1, 10**4), "seed": (0, 2**63 - 1)}
 
 
 class ClusterLearner(TallyLearner):
@@ -58,9 +57,7 @@ class OnlinePLSI(Model[FittedTally]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for setting, (low, high) in _LIMITS.items():
-            if not isinstance(value := getattr(self, setting), int) or not low <= value <= high:
-                raise InputError(f"{setting} must be a whole number from {low} to {high}")
+        require_whole(self, rank=(1, 256), iterations=(1, 10**4), seed=(0, 2**63 - 1))
 
     def learner(self) -> Learner:
         return ClusterLearner(self.fitted)

@@ -79,8 +79,7 @@ class TallyLearner(Learner):
                 array[row : row + 1] = 0
 
     def check(self, events: Events) -> None:
-        if self.clicks or not len(events.responses):
-            events.require_clicks()
+        self._check_responses(events)
 
     def score(
         self, users: IdColumn, features: Descriptions, starts: Ints, candidates: Ints

@@ -17,11 +17,13 @@ from frontlist.models.online_baselines.tally import (
     report,
     tally,
 )
+from frontlist.models.settings import require_whole
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
 
 PRIOR_OVERLAP, PRIOR_SIMILARITY = 10.0, 1.0
 """These shrink a similarity that rests on few items, and a prediction with few neighbours."""
+MOST_KEPT = 500_000_000
 
 
 class NeighbourLearner(TallyLearner):
@@ -53,14 +55,20 @@ class OnlineUserUser(Model[FittedTally]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.window, int) or not 1 <= self.window <= 4096:
-            raise InputError("window must be a whole number from 1 to 4096")
+        require_whole(self, window=(1, 4096))
 
     def learner(self) -> Learner:
         return NeighbourLearner(self.fitted)
 
     def _fit(self, data: Dataset, progress: Progress) -> FittedTally:
         fitted = FittedTally.empty(data)
+        if (
+            kept := self.window * (len(fitted.roster.users) + len(fitted.roster.items))
+        ) > MOST_KEPT:
+            raise InputError(
+                f"{self.name} would keep {kept:,} events, and the limit is {MOST_KEPT:,}. "
+                "Use a smaller window"
+            )
         for side in fitted.users, fitted.items:
             shape = len(side["totals"]), self.window
             side["written"] = np.zeros(shape[0], np.int64)

@@ -9,7 +9,7 @@ import numpy as np
 from frontlist.data.dataset import Dataset, Layout, split_names
 from frontlist.data.events import Events
 from frontlist.errors import InputError
-from frontlist.models.base import Learner, Model, Progress, require_responses, weighted_counts
+from frontlist.models.base import Learner, Model, Progress, weighted_counts
 from frontlist.models.popular.fitting import fit_tree, item_features, require_columns
 from frontlist.models.popular.learner import FittedPopular, PopularLearner
 from frontlist.models.popular.prior import ItemPrior, fit_prior
@@ -17,6 +17,7 @@ from frontlist.models.popular.repeats import NO_EFFECT, fit_repeats, times_seen
 from frontlist.models.popular.segments import Segments
 from frontlist.models.roster import Roster
 from frontlist.models.search import climb, tail_of
+from frontlist.models.settings import require_choice, shown_family
 from frontlist.numerics.arrays import Floats
 from frontlist.online import gamma
 from frontlist.online.counts import beta_binomial, negative_binomial
@@ -69,8 +70,7 @@ class Popular(Model[FittedPopular]):
             raise InputError(f"half_life must be a positive number, not {self.half_life}")
         if self.prior_clicks is not None and not 0 <= self.prior_clicks < np.inf:
             raise InputError(f"prior_clicks must be 0 or more, not {self.prior_clicks}")
-        if self.family not in FAMILIES:
-            raise InputError(f"family must be one of {', '.join(FAMILIES)}, not {self.family!r}")
+        require_choice(self, family=FAMILIES)
         branches, depth = self.learned_segments, self.segment_depth
         if not (branches >= 0 and 1 <= depth <= 10 and branches**depth <= MOST_SEGMENTS):
             raise InputError(
@@ -122,8 +122,7 @@ class Popular(Model[FittedPopular]):
         return FittedPopular.start(roster, prior, clicks, segments, rates)
 
     def _fit(self, data: Dataset, progress: Progress) -> FittedPopular:
-        require_responses(data.events)
-        data.events.require_clicks()
+        shown_family("logistic", data.events)
         columns, roster = split_names(self.segments), Roster.of(data, clicks=True)
         require_columns(data, columns, self.category)
         data = replace(data, events=_in_time_order(data.events))
@@ -132,7 +131,9 @@ class Popular(Model[FittedPopular]):
 
         if "position" in events.numbers:
             plain = self._start(roster, ItemPrior(), Segments(), np.inf)
-            views *= _settled(plain, data).rates.slot_effects[slots_of(events.numbers["position"])]
+            views *= _settled(plain, events).rates.slot_effects[
+                slots_of(events.numbers["position"])
+            ]
         repeats: Floats = NO_EFFECT
         if self.repeats and events.users.names and "views" not in events.numbers:
             seen = times_seen(events)
@@ -152,10 +153,15 @@ class Popular(Model[FittedPopular]):
         counts = weighted_counts(tail)
         likelihood = beta_binomial if self.family == "binomial" else negative_binomial
 
+        described = _described(self._start(roster, prior, segments, half_life), data)
+
+        def start(half_life: float, strength: float) -> FittedPopular:
+            blank = self._start(roster, prior, segments, half_life, strength, repeats)
+            rates = gamma.Rates(*blank.rates)._replace(items=gamma.Rates(*described.rates).items)
+            return msgspec.structs.replace(described, rates=list(rates))
+
         def loss(half_life: float, strength: float) -> float:
-            learner = _described(
-                self._start(roster, prior, segments, half_life, strength, repeats), data
-            )
+            learner = PopularLearner(start(half_life, strength))
             means, _, shapes = learner.follow_with_shapes(tail, -np.inf, learn=True)
             return -float(likelihood(*counts, shapes, shapes / means).sum())
 
@@ -164,16 +170,19 @@ class Popular(Model[FittedPopular]):
         if self.half_life is None and "time" in events.numbers:
             half_life = climb(HALF_LIVES, lambda each: loss(each, strength))
         progress(3, 4)
-        learner = _settled(self._start(roster, prior, segments, half_life, strength, repeats), data)
+        learner = _settled(start(half_life, strength), events)
         progress(4, 4)
         return learner.snapshot()
 
 
 def _in_time_order(events: Events) -> Events:
-    return events.take(events.in_time_order()) if "time" in events.numbers else events
+    times = events.numbers.get("time")
+    is_sorted = times is None or (times[:-1] <= times[1:]).all()
+    return events if is_sorted else events.take(events.in_time_order())
 
 
-def _described(start: FittedPopular, data: Dataset) -> PopularLearner:
+def _described(start: FittedPopular, data: Dataset) -> FittedPopular:
+    """With the items' priors and the users' segments, which are slow to work out."""
     learner = PopularLearner(start)
     if data.users is not None and start.segments.depth:
         learner.put_users(data.users.latest())
@@ -181,12 +190,12 @@ def _described(start: FittedPopular, data: Dataset) -> PopularLearner:
         if data.items is not None:
             learner.put_items(data.items.latest())
         learner.put_features(data.events.items.names, item_features(data))
-    return learner
+    return learner.snapshot()
 
 
-def _settled(start: FittedPopular, data: Dataset) -> PopularLearner:
-    learner = _described(start, data)
-    learner.follow(data.events, -np.inf, predict=False, learn=True)
+def _settled(start: FittedPopular, events: Events) -> PopularLearner:
+    learner = PopularLearner(start)
+    learner.follow(events, -np.inf, predict=False, learn=True)
     # One EM step comes with every few events, which a short log of counts does not supply.
     for _ in range(50):
         gamma.refit(learner.rates, len(learner.items))

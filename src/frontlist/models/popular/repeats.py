@@ -1,11 +1,10 @@
 """How an item's click rate falls with the times that a user has already seen it."""
 
 import numpy as np
-import polars as pl
 
 from frontlist.data.events import Events
 from frontlist.data.ids import NOBODY
-from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.arrays import Floats, Ints, group_by
 from frontlist.online.gamma import SHAPE
 
 COUNTED, PRIOR_CLICKS = 8, 10.0
@@ -15,8 +14,12 @@ NO_EFFECT = np.ones(1)
 
 def times_seen(events: Events) -> Ints:
     """For events in time order, how often each one's user had seen its item, up to a limit."""
-    pairs = pl.DataFrame({"user": events.users.codes, "item": events.items.codes})
-    before = pairs.select(pl.int_range(pl.len()).over("user", "item")).to_series().to_numpy()
+    users, items = events.users.codes + 1, events.items.codes
+    order = group_by(items, len(events.items.names))[0]
+    order = order[group_by(users[order], len(events.users.names) + 1)[0]]
+    is_first = np.r_[True, (np.diff(users[order]) != 0) | (np.diff(items[order]) != 0)]
+    places, before = np.arange(len(order)), np.empty(len(order), np.int64)
+    before[order] = places - np.maximum.accumulate(places * is_first)
     return np.where(events.users.codes == NOBODY, 0, np.minimum(before, COUNTED - 1))
 
 
