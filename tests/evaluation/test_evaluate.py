@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 import pytest
 from sklearn import metrics
@@ -75,6 +76,14 @@ def test_twins_cannot_be_told_apart_over_folds(clicks):
     assert findings.verdict.startswith("cannot tell")
 
 
+def test_a_group_of_all_the_rows_has_the_whole_tests_interval_over_folds(clicks):
+    log = clicks.log[:3000].with_columns(site=pl.lit("one"))
+    findings = fl.evaluate(log, "item-mean", split="kfold:3", by="site")
+    whole = findings.results.filter(metric="log_loss")["value", "low", "high"]
+    group = findings.tables["breakdown"].filter(by="site")["value", "low", "high"]
+    np.testing.assert_allclose(group, whole)
+
+
 def test_counts_of_views_equal_their_rows(clicks):
     train, test = clicks.log[:9000].drop("user"), clicks.log[9000:].drop("user")
     counted = [t.group_by("item").agg(pl.sum("response"), views=pl.len()) for t in (train, test)]
@@ -110,6 +119,7 @@ def test_a_positive_only_log_is_ranked_against_the_catalogue():
         ({"test": {"user": ["u1"], "item": ["i1"], "response": [3]}}, "row 1, column 'response'"),
         ({"split": "time"}, "no time to split by"),
         ({"by": "colour"}, "no table has a column 'colour'"),
+        ({"models": f"rlfm:rank={'/'.join('1' * 201)}"}, "the limit is 200"),
         ({"models": "rlfm:rank"}, "rlfm:rank=20"),
     ],
 )

@@ -129,6 +129,38 @@ def test_pools_follow_the_items_lifetimes():
     assert result(findings, "inverse-probability")["value"] == pytest.approx((2 + 3) / 5)
 
 
+def test_pools_hold_just_the_items_that_were_live(monkeypatch):
+    rng = np.random.default_rng(0)
+    starts, times = 1e9 + rng.integers(100, size=40), 1e9 + np.arange(5, 100)
+    ends = starts + rng.integers(1, 30, size=40)
+    starts[0], ends[0] = 1e9, 2e9
+    log = {"item": [0] * len(times), "click": times % 2, "time": times}
+    items = {"item": range(40), "starts": starts, "ends": ends}
+    sizes = ((starts <= times[:, None]) & (times[:, None] < ends)).sum(axis=1)
+    row = result(fl.replay(log, "fixed:0", items=items, uniform=True), "inverse-probability")
+    assert row["value"] == pytest.approx(np.mean(sizes * log["click"]))
+    monkeypatch.setattr("frontlist.evaluation.replaying.log.MOST_POOLED", 100)
+    with pytest.raises(fl.InputError, match="the limit is 100"):
+        fl.replay(log, "random", items=items, uniform=True)
+
+
+def test_with_a_large_pool_the_guesses_lag_but_still_remove_the_items_variance():
+    gains = np.random.default_rng(0).normal(5, 1, 320)
+    log = uniform_log([0] * 320, 100_000)
+    log = log.with_columns(gain=gains[log["item"]])
+    findings = fl.replay(log, "random", reward="gain")
+    plain, robust = (result(findings, name) for name in ("inverse-probability", "doubly-robust"))
+    width = robust["high"] - robust["low"]
+    assert abs(robust["value"] - gains.mean()) < width < 0.6 * (plain["high"] - plain["low"])
+
+
+def test_replaying_a_model_on_its_own_training_rows_is_pointed_out():
+    log = uniform_log([0.1, 0.3], 200)
+    model = fl.Popular().fit(log)
+    assert "these very rows" in fl.replay(log, model).notes[-1]
+    assert not fl.replay(log[:150], model).notes
+
+
 def test_a_reward_model_narrows_the_doubly_robust_interval(clicks):
     log = clicks.pairs(20_000).with_columns(probability=1 / 48)
     plain, guided = (

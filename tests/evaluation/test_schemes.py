@@ -76,6 +76,14 @@ def test_the_smoothed_truth_is_far_closer_than_the_raw_rates(bucket):
     assert (world.traffic == 2000).all()
 
 
+def test_a_simulation_names_the_best_only_when_paired_runs_separate():
+    found = fl.simulate(["epsilon-greedy:epsilon=1", Bayes2x2()], intervals=60, pool=[5, 20])
+    assert found.verdict == "bayes2x2 is best"
+    assert found.results["pool"].to_list() == [5, 5, 20, 20]
+    assert fl.simulate(["greedy", "greedy"], intervals=20).verdict.startswith("cannot tell")
+    assert "5 live items" in found.html()
+
+
 def simulate(*arguments):
     return (
         CliRunner().invoke(app, ["simulate", *map(str, arguments)], catch_exceptions=False).stdout
@@ -90,7 +98,7 @@ def test_the_command_sweeps_writes_and_plots(bucket, tmp_path):
         "-o", tmp_path / "a.csv", "--json",
     )  # fmt: skip
     results = json.loads(printed)["results"]
-    regrets = {r["views"]: r["regret"] for r in results if r["settings"].get("rho") == 0.5}
+    regrets = {r["views"]: r["regret"] for r in results if "rho=0.5" in r["settings"]}
     assert regrets[10_000] < regrets[100]
     assert pl.read_csv(tmp_path / "a.csv")["regret"].to_list() == [r["regret"] for r in results]
     assert "<svg" in (tmp_path / "a.svg").read_text()
@@ -106,6 +114,7 @@ def test_the_command_sweeps_writes_and_plots(bucket, tmp_path):
         ("--pool 0", "pool must be above 0"),
         ("--views nan", "views must be"),
         ("--pool 1000000", "the limit is"),
+        ("--runs 1000000", "plans, and the limit is"),
         ("--log a.csv --pool 5", "--pool cannot go with --log"),
         ("--plot a.txt", "must end in"),
     ],

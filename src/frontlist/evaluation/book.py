@@ -11,12 +11,12 @@ from frontlist.data.dataset import EVENT_ROLES, read
 from frontlist.data.files import load_table
 from frontlist.data.movielens import HOME, MovieLens, movielens
 from frontlist.errors import InputError
+from frontlist.evaluation.offline.entrants import variants_of
 from frontlist.evaluation.offline.predictors import REFERENCES, Fitted, Predictor
 from frontlist.evaluation.offline.task import Task
 from frontlist.evaluation.report import Findings, Section, frame_of
 from frontlist.metrics.accuracy import auc, rmse
 from frontlist.models.base import Progress
-from frontlist.models.registry import MODELS, create
 
 Folds = list[tuple[pl.DataFrame, pl.DataFrame]]
 
@@ -56,7 +56,7 @@ CASES = (
 OURS = {
     "RLFM": "rlfm",
     "Dyn-RLFM": "rlfm",
-    "MCEM-ARS": "rlfm",
+    "MCEM-ARS": "rlfm:method=ars",
     "FactorOnly": "factor-only",
     "FeatureOnly": "feature-only",
     "FilterBot": "filterbot",
@@ -74,7 +74,7 @@ def book_tables(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Findings:
-    """Fit each of the book's methods that frontlist has, at its defaults, on the book's splits."""
+    """Fit each of the book's methods, at its defaults, on the book's splits."""
     if not data_sets:
         raise InputError("name at least one data set")
     loaded = {name: movielens(name, folder, mirror=mirror) for name in data_sets}
@@ -91,13 +91,12 @@ def book_tables(
         Section(
             ("Section" if first["table"] == "8.3" else "Table")
             + " {table}: {data}, {metric}".format(**first),
-            table=part.select("setting", "method", "book", "frontlist", "better"),
+            table=part.select("setting", "method", "model", "book", "frontlist", "better"),
         )
         for part in results.partition_by("table")
         for first in [part.row(0, named=True)]
     ]
-    wins = results["better"].drop_nulls()
-    verdict = f"frontlist beats {wins.sum()} of the {len(wins)} figures that it has a method for"
+    verdict = f"frontlist beats {results['better'].sum()} of the book's {len(results)} figures"
     return Findings("The book's tables", verdict, {"seed": seed}, {"results": results}, sections)
 
 
@@ -112,16 +111,16 @@ def _run(case: Case, data: MovieLens, **settings: Any) -> Iterator[dict[str, Any
                 fitted[name] = REFERENCES[name](
                     described, Task.of(described.events, 10, None, None)
                 )
-            elif name in MODELS and name not in fitted:
-                fitted[name] = Fitted(create(name, {}, **settings).fit(described))
-            if name in fitted:
-                predictions = fitted[name].predict(events, online=method == "Dyn-RLFM")
-                values[method].append((auc if is_auc else rmse)(events.responses, predictions))
+            elif name not in fitted:
+                [model] = variants_of(name, **settings).values()
+                fitted[name] = Fitted(model.fit(described))
+            predictions = fitted[name].predict(events, online=method == "Dyn-RLFM")
+            values[method].append((auc if is_auc else rmse)(events.responses, predictions))
     for method, printed in case.printed.items():
-        ours = float(np.mean(values[method])) if values[method] else None
+        ours = float(np.mean(values[method]))
         place = {"table": case.table, "data": case.data, "setting": case.setting, "method": method}
-        better = None if ours is None else (ours > printed) == is_auc
-        figures = {"book": printed, "frontlist": ours, "better": better}
+        better = (ours > printed) == is_auc
+        figures = {"model": OURS[method], "book": printed, "frontlist": ours, "better": better}
         yield place | {"metric": "AUC" if is_auc else "RMSE"} | figures
 
 

@@ -1,5 +1,6 @@
 """Names for the models or policies of a comparison."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -28,3 +29,19 @@ def labelled(given: Any, label_of: Callable[[Any], str], noun: str) -> dict[str,
     if not named:
         raise InputError(f"name at least one {noun}")
     return named
+
+
+def parse_named(text: str, usage: str) -> tuple[str, dict[str, str]]:
+    """A name and its settings. A comma that starts no new setting is part of a value.
+
+    >>> parse_named("Blend:members=als,bm25,seed=1", "")
+    ('blend', {'members': 'als,bm25', 'seed': '1'})
+    """
+    name, _, listed = text.partition(":")
+    settings = {}
+    for pair in filter(str.strip, re.split(r",(?=[^,]*=|$)", listed)):
+        setting, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"write {usage}, not {text!r}")
+        settings[setting.strip().lower().replace("-", "_")] = value.strip()
+    return name.strip().lower(), settings

@@ -100,6 +100,8 @@ def ratio(tops: Floats, bottoms: Floats) -> Estimate:
 
 def average(estimates: Sequence[Estimate]) -> Estimate:
     """The mean over folds, whose units may overlap."""
+    if len(estimates) == 1:
+        return estimates[0]
     influence = np.mean([each.influence for each in estimates], axis=0)
     units = max(int(np.count_nonzero(influence)), *(each.units for each in estimates))
     return Estimate(float(np.mean([each.value for each in estimates])), influence, units)
@@ -123,6 +125,15 @@ class Units:
 
     def take(self, rows: Ints | Bools) -> "Units":
         return Units(self.codes[rows], self.count)
+
+    def compact(self) -> tuple["Units", Ints]:
+        """Without the units that have no row, so that work follows the rows; and those kept."""
+        if 8 * len(self.codes) < self.count:
+            kept, codes = np.unique(self.codes, return_inverse=True)
+        else:
+            is_kept = self.sum() > 0
+            kept, codes = np.flatnonzero(is_kept), (is_kept.cumsum() - 1)[self.codes]
+        return Units(codes, len(kept)), kept
 
     def sum(self, values: Floats | Bools | None = None) -> Floats:
         """Each unit's total, or its number of rows."""

@@ -7,17 +7,16 @@ import numpy as np
 import polars as pl
 
 from frontlist.data.dataset import Names, split_names
-from frontlist.data.entities import EntityTable
-from frontlist.data.files import Source, load_table
+from frontlist.data.files import Source
 from frontlist.data.ids import IdColumn
 from frontlist.data.roles import Columns, assign_roles
 from frontlist.errors import InputError
-from frontlist.evaluation.columns import groups_by, groups_of_counts
+from frontlist.evaluation.columns import groups_by, groups_of_counts, load_rows, load_users
 from frontlist.evaluation.experiments import checks
 from frontlist.evaluation.experiments.summary import summarise
 from frontlist.evaluation.experiments.trial import ANY, PER_USER, Metric, Trial
 from frontlist.evaluation.report import Findings
-from frontlist.metrics.estimate import Estimate, ratio
+from frontlist.metrics.estimate import Estimate, Units, ratio
 from frontlist.numerics.arrays import Ints, group_by
 from frontlist.online.gaussian import DAY
 
@@ -58,16 +57,15 @@ def experiment(
     >>> experiment({"bucket": ["a"] * 100 + ["b"] * 100, "click": clicks}).verdict
     'b raises click'
     """
-    source = load_table(table, "the table", split_names(names) if names else None)
+    source = load_rows(table, "the table", names)
     trial = Trial.of(source, columns or {}, control, skip_days)
     wanted = dict.fromkeys(split_names(metrics) or _usual_metrics(trial, columns or {}))
     measured = [Metric(trial, name, missing) for name in wanted]
     attributes = None
     if users is not None:
-        side = load_table(users, "the users table")
-        attributes = EntityTable.from_table(side, "user", trial.roles.get("user"))
+        attributes = load_users(users, trial.roles.get("user"))
         if set(attributes.ids.names).isdisjoint(trial.users.names):
-            raise InputError(f"{side.name} and {source.name} share no user id")
+            raise InputError(f"{attributes.features.name} and {source.name} share no user id")
 
     def groups(name: str) -> IdColumn:
         return groups_by(name, [trial.table], [(trial.users, attributes)])
@@ -80,7 +78,7 @@ def experiment(
 
     everything, results, sizes = np.arange(len(trial.table)), [], []
     for metric in measured:
-        estimates = _estimates(trial, metric, everything)
+        estimates = _estimates(trial, metric, everything, trial.units)
         if empty := [name for name in trial.buckets.names if name not in estimates]:
             raise InputError(f"the bucket {empty[0]!r} has no value of {metric.name}")
         results += _contrasts(trial, metric, estimates)
@@ -92,8 +90,9 @@ def experiment(
     def within(grouping: IdColumn, key: str) -> Iterator[dict[str, Any]]:
         order, starts = group_by(grouping.codes.astype(np.int32), len(grouping.names))
         for label, rows in zip(grouping.names, np.split(order, starts[1:-1]), strict=True):
+            units, _ = trial.units.take(rows).compact()
             for metric in measured:
-                for row in _contrasts(trial, metric, _estimates(trial, metric, rows)):
+                for row in _contrasts(trial, metric, _estimates(trial, metric, rows, units)):
                     yield {key: label, **row}
 
     segments = [
@@ -129,9 +128,10 @@ def _days(trial: Trial) -> IdColumn:
     return IdColumn(pl.Series(firsts).cast(pl.Date).cast(pl.String).to_list(), codes)
 
 
-def _estimates(trial: Trial, metric: Metric, rows: Ints) -> dict[str, Estimate]:
+def _estimates(trial: Trial, metric: Metric, rows: Ints, units: Units) -> dict[str, Estimate]:
     buckets = trial.buckets.codes[rows]
-    totals = (metric.totals(rows[buckets == code]) for code in range(len(trial.buckets.names)))
+    members = (np.flatnonzero(buckets == code) for code in range(len(trial.buckets.names)))
+    totals = (metric.totals(rows[each], units.take(each)) for each in members)
     named = zip(trial.buckets.names, totals, strict=True)
     return {name: ratio(tops, bottoms) for name, (tops, bottoms) in named if bottoms.any()}
 

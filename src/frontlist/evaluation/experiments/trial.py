@@ -118,9 +118,13 @@ class Metric:
                 weights * ~np.isnan(values) * (1 if is_views else trial.amounts("views"))
             )
 
-    def totals(self, rows: Ints | Bools) -> tuple[Floats, Floats]:
-        """The numerator and the denominator of these rows, by unit."""
-        units, tops, bottoms = self._units.take(rows), self._tops[rows], self._bottoms[rows]
+    def totals(self, rows: Ints | Bools, units: Units | None = None) -> tuple[Floats, Floats]:
+        """The numerator and the denominator of these rows, by the trial's units or their own."""
+        units, tops, bottoms = (
+            units or self._units.take(rows),
+            self._tops[rows],
+            self._bottoms[rows],
+        )
         if not self._kind:
             return units.sum(tops), units.sum(bottoms)
         present = 1.0 * (units.sum(bottoms) > 0)

@@ -6,6 +6,7 @@ from scipy import sparse
 from frontlist.data.dataset import Dataset
 from frontlist.data.events import Events
 from frontlist.data.ids import NOBODY, Index
+from frontlist.evaluation.lists import all_items, lifetimes
 from frontlist.evaluation.offline.predictors import Predictor
 from frontlist.evaluation.offline.task import CLICKS, Task
 from frontlist.metrics.estimate import Estimate, Units
@@ -24,14 +25,10 @@ class CatalogueTest:
     ) -> None:
         """`users` caps how many are ranked for. The default keeps a large test to seconds."""
         rng, past, self._test, self._k = np.random.default_rng(seed), train.events, test, task.k
-        table = None if train.items is None else train.items.latest()
-        names = sorted({*past.items.names, *test.items.names, *(table.ids.names if table else ())})
+        names = all_items(train, test.items.names)
         # Shuffled, so that ties for the last place shown favour no kind of item.
         self.index = index = Index(names[place] for place in rng.permutation(len(names)).tolist())
-        self._starts, self._ends = np.full(len(index), -np.inf), np.full(len(index), np.inf)
-        if table is not None and "time" in test.numbers:
-            rows = index.find(table.ids.names)
-            self._starts[rows], self._ends[rows] = table.starts, table.ends
+        self._starts, self._ends = lifetimes(index, train.items if "time" in test.numbers else None)
 
         # Users are numbered as in the test set. The last row, for the anonymous, stays empty.
         seen_by = past.users.spread(Index(test.users.names).find(past.users.names))

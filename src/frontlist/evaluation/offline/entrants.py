@@ -2,12 +2,15 @@
 
 import dataclasses
 import itertools
-import re
+import math
 from typing import Any
 
 from frontlist.errors import InputError
+from frontlist.evaluation.naming import parse_named
 from frontlist.models.base import Model
 from frontlist.models.registry import create
+
+MOST_VARIANTS = 200
 
 ModelSource = str | Model[Any]
 """A model, whose settings are used and whose fit is not; or text such as `rlfm:rank=5/10`."""
@@ -29,17 +32,13 @@ def variants_of(source: ModelSource, **if_it_has: Any) -> dict[str, Model[Any]]:
     """
     if isinstance(source, Model):
         return {"": source}
-    name, _, listed = str(source).partition(":")
-    choices = {}
-    # A comma that starts no new setting is part of a value, as in `members=als,bm25`.
-    for pair in filter(str.strip, re.split(r",(?=[^,]*=|$)", listed)):
-        setting, equals, values = pair.partition("=")
-        if not equals:
-            raise InputError(f"write a model like rlfm:rank=20,sweeps=60, not {source!r}")
-        choices[setting.strip().lower().replace("-", "_")] = [v.strip() for v in values.split("/")]
+    name, given = parse_named(str(source), "a model like rlfm:rank=20,sweeps=60")
+    choices = {key: [each.strip() for each in values.split("/")] for key, values in given.items()}
+    if (count := math.prod(map(len, choices.values()))) > MOST_VARIANTS:
+        raise InputError(f"{source!r} makes {count:,} fits, and the limit is {MOST_VARIANTS}")
     variants = {}
     for picked in itertools.product(*choices.values()):
         settings = dict(zip(choices, picked, strict=True))
         label = ",".join(f"{key}={value}" for key, value in settings.items() if choices[key][1:])
-        variants[label] = create(name.strip().lower(), settings, **if_it_has)
+        variants[label] = create(name, settings, **if_it_has)
     return variants

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from frontlist.data.dataset import EVENT_ROLES, Dataset, Names, read, split_names
-from frontlist.data.files import Source, load_table
+from frontlist.data.files import Source
 from frontlist.data.splits import Split
 from frontlist.errors import InputError
-from frontlist.evaluation.columns import groups_by
+from frontlist.evaluation.columns import groups_by, load_rows
 from frontlist.evaluation.naming import labelled
 from frontlist.evaluation.offline.entrants import ModelSource, label_of, variants_of
 from frontlist.evaluation.offline.fold import Fold, Marks
@@ -21,6 +21,7 @@ from frontlist.evaluation.offline.task import POSITIVE_ONLY, Task
 from frontlist.evaluation.report import Findings, Section
 from frontlist.metrics.estimate import Units
 from frontlist.models.base import Model, Progress
+from frontlist.numerics.arrays import Ints
 
 
 def evaluate(
@@ -62,20 +63,20 @@ def evaluate(
     named = labelled(models, label_of, "model")
     entrants = {name: variants_of(each, seed=seed, threads=threads) for name, each in named.items()}
     chosen_split = None if split is None else Split.parse(split)
-    header = split_names(reading.pop("names", None) or ()) or None
+    header = reading.pop("names", None)
     if isinstance(log, Dataset):
         if reading:
             raise InputError(f"the log has been read already, so give {min(reading)} to read")
         data, table = log, None
     else:
-        table = load_table(log, "the log", header)
+        table = load_rows(log, "the log", header)
         data = read(table, **reading)
 
     chosen_split, events = chosen_split or Split.default(data.events), data.events
     if test is None:
         parts = chosen_split.folds(events, seed)
     else:
-        if not len(table := load_table(test, "the test table", header)):
+        if not len(table := load_rows(test, "the test table", header)):
             raise InputError(f"{table.name} has no rows to test on")
         events = data.layout.events(table, EVENT_ROLES)
         if data.events.users.names and not events.users.names:
@@ -88,7 +89,7 @@ def evaluate(
     sides = (events.users, data.users), (events.items, data.items)
     columns = {name: groups_by(name, tables, sides) for name in split_names(by)}
 
-    units = Units.of(events.users.codes)
+    units = _tested_units(events.users.codes, np.concatenate([rows for _, rows in parts]))
     marks: dict[str, list[Marks]] = defaultdict(list)
     counts: dict[str, int] = defaultdict(int)
     sizes: dict[tuple[str, str], int] = defaultdict(int)
@@ -112,8 +113,8 @@ def evaluate(
             marks[name].append(fold.mark(predictor))
             if online and name != "constant":
                 marks[name + ONLINE].append(fold.mark_online(predictor))
-        for key, members in fold.groups.items():
-            sizes[key] += len(members)
+        for key, group in fold.groups.items():
+            sizes[key] += len(group.rows)
         counts["test_rows"] += len(rows)
         counts["users_skipped"] += fold.answers.users_without_positives()
         counts["catalogue_users"] += fold.catalogue.ranked
@@ -128,6 +129,13 @@ def evaluate(
     }
     findings = summarise(task, marks, sizes, tuning, facts | counts)
     return replace(findings, sections=[*findings.sections, *exhibits])
+
+
+def _tested_units(users: Ints, tested: Ints) -> Units:
+    """Every estimate keeps a number for each unit, so those that only train get none."""
+    (units, _), codes = Units.of(users[tested]).compact(), np.zeros(len(users), np.int64)
+    codes[tested] = units.codes
+    return Units(codes, units.count)
 
 
 class _Meter:

@@ -1,7 +1,7 @@
 """One training set, one test set, and how each predictor does on them."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,12 +23,21 @@ ITEM_EVENTS = "item's events so far"
 TUNING_SHARE = 0.8
 
 
+class Group(NamedTuple):
+    """Some test rows. They number their units afresh, as a small group has few of them."""
+
+    rows: Ints
+    units: Units
+    members: Ints
+    """Each of those units' number in the whole test."""
+
+
 @dataclass
 class Marks:
     metrics: dict[str, Estimate]
     curves: Curves = field(default_factory=dict)
-    groups: dict[tuple[str, str], Estimate] = field(default_factory=dict)
-    """By breakdown and group."""
+    groups: dict[tuple[str, str], tuple[Estimate, Ints]] = field(default_factory=dict)
+    """By breakdown and group, each with the group's `members`."""
 
 
 class Fold:
@@ -49,13 +58,12 @@ class Fold:
             train = known_at(train, float(train.events.numbers["time"].max()))
         self.train, self.test, self.rows, self.task = train, test.take(rows), rows, task
         task.require_measurable(self.test)
-        self.answers = Answers(self.test, units.take(rows), task)
-        self.catalogue = CatalogueTest(
-            train, self.test, units.take(rows), task, catalogue_users, seed
-        )
+        self._units = units = units.take(rows)
+        self.answers = Answers(self.test, units, task)
+        self.catalogue = CatalogueTest(train, self.test, units, task, catalogue_users, seed)
         if task.kind == POSITIVE_ONLY and not self.catalogue.ranked:
             raise InputError("the test rows have no positives that their users had not seen before")
-        self.groups: dict[tuple[str, str], Ints] = {}
+        self.groups: dict[tuple[str, str], Group] = {}
         self._catalogue_users, self._seed = catalogue_users, seed
 
     def break_down(self, columns: dict[str, IdColumn], online: bool) -> None:
@@ -76,9 +84,10 @@ class Fold:
             name: IdColumn(ids.names, ids.codes[self.rows]) for name, ids in columns.items()
         }
         self.groups = {
-            (name, label): np.flatnonzero(ids.codes == code)
+            (name, label): Group(rows, *self._units.take(rows).compact())
             for name, ids in groupings.items()
             for code, label in enumerate(ids.names)
+            for rows in [np.flatnonzero(ids.codes == code)]
         }
 
     def fit(self, model: Model[Any], progress: Progress | None) -> Fitted:
@@ -94,7 +103,8 @@ class Fold:
     def main_metric(self, predictor: Predictor) -> float:
         if self.task.kind == POSITIVE_ONLY:
             return self.catalogue.measure(predictor)[0][self.task.main].value
-        estimate = self.answers.within(np.arange(len(self.test)), predictor.predict(self.test))
+        rows, predictions = np.arange(len(self.test)), predictor.predict(self.test)
+        estimate = self.answers.within(rows, self._units, predictions)
         assert estimate is not None
         return estimate.value
 
@@ -115,9 +125,12 @@ class Fold:
         predictions = predictor.predict(self.test, online=True)
         return Marks(*self.answers.accuracy(predictions), self._by_group(predictions))
 
-    def _by_group(self, values: Floats) -> dict[tuple[str, str], Estimate]:
-        found = {key: self.answers.within(rows, values) for key, rows in self.groups.items()}
-        return {key: estimate for key, estimate in found.items() if estimate is not None}
+    def _by_group(self, values: Floats) -> dict[tuple[str, str], tuple[Estimate, Ints]]:
+        return {
+            key: (estimate, group.members)
+            for key, group in self.groups.items()
+            if (estimate := self.answers.within(group.rows, group.units, values)) is not None
+        }
 
 
 def _counts(past: IdColumn, ids: IdColumn) -> Ints:

@@ -65,16 +65,13 @@ class Answers:
         liking = np.unique(self._users.codes[self._positive])
         return len(self._users.names) - int((liking != NOBODY).sum())
 
-    def within(self, rows: Ints, values: Floats) -> Estimate | None:
+    def within(self, rows: Ints, units: Units, values: Floats) -> Estimate | None:
         """The main metric of some rows' predictions; for a positive-only log, their mean hit."""
-        kind, rows = self._task.kind, rows[~np.isnan(values[rows]) & (self._weights[rows] > 0)]
-        if not len(rows):
+        counted = ~np.isnan(values[rows]) & (self._weights[rows] > 0)
+        if not counted.any():
             return None
-        units, weights, responses = (
-            self._units.take(rows),
-            self._weights[rows],
-            self._responses[rows],
-        )
+        kind, rows, units = self._task.kind, rows[counted], units.take(counted)
+        weights, responses = self._weights[rows], self._responses[rows]
         if kind == RATINGS:
             return lp_error(values[rows] - responses, weights, units, 2)
         marks = values[rows] if kind == POSITIVE_ONLY else click_losses(responses, values[rows])

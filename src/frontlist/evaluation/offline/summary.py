@@ -2,8 +2,10 @@
 
 import itertools
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
 
 from frontlist.evaluation.columns import side_by_side
@@ -19,6 +21,7 @@ from frontlist.evaluation.report import (
     frame_of,
 )
 from frontlist.metrics.estimate import Estimate, average
+from frontlist.numerics.arrays import Ints
 
 ONLINE = " (online)"
 CURVES = {
@@ -27,6 +30,7 @@ CURVES = {
     "calibration": ("Calibration", "predicted", "observed"),
 }
 Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 def summarise(
@@ -36,7 +40,10 @@ def summarise(
     tuning: list[dict[str, Any]],
     facts: dict[str, Any],
 ) -> Findings:
-    metrics = {name: _averaged(each.metrics for each in folds) for name, folds in marks.items()}
+    metrics = {
+        name: {key: average(found) for key, found in _by_key(f.metrics for f in folds).items()}
+        for name, folds in marks.items()
+    }
     results = frame_of(
         [
             {"model": name, "metric": metric, **estimate.cells()}
@@ -54,11 +61,11 @@ def summarise(
         ]
     )
     by_row = f"hit_rate@{task.k}" if task.kind == POSITIVE_ONLY else task.main
-    groups = {name: _averaged(each.groups for each in folds) for name, folds in marks.items()}
+    groups = {name: _by_key(each.groups for each in folds) for name, folds in marks.items()}
     breakdown = frame_of(
         [
             {"by": key[0], "group": key[1], "rows": size, "model": name, "metric": by_row}
-            | found[key].cells()
+            | _average_group(found[key]).cells()
             for key, size in sizes.items()
             for name, found in groups.items()
             if key in found
@@ -85,12 +92,22 @@ def summarise(
     return Findings("Evaluation", _verdict(task, main), facts, tables, sections, notes)
 
 
-def _averaged(folds: Iterable[Mapping[Key, Estimate]]) -> dict[Key, Estimate]:
-    gathered: dict[Key, list[Estimate]] = {}
+def _by_key(folds: Iterable[Mapping[Key, Value]]) -> dict[Key, list[Value]]:
+    gathered: dict[Key, list[Value]] = {}
     for fold in folds:
-        for key, estimate in fold.items():
-            gathered.setdefault(key, []).append(estimate)
-    return {key: average(each) for key, each in gathered.items()}
+        for key, value in fold.items():
+            gathered.setdefault(key, []).append(value)
+    return gathered
+
+
+def _average_group(folds: list[tuple[Estimate, Ints]]) -> Estimate:
+    count = 1 + max(members[-1] for _, members in folds)
+    return average(
+        [
+            replace(each, influence=1.0 * np.bincount(members, each.influence, count))
+            for each, members in folds
+        ]
+    )
 
 
 def _verdict(task: Task, main: dict[str, Estimate]) -> str:

@@ -26,12 +26,12 @@ class Task:
             raise InputError(f"k must be a whole number of 1 or more, not {k!r}")
         if lp is not None and not 1 <= lp < np.inf:
             raise InputError(f"lp must be a number of 1 or more, not {lp}")
-        responses = events.column("response", 1)
-        if "views" not in events.numbers and (responses == 1).all():
+        if events.is_positive_only:
             return cls(POSITIVE_ONLY, int(k))
         if not events.not_clicks().any():
             return cls(CLICKS, int(k), None, lp)
         if threshold is None:
+            responses = events.responses
             above_lowest = responses[responses > responses.min()]
             quartile = float(np.quantile(responses, 0.75, method="lower"))
             threshold = max(quartile, above_lowest.min()) if len(above_lowest) else quartile

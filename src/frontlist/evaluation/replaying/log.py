@@ -13,11 +13,14 @@ from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.splits import known_at
 from frontlist.data.table import Table
 from frontlist.errors import InputError
-from frontlist.evaluation.columns import decisions_of, outcome
+from frontlist.evaluation.columns import decisions_of, outcomes
+from frontlist.evaluation.lists import all_items, find_in_lists, lifetimes
 from frontlist.metrics.estimate import Units
 from frontlist.numerics.arrays import Floats, Ints, group_by
 
 ROUNDING = 0.011  # so that a logged 0.33 still counts as a third
+MOST_POOLED = 200_000_000
+NOT_ELIGIBLE = "was shown, but is not in its decision's pool. Check --pools, or its starts and ends"
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,14 @@ class ReplayLog:
         return int(self.slots.max()) + 1
 
     @cached_property
+    def places(self) -> Ints:
+        """Each row's item's place in its pool."""
+        pools, chosen = self.pools, self.pools.chosen[self.decisions]
+        found = find_in_lists(pools.starts, pools.items, chosen, self.items)
+        self.table.refuse(found == NOBODY, self.data.events.columns["item"], NOT_ELIGIBLE)
+        return found - pools.starts[chosen]
+
+    @cached_property
     def is_uniform(self) -> bool:
         relative = self.probabilities * self.pools.sizes[self.decisions]
         return bool(np.abs(relative - 1).max() < ROUNDING)
@@ -101,7 +112,7 @@ class ReplayLog:
                 "was shown most. Name it with --column probability=NAME, or give --uniform if "
                 "items were chosen uniformly at random"
             )
-        rewards = _rewards(table, data, reward, missing)
+        rewards = data.events.responses if reward is None else outcomes(table, reward, missing)
         ids, order = decisions_of(table), data.events.in_time_order()
         by_time = order[np.sort(np.unique(ids.codes[order], return_index=True)[1])]
         numbers = np.empty(len(by_time), np.int32)
@@ -140,27 +151,11 @@ class ReplayLog:
         )  # fmt: skip
 
 
-NOT_ELIGIBLE = "was shown, but is not in its decision's pool. Check --pools, or its starts and ends"
-
-
-def _rewards(table: Table, data: Dataset, reward: str | None, missing: float | None) -> Floats:
-    if reward is None:
-        return data.events.responses
-    rewards = outcome(table, reward, missing)
-    problem = "is not a reward. If an empty cell means 0, give --missing 0"
-    table.refuse(np.isnan(rewards), table.require(reward), problem)
-    return rewards
-
-
 def _live_pools(data: Dataset, times: Floats) -> tuple[Index, Pools]:
     """Every item of the log and the items table, while it is live."""
-    table = None if data.items is None else data.items.latest()
     # Sorted, as ties go to the earlier candidate, which must not be the one that was shown first.
-    index = Index(sorted({*data.events.items.names, *(table.ids.names if table else ())}))
-    starts, ends = np.full(len(index), -np.inf), np.full(len(index), np.inf)
-    if table is not None:
-        rows = index.find(table.ids.names)
-        starts[rows], ends[rows] = table.starts, table.ends
+    index = Index(all_items(data))
+    starts, ends = lifetimes(index, data.items)
     changes = np.unique(np.concatenate([starts, ends]))
     if np.isfinite(changes).any() and "time" not in data.events.numbers:
         raise InputError(
@@ -169,9 +164,17 @@ def _live_pools(data: Dataset, times: Floats) -> tuple[Index, Pools]:
         )
     spans = changes.searchsorted(times, "right")
     _, firsts, chosen = np.unique(spans, return_index=True, return_inverse=True)
-    live = [np.flatnonzero((starts <= time) & (time < ends)) for time in times[firsts]]
-    bounds = np.cumsum([0, *map(len, live)])
-    return index, Pools(chosen, bounds, np.concatenate(live).astype(np.int32))
+    # An item is in a run of consecutive pools.
+    joins = times[firsts].searchsorted(starts)
+    runs = np.maximum(times[firsts].searchsorted(ends) - joins, 0)
+    if (pooled := int(runs.sum())) > MOST_POOLED:
+        raise InputError(
+            f"the {len(firsts):,} different pools hold {pooled:,} items in all, and the limit is "
+            f"{MOST_POOLED:,}. Replay a shorter period, or round the items' starts and ends"
+        )
+    pools = np.repeat(joins - runs.cumsum() + runs, runs) + np.arange(pooled)
+    order, bounds = group_by(pools.astype(np.int32), len(firsts))
+    return index, Pools(chosen, bounds, np.arange(len(index), dtype=np.int32).repeat(runs)[order])
 
 
 def _listed_pools(

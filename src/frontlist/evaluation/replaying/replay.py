@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from frontlist.data.dataset import Dataset, read, split_names
-from frontlist.data.files import Source, load_table
+from frontlist.data.dataset import Dataset, read
+from frontlist.data.files import Source
 from frontlist.errors import InputError
-from frontlist.evaluation.columns import shown_rows
+from frontlist.evaluation.columns import load_rows, shown_rows
 from frontlist.evaluation.naming import labelled
 from frontlist.evaluation.replaying.estimators import NORMALISED, Valuation, value_log, value_policy
 from frontlist.evaluation.replaying.log import ReplayLog
@@ -68,8 +68,7 @@ def replay(
     if isinstance(log, Dataset):
         raise InputError("give replay the log itself: it needs columns that `read` drops")
     named = labelled(policies, label_of, "policy")
-    names = reading.pop("names", None)
-    table = shown_rows(load_table(log, "the log", split_names(names) if names else None))
+    table = shown_rows(load_rows(log, "the log", reading.pop("names", None)))
     if reward is not None and not learn:
         reading["columns"] = {"response": None, **(reading.get("columns") or {})}
     data = read(table, users, items, **reading)
@@ -110,6 +109,9 @@ def _cautions(name: str, target: Served, learn: bool) -> list[str]:
     present = {AGE, *found.event.frame.columns, *found.user.frame.columns}
     if absent := [each for each in layout.features + layout.user_features if each not in present]:
         cautions.append(f"The log lacks features that {name} was fitted with: {', '.join(absent)}.")
+    roster, events = learner.roster, target.events
+    if roster.events == len(events) and set(events.users.names) <= set(roster.users):
+        cautions.append(f"{name} may have been fitted on these very rows, which would flatter it.")
     if learn:
         learner.check(target.events)
         cautions.append(f"{name} learned from its matches only, so more slowly than it would live.")

@@ -22,6 +22,7 @@ from frontlist.models.base import Model
 from frontlist.models.popular import Popular
 from frontlist.models.registry import load
 from frontlist.numerics.arrays import Floats, Ints
+from frontlist.objectives.policy import Planned
 from frontlist.recommender.loop import Recommender
 from frontlist.recommender.rules import AGE
 from frontlist.recommender.scoring import reads_age
@@ -100,9 +101,14 @@ class Served:
         """All that the recommender can know about these visits, besides their pools."""
         features = self.events.features
         frames = (each.frame[rows] for each in (features.event, features.user) if each.frame.width)
-        learner = self.recommender.learner
-        own = [self.events.users.codes, *[self._times] * (reads_age(learner) or learner.reads_time)]
-        return [*(pl.Series(each[rows]) for each in own), *(c for each in frames for c in each)]
+        learner, users = self.recommender.learner, self.events.users.take(rows)
+        # A learner cannot tell apart the users whom it has never met, but a plan may.
+        is_planned = isinstance(self.recommender.policy, Planned)
+        own: list[Any] = [
+            users.codes if is_planned else users.spread(learner.users.find(users.names))
+        ]
+        own += [self._times[rows]] * (reads_age(learner) or learner.reads_time)
+        return [*map(pl.Series, own), *(column for each in frames for column in each)]
 
     def shares(self, rows: Ints, starts: Ints, offered: Ints) -> Floats:
         shares = np.empty((self._length, len(offered)))

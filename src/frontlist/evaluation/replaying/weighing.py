@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from frontlist.evaluation.replaying.log import NOT_ELIGIBLE, ReplayLog
+from frontlist.evaluation.replaying.log import ReplayLog
 from frontlist.evaluation.replaying.targets import Served, Target
 from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.numerics.jit import kernel
@@ -14,6 +14,8 @@ from frontlist.numerics.jit import kernel
 CELLS_AT_ONCE = 12_000_000
 # The reward model trusts an item's own mean once it has about this many views.
 PRIOR_VIEWS = 50.0
+# Items' means are renewed just often enough that summing over a pool costs this much for a row.
+ITEMS_FOR_A_ROW = 32
 
 
 class Weighed(NamedTuple):
@@ -52,7 +54,8 @@ def weigh(
     logging policy was learning too.
     """
     count, table = len(log.starts) - 1, np.zeros((4, len(log)))
-    by_slot, by_item = np.zeros((log.length, 2)), np.zeros((len(log.names), 2))
+    by_slot, by_item = np.zeros((log.length, 2)), np.zeros((len(log.names), 3))
+    period, renewed = max(int(log.pools.sizes.mean()) // ITEMS_FOR_A_ROW, 1), 0
     outcomes = np.array([log.rewards, log.views])
     bars = (
         np.random.default_rng(seed).random(len(log)) * log.probabilities / log.probabilities.min()
@@ -62,7 +65,7 @@ def weigh(
     served = [each for each in (target, reward_model) if isinstance(each, Served)]
     is_repeatable = learner is None and not (isinstance(target, Served) and target.draws)
     most_pairs, waiting = CELLS_AT_ONCE // (log.length + 1), np.zeros(0, np.int64)
-    first, window = 0, 1_000_000
+    first, window = 0, 100_000
     while first < count:
         if learner and learning:
             window = learning.every
@@ -80,12 +83,10 @@ def weigh(
         asked = log.starts[distinct], *log.pools.offered(distinct)
         means = np.zeros(0) if reward_model is None else reward_model.means(*asked)
         starts = log.starts[first : first + taken + 1]
-        stray = _weigh(
-            starts, visits, asked[1], asked[2], target.shares(*asked), means,
-            log.items, log.slots, outcomes, by_slot, by_item, table,
+        renewed = _weigh(
+            starts, visits, asked[1], asked[2], target.shares(*asked), means, log.items, log.places,
+            log.slots, outcomes, by_slot, by_item, period, renewed, table,
         )  # fmt: skip
-        if stray >= 0:
-            log.table.fail(stray, log.data.events.columns["item"], NOT_ELIGIBLE)
         if learner:
             rows = slice(starts[0], starts[-1])
             waiting = np.append(waiting, starts[0] + np.flatnonzero(bars[rows] < table[0, rows]))
@@ -111,34 +112,43 @@ def _weigh(
     shares: Floats,
     means: Floats,
     items: Ints,
+    places: Ints,
     slots: Ints,
     outcomes: Floats,
     by_slot: Floats,
     by_item: Floats,
+    period: int,
+    renewed: int,
     table: Floats,
 ) -> int:
-    """Fill `table` for the rows `starts[0]:starts[-1]`. Returns a row outside its pool, or -1.
+    """Fill `table` for the rows `starts[0]:starts[-1]`, and return the new `renewed`.
 
-    `by_slot` and `by_item` hold a running mean of what is still unexplained, and its views.
+    `by_slot` and `by_item` hold a running mean of what is still unexplained, and its views. Guesses
+    use a third column of `by_item`: its mean as of the row `renewed`, at most `period` rows ago.
     """
-    misses = np.empty(len(by_slot))
+    misses, shape = np.empty(len(by_slot)), (len(pool_starts) - 1, len(by_slot))
+    reachable, expected, summed_at = np.empty(shape), np.empty(shape), np.full(shape, -1)
     for decision, visit in enumerate(visits):
         rows = range(starts[decision], starts[decision + 1])
+        if starts[decision] - renewed >= period:
+            for item in items[renewed : starts[decision]]:
+                by_item[item, 2] = by_item[item, 0]
+            renewed = starts[decision]
         for row in rows:
-            slot, place, expected, reachable = slots[row], -1, 0.0, 0.0
-            for n in range(pool_starts[visit], pool_starts[visit + 1]):
-                if offered[n] == items[row]:
-                    place = n
-                if shares[slot, n] > 0:
-                    reachable += shares[slot, n]
-                    guess = by_item[offered[n], 0] + (means[n] if len(means) else 0.0)
-                    expected += shares[slot, n] * (by_slot[slot, 0] + guess)
-            if place < 0:
-                return row
-            misses[slot] = outcomes[0, row] - (means[place] if len(means) else 0.0)
-            table[0, row], table[2, row], table[3, row] = shares[slot, place], expected, reachable
-            table[1, row] = by_slot[slot, 0] + by_item[items[row], 0]
-            table[1, row] += means[place] if len(means) else 0.0
+            slot, place = slots[row], pool_starts[visit] + places[row]
+            if summed_at[visit, slot] != renewed:
+                total = mean = 0.0
+                for n in range(pool_starts[visit], pool_starts[visit + 1]):
+                    if shares[slot, n] > 0:
+                        guess = by_item[offered[n], 2] + (means[n] if len(means) else 0.0)
+                        total, mean = total + shares[slot, n], mean + shares[slot, n] * guess
+                reachable[visit, slot], expected[visit, slot] = total, mean
+                summed_at[visit, slot] = renewed
+            modelled = means[place] if len(means) else 0.0
+            misses[slot] = outcomes[0, row] - modelled
+            table[0, row], table[3, row] = shares[slot, place], reachable[visit, slot]
+            table[1, row] = by_slot[slot, 0] + by_item[items[row], 2] + modelled
+            table[2, row] = by_slot[slot, 0] * reachable[visit, slot] + expected[visit, slot]
         for row in rows:
             slot, item, views = slots[row], items[row], outcomes[1, row]
             if views > 0:
@@ -147,4 +157,4 @@ def _weigh(
                 by_item[item, 1] += views
                 surprise = misses[slot] - by_slot[slot, 0] - by_item[item, 0]
                 by_item[item, 0] += surprise * views / (by_item[item, 1] + PRIOR_VIEWS)
-    return -1
+    return renewed

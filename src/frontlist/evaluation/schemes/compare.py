@@ -1,6 +1,6 @@
 """Schemes side by side: tuned on an earlier period, then run through the same worlds."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import product
 from typing import Any
@@ -13,8 +13,10 @@ from frontlist.errors import InputError
 from frontlist.evaluation.schemes.run import Outcome, Stage
 from frontlist.evaluation.schemes.world import Scenario, World
 from frontlist.explore import EpsilonGreedy, Policy, Thompson, name_of
+from frontlist.models.base import Progress, no_progress
 
 EARLIER_SHARE = 0.25
+MOST_PLANS = 50_000_000
 _BONUSES = {"width": (0.01, 0.02, 0.04, 0.07, 0.1, 0.15, 0.25, 0.5, 1)}
 _HORIZONS = {"horizon": (1, 2, 3, 5, 10, 20, 50, 100, 300)}
 GRIDS: dict[str, Mapping[str, Sequence[float]]] = {
@@ -56,6 +58,19 @@ class Result(msgspec.Struct, frozen=True):
     """One for each run. Every scheme met the same worlds, so these can be compared in pairs."""
 
 
+def require_work(sources: Iterable[Scenario | World], schemes: int, runs: int) -> None:
+    """A scheme makes a plan for each segment in each interval, which is what takes the time."""
+    plans = sum(
+        each.intervals * each.segments if isinstance(each, Scenario) else len(each.traffic)
+        for each in sources
+    )
+    if (plans := plans * schemes * runs) > MOST_PLANS:
+        raise InputError(
+            f"the simulation needs {plans:,} plans, and the limit is {MOST_PLANS:,}. "
+            "Use fewer schemes, runs, segments or intervals"
+        )
+
+
 def compare(
     schemes: Sequence[Policy],
     source: Scenario | World,
@@ -65,7 +80,7 @@ def compare(
     fixed: Sequence[Collection[str]] = (),
     discount: float | None = None,
     seed: int = 0,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Progress = no_progress,
 ) -> list[Result]:
     """Run each scheme through `runs` worlds of a scenario, or `runs` times through one world.
 

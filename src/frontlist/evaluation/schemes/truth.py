@@ -1,7 +1,6 @@
 """A ground truth smoothed from a random bucket's log (Agarwal and Chen 2016, 4.3 and 6.5.1)."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 from scipy.special import xlogy
 
 from frontlist.data.dataset import Dataset
@@ -9,9 +8,11 @@ from frontlist.data.events import NO_COLUMNS
 from frontlist.errors import InputError
 from frontlist.evaluation.schemes.compare import EARLIER_SHARE
 from frontlist.evaluation.schemes.world import World, require_size
-from frontlist.models.base import require_responses, weighted_counts
+from frontlist.models.base import weighted_counts
 from frontlist.models.popular.prior import fit_prior
-from frontlist.numerics.arrays import Floats
+from frontlist.models.settings import shown_family
+from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.jit import kernel
 
 BANDWIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
 FEWEST_INTERVALS = 8
@@ -25,8 +26,7 @@ def world_from_log(data: Dataset, interval: float = 300.0, delay: int = 0) -> Wo
     comes from the log's first quarter alone.
     """
     events = data.events
-    require_responses(events)
-    events.require_clicks()
+    shown_family("logistic", events)
     if "time" not in events.numbers:
         raise InputError(
             f"{events.source.name} has no time column. Name it with --column time=NAME"
@@ -59,29 +59,39 @@ def world_from_log(data: Dataset, interval: float = 300.0, delay: int = 0) -> Wo
 
     places = (lives.cumsum() - lives - starts)[items] + times
     counts = np.array([np.bincount(places, each, lives.sum()) for each in (clicks, views)], float)
-    flat, series = lifetime_rates.repeat(lives), np.split(counts, lives.cumsum()[:-1], axis=1)
+    others = totals.repeat(lives, axis=1) - counts
+    centre = (others[0] + overall.mean * overall.views) / (others[1] + overall.views)
 
     def score(sums: Floats) -> float:
         """Each interval's own counts are left out of its rate, the lifetime one's included."""
-        others = totals.repeat(lives, axis=1) - counts
-        centre = (others[0] + overall.mean * overall.views) / (others[1] + overall.views)
         rates = _shrunk(np.maximum(sums - counts, 0), centre)
         return float((xlogy(counts[0], rates) - counts[1] * rates).sum())
 
     best, highest = np.zeros_like(counts), score(counts)
     for bandwidth in BANDWIDTHS:
-        sums = np.concatenate([_weighted_sums(each, bandwidth) for each in series], axis=1)
+        window = np.exp(-0.5 * np.linspace(-4, 4, 8 * bandwidth + 1) ** 2)
+        sums = np.array([_weighted_sums(each, lives, window) for each in counts])
         if (current := score(sums)) > highest:
             best, highest = sums, current
-    rates, worth = np.minimum(_shrunk(best, flat), 1)[None], (prior.mean * prior.views, prior.views)
+    rates = np.minimum(_shrunk(best, lifetime_rates.repeat(lives)), 1)[None]
+    worth = prior.mean * prior.views, prior.views
     return World(starts, ends, rates, np.bincount(times, views).astype(float), worth, delay)
 
 
-def _weighted_sums(counts: Floats, bandwidth: int) -> Floats:
-    """Sums under a Gaussian window whose centre has a weight of 1."""
-    radius = min(4 * bandwidth, counts.shape[1])
-    area = np.exp(-0.5 * (np.arange(-radius, radius + 1) / bandwidth) ** 2).sum()
-    return area * gaussian_filter1d(counts, bandwidth, mode="constant", radius=radius)
+@kernel
+def _weighted_sums(counts: Floats, lives: Ints, window: Floats) -> Floats:
+    """Spread each count under the window, within its own item's life."""
+    sums, radius, first = np.zeros(len(counts)), len(window) // 2, 0
+    for life in lives:
+        for at in range(first, first + life):
+            count = counts[at]
+            if count:
+                low, high = max(at - radius, first), min(at + radius + 1, first + life)
+                reached, weights = sums[low:high], window[low - at + radius :]
+                for n in range(high - low):
+                    reached[n] += count * weights[n]
+        first += life
+    return sums
 
 
 def _shrunk(sums: Floats, centre: Floats) -> Floats:

@@ -8,11 +8,12 @@ import numpy as np
 
 from frontlist.data.ids import NOBODY, Index
 from frontlist.errors import InputError
+from frontlist.evaluation.columns import outcomes
+from frontlist.evaluation.lists import find_in_lists
 from frontlist.evaluation.replaying.estimators import NORMALISED, value_policy
 from frontlist.evaluation.replaying.log import ReplayLog
 from frontlist.evaluation.replaying.weighing import Weighed
-from frontlist.evaluation.tradeoffs.curve import Solved, Solver, find_pairs
-from frontlist.evaluation.tradeoffs.predictions import outcomes
+from frontlist.evaluation.tradeoffs.curve import Solved, Solver
 from frontlist.evaluation.tradeoffs.summary import BASELINE, CHOSEN
 from frontlist.metrics.estimate import Estimate
 from frontlist.numerics.arrays import Floats, Ints
@@ -65,7 +66,8 @@ def replay_plans(
     if not is_planned.all():
         notes.append(f"Replay left out {(~is_planned).sum():,} rows of other users or later slots.")
     log = replace(log, views=log.views * is_planned)
-    pairs = find_pairs(scores, visitors, Index(scores.item_names).find(log.names)[log.items])
+    shown = Index(scores.item_names).find(log.names)[log.items]
+    pairs = find_in_lists(scores.starts, scores.items, visitors, shown)
     is_logged = (Index(log.names).find(scores.item_names) != NOBODY)[scores.items]
     places, nothing = np.minimum(log.slots, slots - 1), np.zeros(len(log))
     rows: list[dict[str, Any]] = []

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from frontlist.data.ids import NOBODY, IdColumn, Index
+from frontlist.data.ids import IdColumn, Index
 from frontlist.errors import InputError
+from frontlist.evaluation.lists import find_in_lists
 from frontlist.models.base import Progress
-from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.arrays import Floats
 from frontlist.objectives.approximations import APPROXIMATIONS, reduced
 from frontlist.objectives.dual import InfeasibleFloors
 from frontlist.objectives.goal import Floor, Goal
@@ -84,16 +85,9 @@ class Solver:
             return chances
         users = Index(Audience(known).labels).find(audience.labels)[scores.users]
         items = Index(known.item_names).find(scores.item_names)[scores.items]
-        return np.pad(chances, ((0, 0), (0, 1)))[:, find_pairs(known, users, items)]
-
-
-def find_pairs(scores: Scores, users: Ints, items: Ints) -> Ints:
-    """Each user and item's pair, or `NOBODY`."""
-    width = len(scores.item_names)
-    keys, wanted = scores.users * np.int64(width) + scores.items, users * np.int64(width) + items
-    order = np.argsort(keys, kind="stable")
-    found = order.take(keys.searchsorted(wanted, sorter=order), mode="clip")
-    return np.where((keys[found] == wanted) & (users != NOBODY) & (items != NOBODY), found, NOBODY)
+        return np.pad(chances, ((0, 0), (0, 1)))[
+            :, find_in_lists(known.starts, known.items, users, items)
+        ]
 
 
 def swept_objective(goal: Goal) -> str:

@@ -15,11 +15,11 @@ from frontlist.data.files import Source, load_table
 from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.data.table import Table
 from frontlist.errors import InputError
-from frontlist.evaluation.columns import outcome
+from frontlist.evaluation.columns import outcomes
 from frontlist.evaluation.tradeoffs.curve import Audience
 from frontlist.models.base import Learner, Model, weighted_counts
 from frontlist.models.registry import MODELS, create, load
-from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.arrays import Ints
 from frontlist.objectives.forecast import AfterClick, Forecast, Objective, PerView, Visits
 from frontlist.objectives.goal import VIEWS, Goal
 from frontlist.objectives.reading import labels_for
@@ -30,14 +30,6 @@ ModelSource = Model[Any] | str | os.PathLike[str]
 """A fitted model or its file, or the name of one to fit on the log."""
 
 MOST_PAIRS, PAIRS_AT_ONCE = 50_000_000, 1_000_000
-
-
-def outcomes(table: Table, name: str, missing: float | None, optional: Any = False) -> Floats:
-    """A log's column of outcomes. An empty cell is 0 in the rows where it is `optional`."""
-    values = outcome(table, name, missing)
-    problem = "is not an outcome. If an empty cell means 0, give --missing 0"
-    table.refuse(np.isnan(values) & ~np.asarray(optional), table.require(name), problem)
-    return np.nan_to_num(values)
 
 
 def segments_of(table: Table, data: Dataset, column: str | None) -> IdColumn | None:
@@ -157,6 +149,8 @@ class Predictions:
             learner.put_users(data.users.latest())
         if data.items is not None:
             learner.put_items(data.items.latest())
+        if data.contexts is not None:
+            learner.put_contexts(data.contexts.latest())
         return learner
 
     def _with_response(self, name: str, clicked: bool) -> Dataset:
@@ -175,7 +169,7 @@ class Predictions:
 def pool_of(data: Dataset, candidates: Source, size: int) -> list[str]:
     """The items of a table of candidates, or else the log's most shown that have not ended."""
     if candidates is not None:
-        table = load_table(candidates, "the candidates")
+        table = load_table(candidates, "the candidates", role="item")
         if names := data.layout.events(table, ["item"]).items.names:
             return names
         raise InputError(f"{table.name} has no rows")

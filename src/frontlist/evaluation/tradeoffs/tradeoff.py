@@ -10,19 +10,19 @@ import msgspec
 import numpy as np
 
 from frontlist.data.cells import as_text
-from frontlist.data.dataset import read, split_names
-from frontlist.data.entities import EntityTable
-from frontlist.data.files import Source, load_table
+from frontlist.data.dataset import read
+from frontlist.data.files import Source
 from frontlist.data.ids import IdColumn, Index
 from frontlist.data.roles import assign_roles
 from frontlist.data.table import Table
 from frontlist.errors import InputError
+from frontlist.evaluation.columns import load_rows, load_users, shown_rows
 from frontlist.evaluation.replaying.log import ReplayLog
 from frontlist.evaluation.tradeoffs.checking import replay_plans, rewards_of
 from frontlist.evaluation.tradeoffs.curve import DUAL, LINEAR, Audience, Solved, Solver, trace
 from frontlist.evaluation.tradeoffs.predictions import ModelSource, Predictions, pool_of
 from frontlist.evaluation.tradeoffs.summary import Tradeoff, report
-from frontlist.models.base import Progress
+from frontlist.models.base import Progress, no_progress
 from frontlist.numerics.arrays import Ints
 from frontlist.objectives.goal import CLICKS, Goal
 from frontlist.objectives.reading import labels_for, read_groups, read_scores
@@ -81,7 +81,7 @@ def tradeoff(
         raise InputError(f"points must be 0 or from 2 to {MOST_POINTS}, and pool 1 or more")
     names = reading.pop("names", None)
     what = "the scores" if model is None else "the log"
-    table = load_table(source, what, split_names(names) if names else None)
+    table = load_rows(source, what, names)
     predictions = None
     if model is None:
         if after_click or per_view or candidates is not None:
@@ -97,11 +97,15 @@ def tradeoff(
         predictors = model, after_click or {}, per_view or {}
         predictions = Predictions(table, data, goal, *predictors, segment, missing, seed)
         audience, _ = predictions.audience(table, data, offered, labels, by_user=True)
-    log = None if replay is None else _read_log(replay, users, items, pools, uniform, reading)
+    log = None
+    if replay is not None:
+        # `names` are a log's only if `source` is one.
+        later = shown_rows(load_rows(replay, "the log to replay", None if model is None else names))
+        log = _read_log(later, users, items, pools, uniform, reading)
     rewards = {} if log is None else rewards_of(log, goal, missing)
 
     def plans_for(solver: Solver) -> list[Solved]:
-        return [solver.solve(goal), *trace(solver, goal, points, progress or (lambda *_: None))]
+        return [solver.solve(goal), *trace(solver, goal, points, progress or no_progress)]
 
     scores = audience.scores
     solver = Solver(audience, goal.baseline, method, sample, clusters, seed)
@@ -160,7 +164,7 @@ def _read_audience(
         first_rows = IdColumn.of(as_text(table, user)).first_rows()
         segments = IdColumn.of(as_text(table, column).gather(first_rows))
     elif user and users is not None:
-        side = EntityTable.from_table(load_table(users, "the users table"), "user", user)
+        side = load_users(users, user)
         segments = labels_for(IdColumn.of_names(scores.user_names or ()), side, segment)
     if segments is None:
         raise InputError(f"neither {table.name} nor a users table gives each user's {segment!r}")
@@ -176,14 +180,13 @@ def _rows_users(log: ReplayLog, audience: Audience) -> Ints:
 
 
 def _read_log(
-    source: Source,
+    table: Table,
     users: Source,
     items: Source,
     pools: Source,
     uniform: bool,
     reading: dict[str, Any],
 ) -> ReplayLog:
-    table = load_table(source, "the log to replay")
     given = reading.get("columns") or {}
     columns = {role: name for role, name in given.items() if not name or table.find(name)}
     reading = reading | {"columns": columns}
