@@ -54,10 +54,40 @@ def test_ids_stay_text_in_json_the_terminal_and_the_page(run, tmp_path, line, ke
         assert any(ODD in text for plot in plots for text in plot.itertext())
 
 
+@pytest.mark.parametrize("name", ["fit", "evaluate", "replay", "tradeoff", "import"])
+def test_every_command_that_reads_a_log_has_the_same_options(command, name):
+    shared = "users items contexts column features user-features item-features ignore categorical"
+    printed = command(f"{name} --help")
+    assert all(f"--{option} " in printed for option in [*shared.split(), "encode", "names"])
+
+
+def test_an_id_cannot_send_commands_to_the_terminal(run, monkeypatch, clicks):
+    clearing = "\x1b[2J"
+    log = pl.DataFrame({"item": [clearing, "a"] * 40, "click": [1, 0] * 40})
+    log.write_csv("odd.csv")
+    clicks.model.save("a.model")
+    printed = [
+        run(f"replay odd.csv --uniform --policy fixed:{clearing}"),
+        run(f"replay {clearing}.csv --policy random", 2),
+    ]
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    printed.append(run("predict a.model odd.csv"))
+    assert all(clearing not in each and "x1b[2J" in each for each in printed)
+
+
+def test_a_users_table_needs_no_header(run):
+    pl.DataFrame({"user": range(400), "bucket": list("ab") * 200, "click": 1}).write_csv("t.csv")
+    pl.DataFrame({"user": range(400), "sex": list("FM") * 200}).write_csv(
+        "u.csv", include_header=False
+    )
+    assert "The buckets differ in user_2" in run("experiment t.csv --users u.csv")
+
+
 def test_refusals_exit_with_the_mend(run):
     assert "--uniform" in run("replay log.csv --policy random", 2)
     assert "is not a policy" in run("replay log.csv --policy best --uniform", 2)
-    assert "must end in" in run("evaluate log.csv --report log.csv", 2)
+    assert "must end in" in run("evaluate log.csv --report page.csv", 2)
+    assert "one of the inputs" in run("predict a.model log.csv -o log.csv", 2)
     assert "NAME=SHARE" in run("experiment log.csv --shares half", 2)
 
 

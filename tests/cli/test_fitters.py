@@ -13,3 +13,9 @@ def test_fit_passes_the_division_to_the_books_methods(command, clicks, tmp_path,
     model = fl.load("a.model")
     assert (model.method, model.partition_by, model.runs) == ("ars", "event", 3)
     assert "runs needs partitions and one of the methods" in command(line, status=2)
+
+
+def test_options_that_would_do_nothing_are_refused(command):
+    line = "fit log.csv -o a.model"
+    assert "needs --partitions or --cluster" in command(f"{line} --partition-by item", 2)
+    assert "names 'rank' twice" in command(f"{line} --set rank=1 --set rank=2", 2)

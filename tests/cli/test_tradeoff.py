@@ -1,12 +1,9 @@
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-
-from frontlist.cli import main
 
 SCORES = """user,item,clicks,revenue,section
 007,a,0.10,1,news
@@ -18,17 +15,13 @@ PLAN = "tradeoff scores.csv --maximize revenue --keep clicks=0.9 -o plan.csv"
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
+def run(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
 
     def call(line, scores=SCORES, status=0):
         Path("scores.csv").write_text(scores)
-        monkeypatch.setattr(sys, "argv", ["frontlist", *line.split(), "--json"])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        printed = capsys.readouterr()
-        assert stop.value.code == status, printed.err
-        return printed.err if status else json.loads(printed.out)
+        printed = command(f"{line} --json", status)
+        return printed if status else json.loads(printed)
 
     return call
 
@@ -56,6 +49,17 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_plan(run):
     rows = ["\ufeffUser ID;Item;Click;REVENUE;Section", *lines[:0:-1], "", lines[1]]
     run(PLAN.replace("0.9", "90%"), "\r\n".join(rows))
     assert plan() == clean
+
+
+def test_no_output_takes_the_place_of_an_input_or_of_another(run):
+    assert "one of the inputs" in run(PLAN.replace("plan.csv", "./scores.csv"), status=2)
+    assert Path("scores.csv").read_text() == SCORES
+    assert "one of the outputs" in run(f"{PLAN} --curve plan.csv", status=2)
+
+
+def test_a_plans_ids_cannot_run_in_a_spreadsheet(run):
+    run(PLAN, SCORES.replace(",b,", ",=1+1,"))
+    assert plan()["007", "'=1+1"] == 0.4
 
 
 def test_groups_slots_traffic_and_weights(run):

@@ -6,12 +6,14 @@ import warnings
 import typer
 
 from frontlist.cli.book import book
+from frontlist.cli.commands import as_command
 from frontlist.cli.demo import demo
 from frontlist.cli.evaluate import evaluate
 from frontlist.cli.experiment import experiment
 from frontlist.cli.fit import fit
 from frontlist.cli.history import export, import_
 from frontlist.cli.inspect import inspect
+from frontlist.cli.output import note
 from frontlist.cli.predict import predict
 from frontlist.cli.recommend import recommend
 from frontlist.cli.replay import replay
@@ -28,16 +30,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 judging = evaluate, replay, experiment, simulate, tradeoff, book
-for command in demo, fit, predict, recommend, inspect, *judging, serve:
-    app.command()(command)
-app.command("import")(import_)
-app.command()(export)
+for command in demo, fit, predict, recommend, inspect, *judging, serve, import_, export:
+    app.command(command.__name__.removesuffix("_"))(as_command(command))
 
 
 def main() -> None:
-    warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+    warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
     try:
         app(prog_name="frontlist")
     except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        note(f"Error: {error}")
         sys.exit(2)

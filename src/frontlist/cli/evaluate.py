@@ -6,12 +6,13 @@ from typing import Annotated
 from typer import Option
 
 from frontlist.cli import options
-from frontlist.cli.findings import By, Report, check_report, joined, show_findings
+from frontlist.cli.findings import By, Report, check_report, show_findings
 from frontlist.cli.output import progress_bar
 
 
 def evaluate(
     log: options.Log,
+    *,
     model: Annotated[
         list[str] | None,
         Option(
@@ -32,18 +33,8 @@ def evaluate(
         int | None, Option(min=1, help="How many users to rank every item for.")
     ] = None,
     report: Report = None,
-    users: options.Users = None,
-    items: options.Items = None,
-    contexts: options.Contexts = None,
+    reading: options.Reading,
     threads: options.Threads = None,
-    column: options.Column = None,
-    features: options.Features = None,
-    user_features: options.UserFeatures = None,
-    item_features: options.ItemFeatures = None,
-    ignore: options.Ignore = None,
-    categorical: options.Categorical = None,
-    encode: options.Encode = None,
-    names: options.Names = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
@@ -51,14 +42,10 @@ def evaluate(
     from frontlist.evaluation.offline.evaluate import evaluate
 
     check_report(report)
-    reading = options.reading(
-        column, features, user_features, item_features, ignore, categorical, names, encode
-    )
     with progress_bar("Fitting") as progress:
         findings = evaluate(
             log, model or "rlfm", split=split, test=test, k=k, threshold=threshold, lp=lp,
-            by=joined(by), online=online, catalogue_users=catalogue_users, seed=seed,
-            threads=threads, progress=progress, users=users, items=items, contexts=contexts,
-            **reading,
+            by=options.joined(by), online=online, catalogue_users=catalogue_users, seed=seed,
+            threads=threads, progress=progress, **reading,
         )  # fmt: skip
     show_findings(findings, report, as_json)

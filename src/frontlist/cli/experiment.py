@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from frontlist.cli import options
-from frontlist.cli.findings import By, Missing, Report, check_report, joined, show_findings
+from frontlist.cli.findings import By, Missing, Report, check_report, show_findings
+from frontlist.cli.options import joined
 from frontlist.errors import InputError
 
 
@@ -47,8 +48,9 @@ def experiment(
 
 
 def _shares(text: str) -> dict[str, float]:
-    pairs = (pair.rpartition("=") for pair in text.split(",") if pair)
+    usage = "--shares takes NAME=SHARE, such as old=9,new=1"
+    pairs = options.parse_pairs(list(filter(None, text.split(","))), usage, at_last=True)
     try:
-        return {name.strip(): float(share) for name, _, share in pairs}
+        return {name: float(share) for name, share in pairs.items()}
     except ValueError as error:
-        raise InputError(f"--shares takes NAME=SHARE, such as old=9,new=1, not {text!r}") from error
+        raise InputError(f"{usage}, not {text!r}") from error

@@ -2,11 +2,12 @@
 
 import json
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
+
+from frontlist.cli.output import check_output, printable
 
 if TYPE_CHECKING:
     from frontlist.evaluation.report import Findings
@@ -19,14 +20,7 @@ Missing = Annotated[float | None, Option(metavar="N", help="What an empty outcom
 
 
 def check_report(report: Path | None) -> None:
-    from frontlist.data.writing import check_writable
-
-    if report is not None:
-        check_writable(report, (".html", ".htm"))
-
-
-def joined(given: Iterable[str] | None) -> str:
-    return ",".join(given or ())
+    check_output(report, (".html", ".htm"))
 
 
 def show_findings(findings: "Findings", report: Path | None, as_json: bool) -> None:
@@ -44,9 +38,7 @@ def show_findings(findings: "Findings", report: Path | None, as_json: bool) -> N
     from frontlist.evaluation.report import cell_text
 
     def text(value: Any) -> Text:
-        # An id must not be able to send commands to the terminal.
-        shown = cell_text(value)
-        return Text(shown if shown.isprintable() else repr(shown))
+        return Text(printable(cell_text(value)))
 
     console = Console(width=None if sys.stdout.isatty() else 1000)
     facts = {name: value for name, value in findings.facts.items() if value is not None}

@@ -13,18 +13,10 @@ from frontlist.cli.serve import Address, Data, store_of
 
 def import_(
     log: options.Log,
+    *,
     data: Data = None,
     address: Address = None,
-    users: options.Users = None,
-    items: options.Items = None,
-    contexts: options.Contexts = None,
-    column: options.Column = None,
-    features: options.Features = None,
-    user_features: options.UserFeatures = None,
-    item_features: options.ItemFeatures = None,
-    ignore: options.Ignore = None,
-    categorical: options.Categorical = None,
-    names: options.Names = None,
+    reading: options.Reading,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
@@ -32,10 +24,7 @@ def import_(
     from frontlist.data.dataset import read
     from frontlist.service.importing import import_log
 
-    reading = options.reading(
-        column, features, user_features, item_features, ignore, categorical, names
-    )
-    history = read(log, users, items, contexts, **reading)
+    history = read(log, **reading)
     with store_of(data, address) as store:
         show(import_log(store, history, time.time()) | {"ignored": list(history.ignored)}, as_json)
 

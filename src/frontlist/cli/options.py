@@ -5,83 +5,113 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from frontlist.cli.commands import Group
 from frontlist.errors import InputError
 
+Listed = list[str] | None
+
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `frontlist fit`.")]
+Log = Annotated[Path, Argument(metavar="LOG", help="CSV, TSV, Excel, Parquet or JSON Lines.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Seed = Annotated[int, Option(min=0, help="The seed of any randomness.")]
+Threads = Annotated[int | None, Option(min=1, help="Default: every core.")]
 Users = Annotated[Path | None, Option(metavar="TABLE", help="User ids and their features.")]
 Items = Annotated[Path | None, Option(metavar="TABLE", help="Item ids and their features.")]
 Column = Annotated[
-    list[str] | None,
-    Option(metavar="ROLE=NAME", help="The column that plays a role. `ROLE=` unsets it."),
+    Listed, Option(metavar="ROLE=NAME", help="The column that plays a role. `ROLE=` unsets it.")
 ]
 Names = Annotated[str | None, Option(metavar="A,B,C", help="Columns of a file with no header.")]
 TableOutput = Annotated[
     Path | None,
     Option("--output", "-o", metavar="OUT", help="A .csv, .tsv or .parquet file to write."),
 ]
-Log = Annotated[Path, Argument(metavar="LOG", help="CSV, TSV, Parquet or JSON Lines.")]
-Contexts = Annotated[Path | None, Option(metavar="TABLE", help="Context ids and their features.")]
-
-Listed = list[str] | None
-Features = Annotated[Listed, Option(metavar="A,B", help="Log columns that describe the event.")]
-UserFeatures = Annotated[Listed, Option(metavar="A,B", help="Log columns about the user.")]
-ItemFeatures = Annotated[Listed, Option(metavar="A,B", help="Log columns about the item.")]
-Ignore = Annotated[Listed, Option(metavar="A,B", help="Columns of any table to leave out.")]
-Categorical = Annotated[Listed, Option(metavar="A,B", help="Numbers that are really labels.")]
-Encode = Annotated[
-    Listed, Option(metavar="COLUMN=KIND", help="How to encode a feature, as in plot=text,ngrams=2.")
+Pools = Annotated[
+    Path | None, Option(metavar="TABLE", help="Each replayed decision and its eligible items.")
 ]
-
-Family = Annotated[str | None, Option(help="The kind of response. Default: auto.")]
-Rank = Annotated[int | None, Option(help="The number of factors.")]
-Sweeps = Annotated[int | None, Option(help="The length of the chain.")]
-Threads = Annotated[int | None, Option(min=1, help="Default: every core.")]
-Settings = Annotated[
-    Listed, Option("--set", metavar="NAME=VALUE", help="Any other setting of the model.")
+Uniform = Annotated[
+    bool, Option("--uniform", help="The replayed log has no probabilities, but chose uniformly.")
 ]
 
 
-def parse_columns(choices: Listed) -> dict[str, str | None]:
-    pairs = _pairs(choices, "--column takes ROLE=NAME, such as response=liked")
-    return {role: name or None for role, name in pairs.items()}
-
-
-def parse_settings(choices: Listed, **named: Any) -> dict[str, Any]:
-    """A model's settings, from `--set` and from those of its own options that were given."""
-    given = {name: value for name, value in named.items() if value is not None}
-    return _pairs(choices, "--set takes NAME=VALUE, such as half_life=3600") | given
-
-
-def reading(
-    column: Listed,
-    features: Listed,
-    user_features: Listed,
-    item_features: Listed,
-    ignore: Listed,
-    categorical: Listed,
-    names: str | None,
-    encode: Listed = None,
+def _reading(
+    users: Users = None,
+    items: Items = None,
+    contexts: Annotated[
+        Path | None, Option(metavar="TABLE", help="Context ids and their features.")
+    ] = None,
+    column: Column = None,
+    features: Annotated[
+        Listed, Option(metavar="A,B", help="Log columns that describe the event.")
+    ] = None,
+    user_features: Annotated[
+        Listed, Option(metavar="A,B", help="Log columns about the user.")
+    ] = None,
+    item_features: Annotated[
+        Listed, Option(metavar="A,B", help="Log columns about the item.")
+    ] = None,
+    ignore: Annotated[
+        Listed, Option(metavar="A,B", help="Columns of any table to leave out.")
+    ] = None,
+    categorical: Annotated[
+        Listed, Option(metavar="A,B", help="Numbers that are really labels.")
+    ] = None,
+    encode: Annotated[
+        Listed,
+        Option(metavar="COLUMN=KIND", help="How to encode a feature, as in plot=text,ngrams=2."),
+    ] = None,
+    names: Names = None,
 ) -> dict[str, Any]:
-    """The keyword arguments of `frontlist.read`."""
-    lists = {
-        "features": features,
-        "user_features": user_features,
-        "item_features": item_features,
-        "ignore": ignore,
-        "categorical": categorical,
+    return {
+        "users": users,
+        "items": items,
+        "contexts": contexts,
+        "columns": parse_columns(column),
+        "features": joined(features),
+        "user_features": joined(user_features),
+        "item_features": joined(item_features),
+        "ignore": joined(ignore),
+        "categorical": joined(categorical),
+        "encode": parse_pairs(encode, "--encode takes COLUMN=KIND, such as plot=text"),
+        "names": names,
     }
-    joined = {name: ",".join(given or []) for name, given in lists.items()}
-    encodings = _pairs(encode, "--encode takes COLUMN=KIND, such as plot=text")
-    return {"columns": parse_columns(column), "names": names, "encode": encodings, **joined}
 
 
-def _pairs(choices: Listed, usage: str) -> dict[str, str]:
+Reading = Annotated[dict[str, Any], Group(_reading)]
+"""The options of a command that reads a log, as the keyword arguments of `frontlist.read`."""
+
+
+def joined(given: Listed) -> str:
+    """An option that takes `A,B` may also be repeated."""
+    return ",".join(given or ())
+
+
+def parse_pairs(given: Listed, usage: str, at_last: bool = False) -> dict[str, str]:
+    """Each `NAME=VALUE`. With `at_last` the name may hold `=` too, and otherwise the value."""
     pairs = {}
-    for choice in choices or []:
-        name, equals, value = choice.partition("=")
-        if not equals:
-            raise InputError(f"{usage}, not {choice!r}")
-        pairs[name.strip().lower().replace("-", "_")] = value
+    for each in given or []:
+        name, equals, value = map(
+            str.strip, each.rpartition("=") if at_last else each.partition("=")
+        )
+        if not (name and equals):
+            raise InputError(f"{usage}, not {each!r}")
+        if name in pairs:
+            raise InputError(f"{usage}, and names {name!r} twice")
+        pairs[name] = value
     return pairs
+
+
+def parse_columns(given: Listed) -> dict[str, str | None]:
+    pairs = parse_pairs(given, "--column takes ROLE=NAME, such as response=liked")
+    return {_identifier(role): name or None for role, name in pairs.items()}
+
+
+def parse_settings(given: Listed, **named: Any) -> dict[str, Any]:
+    """Settings from `--set`, and from those options of their own that were given."""
+    pairs = parse_pairs(given, "--set takes NAME=VALUE, such as half_life=3600")
+    return {_identifier(name): value for name, value in pairs.items()} | {
+        name: value for name, value in named.items() if value is not None
+    }
+
+
+def _identifier(name: str) -> str:
+    return name.lower().replace("-", "_")

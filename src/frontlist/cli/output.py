@@ -1,8 +1,9 @@
 """Results on standard output, progress on standard error."""
 
 import json
+import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,9 +11,24 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import polars as pl
 
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    r"""With control characters spelled out, so that an id cannot send commands to the terminal.
+
+    >>> print(printable("a\x1b[2J"))
+    a\x1b[2J
+    """
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def _printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(_printable_lines(message), file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -57,15 +73,20 @@ def _text(value: Any) -> str:
         return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
     if isinstance(value, list):
         return ", ".join(map(_text, value))
-    # A column's name must not be able to send commands to the terminal.
-    return value if value.isprintable() else repr(value)
+    return printable(str(value))
 
 
-def check_table_output(output: Path | None) -> None:
-    from frontlist.data.writing import TABLE_ENDINGS, check_writable
+def check_output(path: Path | None, endings: Sequence[str]) -> None:
+    from frontlist.data.writing import check_writable
 
-    if output is not None:
-        check_writable(output, TABLE_ENDINGS)
+    if path is not None:
+        check_writable(path, endings)
+
+
+def check_table_output(path: Path | None) -> None:
+    from frontlist.data.writing import TABLE_ENDINGS
+
+    check_output(path, TABLE_ENDINGS)
 
 
 def show_table(frame: "pl.DataFrame", output: Path | None, as_json: bool) -> None:
@@ -78,4 +99,5 @@ def show_table(frame: "pl.DataFrame", output: Path | None, as_json: bool) -> Non
     elif as_json:
         print(f'{{"results": {frame.write_json()}}}')
     else:
-        sys.stdout.write(for_spreadsheets(frame).write_csv())
+        text = for_spreadsheets(frame).write_csv()
+        sys.stdout.write(_printable_lines(text) if sys.stdout.isatty() else text)

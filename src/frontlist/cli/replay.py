@@ -12,6 +12,7 @@ from frontlist.cli.output import progress_bar
 
 def replay(
     log: options.Log,
+    *,
     policy: Annotated[
         list[str], Option(metavar="NAME", help="random, fixed:ITEM, popular, or a model file.")
     ],
@@ -24,23 +25,10 @@ def replay(
     reward_model: Annotated[
         Path | None, Option(metavar="MODEL", help="Narrows the doubly robust estimate.")
     ] = None,
-    pools: Annotated[
-        Path | None, Option(metavar="TABLE", help="Each decision and its eligible items.")
-    ] = None,
-    uniform: Annotated[
-        bool, Option("--uniform", help="The log has no probabilities, but chose uniformly.")
-    ] = False,
+    pools: options.Pools = None,
+    uniform: options.Uniform = False,
     report: Report = None,
-    users: options.Users = None,
-    items: options.Items = None,
-    contexts: options.Contexts = None,
-    column: options.Column = None,
-    features: options.Features = None,
-    user_features: options.UserFeatures = None,
-    item_features: options.ItemFeatures = None,
-    ignore: options.Ignore = None,
-    categorical: options.Categorical = None,
-    names: options.Names = None,
+    reading: options.Reading,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
@@ -48,14 +36,10 @@ def replay(
     from frontlist.evaluation.replaying.replay import replay
 
     check_report(report)
-    reading = options.reading(
-        column, features, user_features, item_features, ignore, categorical, names
-    )
     with progress_bar("Replaying") as progress:
         findings = replay(
-            log, policy, users=users, items=items, contexts=contexts, pools=pools, reward=reward,
-            missing=missing, reward_model=reward_model, uniform=uniform, explore=explore,
-            learn=learn, delay=delay, learn_every=learn_every, seed=seed, progress=progress,
-            **reading,
+            log, policy, pools=pools, reward=reward, missing=missing, reward_model=reward_model,
+            uniform=uniform, explore=explore, learn=learn, delay=delay, learn_every=learn_every,
+            seed=seed, progress=progress, **reading,
         )  # fmt: skip
     show_findings(findings, report, as_json)

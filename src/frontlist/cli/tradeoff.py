@@ -9,7 +9,7 @@ from typer import Argument, Option
 from frontlist.cli import options
 from frontlist.cli.findings import Missing, Report, check_report, show_findings
 from frontlist.cli.options import Listed
-from frontlist.cli.output import check_table_output, progress_bar
+from frontlist.cli.output import check_output, check_table_output, progress_bar
 from frontlist.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def tradeoff(
             help="user, item, and each objective's expected value per view. With --model, a log.",
         ),
     ],
+    *,
     maximize: Annotated[
         list[str], Option(metavar="COLUMN[=WEIGHT]", help="The goal. Repeat it for a weighted sum.")
     ],
@@ -70,28 +71,15 @@ def tradeoff(
     replay: Annotated[
         Path | None, Option(metavar="LOG", help="Check the curve on a log with probabilities.")
     ] = None,
-    pools: Annotated[
-        Path | None, Option(metavar="TABLE", help="Each replayed decision's eligible items.")
-    ] = None,
-    uniform: Annotated[
-        bool, Option("--uniform", help="That log has no probabilities, but chose uniformly.")
-    ] = False,
+    pools: options.Pools = None,
+    uniform: options.Uniform = False,
     missing: Missing = None,
-    users: options.Users = None,
-    items: options.Items = None,
-    contexts: options.Contexts = None,
-    column: options.Column = None,
-    features: options.Features = None,
-    user_features: options.UserFeatures = None,
-    item_features: options.ItemFeatures = None,
-    ignore: options.Ignore = None,
-    categorical: options.Categorical = None,
-    names: options.Names = None,
+    reading: options.Reading,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
     """Plan for the most of one objective with a bounded loss of others."""
-    from frontlist.data.writing import check_writable, replacing, write_table
+    from frontlist.data.writing import replacing, write_table
     from frontlist.evaluation.report.plots import as_svg
     from frontlist.evaluation.tradeoffs.tradeoff import tradeoff
     from frontlist.objectives.goal import Goal
@@ -99,8 +87,7 @@ def tradeoff(
     check_table_output(output)
     check_table_output(curve)
     check_report(report)
-    if plot is not None:
-        check_writable(plot, [".svg"])
+    check_output(plot, [".svg"])
     terms = _pairs([each if "=" in each else f"{each}=1" for each in maximize], "--maximize")
     goal = Goal(
         {name: _number(weight, "--maximize") for name, weight in terms.items()},
@@ -109,16 +96,13 @@ def tradeoff(
         [_number(weight, "--slots") for weight in slots.split(",")],
         smoothing,
     )
-    reading = options.reading(
-        column, features, user_features, item_features, ignore, categorical, names
-    )
     with progress_bar("Tracing the curve") as progress:
         findings = tradeoff(
             scores, goal, model=model, after_click=_pairs(after_click, "--after-click"),
-            per_view=_pairs(per_view, "--per-view"), candidates=candidates, pool=pool, users=users,
-            items=items, contexts=contexts, group=group, segment=segment, missing=missing,
-            method=method, sample=sample, clusters=clusters, points=points, replay=replay,
-            pools=pools, uniform=uniform, seed=seed, progress=progress, **reading,
+            per_view=_pairs(per_view, "--per-view"), candidates=candidates, pool=pool, group=group,
+            segment=segment, missing=missing, method=method, sample=sample, clusters=clusters,
+            points=points, replay=replay, pools=pools, uniform=uniform, seed=seed,
+            progress=progress, **reading,
         )  # fmt: skip
     for table, path in (findings.plan, output), (findings.tables["curve"], curve):
         if path is not None:
@@ -140,15 +124,8 @@ def _floors(given: Listed, kind: str) -> list["Floor"]:
 
 
 def _pairs(given: Listed, option: str) -> dict[str, str]:
-    pairs = {}
-    for each in given or []:
-        name, _, value = (part.strip() for part in each.rpartition("="))
-        if not (name and value):
-            raise InputError(f"{option} takes COLUMN=VALUE, such as clicks=0.95, not {each!r}")
-        if name in pairs:
-            raise InputError(f"{option} names {name!r} twice")
-        pairs[name] = value
-    return pairs
+    usage = f"{option} takes COLUMN=VALUE, such as clicks=0.95"
+    return options.parse_pairs(given, usage, at_last=True)
 
 
 def _number(text: str, option: str) -> float:
