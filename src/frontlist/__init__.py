@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from frontlist.evaluation.experiments.experiment import experiment
     from frontlist.evaluation.offline.evaluate import evaluate
     from frontlist.evaluation.replaying.replay import replay
+    from frontlist.evaluation.schemes.simulate import simulate
     from frontlist.evaluation.tradeoffs.tradeoff import tradeoff
     from frontlist.features.profiles import with_profiles
     from frontlist.models import baselines
@@ -57,6 +58,7 @@ __all__ = [
     "read",
     "replay",
     "sample_size",
+    "simulate",
     "tradeoff",
     "with_profiles",
 ]
@@ -84,6 +86,7 @@ _HOMES = {
     "experiment": "evaluation.experiments.experiment",
     "movielens": "data.movielens",
     "replay": "evaluation.replaying.replay",
+    "simulate": "evaluation.schemes.simulate",
     "sample_size": "evaluation.experiments.checks",
 }
 

@@ -259,14 +259,6 @@ def dataset_of(data: Dataset | Source) -> Dataset:
     return data
 
 
-def require_responses(events: Events) -> None:
-    if "views" not in events.numbers and (events.responses == 1).all():
-        raise InputError(
-            f"every response in {events.source.name} is 1. These models need non-clicks as well: "
-            "log what was shown, with 0 where it was not clicked"
-        )
-
-
 def weighted_counts(events: Events) -> tuple[Floats, Floats]:
     """Each row's response and views, both multiplied by its weight."""
     responses, views = events.column("response", 0), events.column("views", 1)
