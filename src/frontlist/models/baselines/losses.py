@@ -38,8 +38,10 @@ class Binomial(Loss):
         self.curvatures = weights * max(rate * (1 - rate), 0.01)
 
     def __call__(self, scores: Floats, own: Floats) -> tuple[float, Floats, Floats]:
-        value = self._weights @ (np.logaddexp(0, scores) - self._rates * scores)
-        return float(value), self._weights * (expit(scores) - self._rates), own
+        # As `logaddexp`, but NumPy vectorises these.
+        softplus = np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores)))
+        value = self._weights @ (softplus - self._rates * scores)
+        return float(value), self._weights * (np.exp(scores - softplus) - self._rates), own
 
 
 class CumulativeLogit(Loss):

@@ -43,8 +43,9 @@ class ItemPrior(msgspec.Struct, frozen=True):
         if self.regression is not None:
             means = _rates(self.regression.predict(table, rows)[:, 0].astype(float))
         if self.category and (column := table.find(self.category)):
-            labels = as_text(table, column).to_list()
-            views = np.array([self.category_views.get(label, self.views) for label in labels])
+            labels = IdColumn.of(as_text(table, column))
+            worth = [self.category_views.get(name, self.views) for name in labels.names]
+            views = np.array([*worth, self.views])[labels.codes]
         return means / self.mean, means * views
 
 

@@ -19,6 +19,7 @@ from frontlist.sampler.implicit import strengths_of
 PROFILE_TERMS = 100
 HALF_WEIGHT_EVENTS = 4  # an item's words count half once it has this many events
 MOST_FOLDED_EVENTS = 50  # after these, a new item's factors wait for the next fit
+USERS_AT_ONCE = 500
 
 
 class FoldingSide(msgspec.Struct):
@@ -28,14 +29,17 @@ class FoldingSide(msgspec.Struct):
     zeros: Array
     """`Σ w₀·[f, e][f, e]'` over the other side, as the fit left it."""
 
-    def fold(self, row: Ints, partners: Floats, weights: Floats, exposure: float = 1.0) -> None:
-        """Set one block to its conditional mean. `exposure` is its share of the zeros."""
+    def fold(self, rows: Ints, partners: Floats, weights: Floats, exposure: float = 1.0) -> None:
+        """Set blocks, each with as many partners, to their conditional means.
+
+        `exposure` is their share of the zeros.
+        """
         size, design = self.blocks.size, partners.astype(np.float64)
-        targets, design[:, 0] = 1 - design[:, 0], 1
-        weighted, zeros = design.T * weights, exposure * self.zeros
-        precision = self.precision + zeros[:size, :size] + weighted @ design
-        shift = self.precision @ self.priors.rows.get(row)[0] + zeros[size, :size]
-        self.blocks.put(row, np.linalg.solve(precision, shift + weighted @ targets))
+        targets, design[..., 0] = 1 - design[..., :1], 1
+        weighted, zeros = design.swapaxes(1, 2) * weights[:, None], exposure * self.zeros
+        precisions = self.precision + zeros[:size, :size] + weighted @ design
+        shifts = self.precision @ self.priors.rows.get(rows)[..., None] + zeros[size, :size, None]
+        self.blocks.put(rows, np.linalg.solve(precisions, shifts + weighted @ targets)[..., 0])
 
 
 class Content(msgspec.Struct):
@@ -159,21 +163,28 @@ class Folding(Scorer, tag="folding"):
 
     def _refresh(self, users: Ints) -> None:
         content = self.content
-        for row in users[:, None]:
-            history = self.histories.get(row)
+        for first in range(0, len(users), USERS_AT_ONCE):
+            history = self.histories.get(rows := users[first : first + USERS_AT_ONCE])
             chosen, strengths = history.indices, strengths_of(history.data)
             # A new item's own factors came from these users, and would echo back.
             partners = self.items.priors.rows.get(chosen)
             fitted = chosen < self.fitted_items
             partners[fitted] = self.items.blocks.get(chosen[fitted])
-            self.users.fold(row, partners, self.seen_weight * strengths)
+            sizes = np.diff(starts := history.indptr)
+            for size in set(sizes.tolist()):
+                at = starts[:-1][alike := sizes == size][:, None] + np.arange(size)
+                self.users.fold(rows[alike], partners[at], self.seen_weight * strengths[at])
             if content.weight:
-                sums = sparse.csr_array(strengths[None] @ content.words.get(chosen))
-                content.profiles.put(row, content.profiles_of(sums))
+                layout = strengths, np.arange(len(chosen)), starts
+                sums = sparse.csr_array(layout, (len(rows), len(chosen))) @ content.words.get(
+                    chosen
+                )
+                sums.sort_indices()
+                content.profiles.put(rows, content.profiles_of(sums))
 
     def _fold_item(self, item: int) -> None:
         """Most users have had no chance to choose it, so it meets zeros only as it gathers ones."""
         choosers = np.array(self.choosers[item])
         exposure = len(choosers) / (len(choosers) + self.counts[: self.fitted_items].mean())
-        weights = np.full(len(choosers), self.seen_weight)
-        self.items.fold(np.array([item]), self.users.blocks.get(choosers), weights, exposure)
+        weights = np.full((1, len(choosers)), self.seen_weight)
+        self.items.fold(np.array([item]), self.users.blocks.get(choosers)[None], weights, exposure)
