@@ -14,7 +14,7 @@ from frontlist.objectives import Floor, Goal
 MODELS = {
     "popular": {},
     "fobfm": {"iterations": 3, "rank": 3},
-    "flda": {"sweeps": 6, "topics": 10, "rank": 0},
+    "flda": {"sweeps": 4, "topics": 10, "rank": 0},
     "item-mean": {},
     "item-knn": {},
     "als": {"sweeps": 5},
@@ -23,7 +23,7 @@ MODELS = {
     "bilinear": {},
     "online-plsi": {"iterations": 10},
 }
-LIVE_ITEMS, SCORED_ITEMS = 100, 20
+LIVE_ITEMS, SCORED_ITEMS = 40, 20
 GOAL = Goal("seconds", [Floor("clicks", keep=0.95)])
 GOAL_OPTIONS = "--maximize", "seconds", "--keep", "clicks=0.95"
 

@@ -101,6 +101,12 @@ def test_bad_input_is_named(table, message):
         fl.experiment(table, "x")
 
 
+@pytest.mark.parametrize("stray", ["OLD", "old.", "\uff4fld"])
+def test_a_bucket_spelled_two_ways_is_refused(stray):
+    with pytest.raises(fl.InputError, match=r"row 1, .*looks like the bucket 'old'"):
+        fl.experiment({"bucket": [stray, "old", "old", "new"], "click": [0, 1, 0, 1]})
+
+
 def test_cookie_cats(public_data):
     findings = fl.experiment(public_data / "cookie-cats/users.parquet", "retention_7")
     assert findings.results["value"].round(5).to_list() == [0.1902, 0.182]

@@ -1,6 +1,7 @@
 """An experiment's table as arrays, and its metrics."""
 
 import math
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -56,6 +57,7 @@ class Trial:
         buckets = IdColumn.of(as_text(table, roles["bucket"]))
         table.refuse(buckets.codes == NOBODY, roles["bucket"], "is not a bucket")
         names = _control_first(table, buckets.names, control)
+        _refuse_respellings(table, roles["bucket"], buckets)
         buckets = IdColumn(names, buckets.spread(Index(names).find(buckets.names)))
         users = IdColumn.anonymous(len(table))
         if "user" in roles:
@@ -131,6 +133,17 @@ class Metric:
         return present * (
             units.sum(tops > 0) > 0 if self._kind == ANY else units.sum(tops)
         ), present
+
+
+def _refuse_respellings(table: Table, column: str, buckets: IdColumn) -> None:
+    """A stray `OLD` beside `old` would be one more bucket, and perhaps the control."""
+    usual: dict[str, str] = {}
+    for code in np.argsort(-np.bincount(buckets.codes), kind="stable").tolist():
+        name = buckets.names[code]
+        first = usual.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            problem = f"looks like the bucket {first!r}. Spell them alike, or rename one"
+            table.refuse(buckets.codes == code, column, problem)
 
 
 def _control_first(table: Table, names: list[str], control: str | None) -> list[str]:

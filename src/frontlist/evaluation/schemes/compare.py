@@ -149,7 +149,7 @@ def _result(scheme: Policy, outcomes: list[Outcome], discount: float) -> Result:
     regrets, low, high = [each.regret for each in outcomes], None, None
     if (runs := len(regrets)) > 1:
         margin = float(stdtrit(runs - 1, 0.975) * np.std(regrets, ddof=1) / np.sqrt(runs))
-        low, high = means["regret"] - margin, means["regret"] + margin
+        low, high = max(means["regret"] - margin, 0.0), means["regret"] + margin
     settings = {
         name: value
         for name, value in asdict(scheme).items()

@@ -26,9 +26,10 @@ def plot(
     for place, results in enumerate(zip(*(sweep[value] for value in values), strict=True)):
         colour, marker = colormaps["tab10"](place % 10), MARKERS[place % len(MARKERS)]
         margins = [0 if each.high is None else each.high - each.regret for each in results]
+        below = [0 if each.low is None else max(each.regret - each.low, 0) for each in results]
         across = values if len(values) > 1 else [place]
         regret.errorbar(
-            across, [each.regret for each in results], margins,
+            across, [each.regret for each in results], [below, margins],
             color=colour, marker=marker, capsize=3, label=results[0].scheme,
         )  # fmt: skip
         heights = [each.favourite_regret for each in results]
