@@ -1,7 +1,6 @@
 """Describing users by what they chose (Agarwal and Chen 2016, sections 2.2.2 and 8.5.3)."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -135,9 +134,11 @@ def strongest(matrix: sparse.csr_array, most: int) -> sparse.csr_array:
     # The bits of a positive float sort as it does, and sorting keys is quicker than `argsort`.
     keys = np.abs(matrix.data).astype(np.float32).view(np.int32).astype(np.int64) << 32
     keys = np.arange(matrix.nnz) - keys
-    kept = [np.sort(keys[first:last])[:most] for first, last in pairwise(matrix.indptr.tolist())]
-    at = np.concatenate([keys[:0], *kept]) & 0xFFFFFFFF
-    starts = np.cumsum([0, *map(len, kept)])
+    firsts, sizes = matrix.indptr[:-1], np.diff(matrix.indptr)
+    for first, size in zip(firsts[sizes > 1].tolist(), sizes[sizes > 1].tolist(), strict=True):
+        keys[first : first + size].sort()
+    starts = np.append(0, (sizes := np.minimum(sizes, most)).cumsum())
+    at = keys[np.repeat(firsts - starts[:-1], sizes) + np.arange(starts[-1])] & 0xFFFFFFFF
     return sparse.csr_array((matrix.data[at], matrix.indices[at], starts), matrix.shape)
 
 
