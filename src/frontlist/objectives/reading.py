@@ -81,7 +81,8 @@ def read_groups(
 ) -> Mapping[str, Sequence[str]]:
     """Each item's groups, from rows of `table` whose items are `ids`, or else from `items`."""
     if items is not None and not table.find(name or GROUP):
-        side = EntityTable.from_table(load_table(items, "the items table"), "item", id_column)
+        listed = load_table(items, "the items table", role="item")
+        side = EntityTable.from_table(listed, "item", id_column)
         table, ids = side.latest().features, side.latest().ids
     if not (column := table.require(name) if name else table.find(GROUP)):
         return {}
