@@ -7,6 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from frontlist.data.movielens import MovieLens
+from frontlist.evaluation import book
+
 ODD = "_<img/src=x>$a^$&[red]新"
 
 
@@ -102,3 +105,12 @@ def test_the_books_table_runs_on_files_in_the_published_form(run, tmp_path):
     row = json.loads(run("book . --data-set ml-100k --threads 1 --json"))["results"][0]
     assert (row["method"], row["book"], row["better"]) == ("RLFM", 0.8956, True)
     assert row["frontlist"] < 0.1
+
+
+@pytest.mark.filterwarnings("ignore::frontlist.ConvergenceWarning")
+def test_the_books_mcem_ars_is_fitted_by_that_method(clicks):
+    log = clicks.log[:2000].with_columns(response=5 - 4 * pl.col("response"), time=1e9)
+    [case] = [each for each in book.CASES if each.highest_positive == 1]
+    [row] = book._run(case, MovieLens(log, clicks.users, clicks.items), threads=1)
+    assert (row["method"], row["model"]) == ("MCEM-ARS", "rlfm:method=ars")
+    assert row["frontlist"] > 0.65
