@@ -6,9 +6,21 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import HealthCheck, Phase, settings
 from scipy.special import expit
 
 import frontlist as fl
+
+# Property tests try the same examples in every run, and report a failure without shrinking it.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import polars as pl
 import pytest
 import xlsxwriter
-from hypothesis import HealthCheck, Phase, given, note, settings
+from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 import frontlist as fl
@@ -19,13 +19,6 @@ from frontlist.data.files import load_table
 from frontlist.data.ids import IdColumn
 from frontlist.features.encoder import TableEncoder
 
-seeded = settings(
-    derandomize=True,
-    deadline=None,
-    database=None,
-    phases=[Phase.generate],
-    suppress_health_check=list(HealthCheck),
-)
 ids = st.text('abZ019é ,;"|-/:.', min_size=1, max_size=8).filter(lambda id: id == id.strip())
 event = st.tuples(ids, ids, st.booleans(), st.integers(1, 40), st.integers(10**9, 2 * 10**9))
 TIMES = {
@@ -79,7 +72,7 @@ def assert_holds(data, events):
     assert found.numbers["time"].tolist() == times
 
 
-@settings(seeded, max_examples=100)
+@settings(max_examples=100)
 @given(st.lists(event, min_size=1, max_size=6), way)
 def test_any_text_file(tmp_path, events, way):
     events, path = events * way["copies"], tmp_path / ("log.csv" + ".gz" * way["packed"])
@@ -89,7 +82,7 @@ def test_any_text_file(tmp_path, events, way):
     assert_holds(fl.read(path), events)
 
 
-@settings(seeded, max_examples=25)
+@settings(max_examples=25)
 @given(st.lists(event, min_size=1, max_size=6), way)
 def test_any_workbook(tmp_path, events, way):
     with xlsxwriter.Workbook(tmp_path / "log.xlsx", {"default_date_format": "d/m/yy"}) as book:
@@ -111,7 +104,7 @@ def test_any_workbook(tmp_path, events, way):
     assert_holds(fl.read(tmp_path / "log.xlsx"), events)
 
 
-@settings(seeded, max_examples=100)
+@settings(max_examples=100)
 @given(st.lists(event, min_size=2, max_size=4), way, st.floats(0, 1), st.binary(max_size=3))
 def test_damage_never_crashes_the_reader(tmp_path, events, way, place, junk):
     content = saved(events, way)
@@ -121,7 +114,7 @@ def test_damage_never_crashes_the_reader(tmp_path, events, way, place, junk):
         assert len(fl.read(tmp_path / "log.csv")) >= len(events) - 1
 
 
-@settings(seeded, max_examples=20)
+@settings(max_examples=20)
 @given(st.integers(1, 30_000), st.integers(0, 2**32))
 def test_long_columns_are_numbered_as_short_ones(distinct, seed):
     cells = pl.int_range(distinct, eager=True).sample(12_000, with_replacement=True, seed=seed)

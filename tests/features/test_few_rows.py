@@ -51,3 +51,18 @@ def test_a_skewed_number_is_encoded_as_in_a_batch():
 def test_a_value_of_the_wrong_type_is_refused_by_name(encoder, row):
     with pytest.raises(fl.InputError, match=f"user_features, row 1, column '{next(iter(row))}'"):
         encoded(encoder, [row])
+
+
+@pytest.mark.parametrize("copies", [1, 6000])
+def test_a_label_is_the_same_however_its_letters_are_composed(copies):
+    def table(town, copies):
+        return load_table(
+            {"town": [town, "Bonn"] * copies, "tags": [f"{town}|a", "b"] * copies}, ""
+        )
+
+    encoder = TableEncoder.fit(table("Le Pré", 3))
+    found, expected = (
+        encoder.encode(table(town, copies), 2 * copies).matrix
+        for town in ("Le\u00a0Pre\u0301", "Le Pré")
+    )
+    assert (found != expected).nnz == 0

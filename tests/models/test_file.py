@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 from scipy import sparse
@@ -27,13 +27,6 @@ STORED = [
     for folder in FOLDERS
     for name, columns in json.loads((folder / "expected.json").read_text()).items()
 ]
-seeded = settings(
-    derandomize=True,
-    deadline=None,
-    database=None,
-    phases=[Phase.generate],
-    suppress_health_check=list(HealthCheck),
-)
 
 
 @pytest.mark.parametrize(("path", "expected"), STORED)
@@ -49,7 +42,7 @@ ids = st.text(min_size=1, max_size=4)
 events = st.lists(st.tuples(st.none() | ids, ids, st.booleans()), min_size=1, max_size=30)
 
 
-@settings(seeded, max_examples=40)
+@settings(max_examples=40)
 @given(events, st.sampled_from(["rlfm", "popular", "bst"]))
 def test_any_fit_comes_back_the_same(tmp_path, events, name):
     rows = [*events, ("a", "b", False), ("b", "a", True)]
@@ -63,7 +56,7 @@ def test_any_fit_comes_back_the_same(tmp_path, events, name):
     )
 
 
-@settings(seeded, max_examples=300)
+@settings(max_examples=300)
 @given(st.floats(0, 1, exclude_max=True), st.integers(0, 7), st.booleans())
 def test_a_damaged_file_is_refused_or_unharmed(tmp_path, place, bit, is_cut):
     whole, pairs = FOLDERS[-1] / "rlfm.model", pl.read_csv(FOLDERS[-1] / "pairs.csv")

@@ -5,6 +5,7 @@ column, goes to the column's own encoder, so that results and errors are the sam
 """
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -97,7 +98,9 @@ class FewRows:
 
 
 def _is_clean(text: Any) -> bool:
-    return type(text) is str and text == text.strip()
+    if type(text) is not str or text != text.strip():
+        return False
+    return text.isascii() or (unicodedata.is_normalized("NFC", text) and "\u00a0" not in text)
 
 
 def _label(cell: Any) -> str | None:

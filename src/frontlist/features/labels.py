@@ -77,7 +77,7 @@ class Hierarchy(Bag, frozen=True, tag="hierarchy"):
 
 def labels_of(table: Table, column: str) -> pl.Series:
     """Labels as text, with one spelling for true, false and missing in every file format."""
-    text = as_text(table, column).str.strip_chars().fill_null(MISSING)
+    text = _composed(as_text(table, column)).str.strip_chars().fill_null(MISSING)
     lower = text.str.to_lowercase()
     # "NA" and "None" are left alone: they are as often a region or an answer as a gap.
     gaps = dict.fromkeys(set(MISSING_WORDS) - {"na", "none"}, MISSING)
@@ -90,10 +90,15 @@ def lists_of(table: Table, column: str) -> pl.Series:
     cells = table.frame[column]
     if isinstance(cells.dtype, pl.List | pl.Array):
         return cells if cells.dtype == _LISTS else cells.cast(_LISTS)
-    text = as_text(table, column)
+    text = _composed(as_text(table, column))
     bare = text.str.replace_all(r"""^\[\s*["']?|["']?\s*\]$""", "")
     bare = bare.str.replace_all(r"""["']?\s*,\s*["']?|["']\s+["']""", "|")
     return bare.zip_with(text.str.contains(BRACKETED).fill_null(False), text).str.split("|")
+
+
+def _composed(text: pl.Series) -> pl.Series:
+    """macOS writes `é` as two characters, and spreadsheets write spaces that do not break."""
+    return text.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
 
 
 def _members(lists: pl.Series, distinct: bool = True) -> pl.DataFrame:
