@@ -31,7 +31,8 @@ app = typer.Typer(
 )
 judging = evaluate, replay, experiment, simulate, tradeoff, book
 for command in demo, fit, predict, recommend, inspect, *judging, serve, import_, export:
-    app.command(command.__name__.removesuffix("_"))(as_command(command))
+    # Without a short help of its own, the list of commands cuts each sentence off.
+    app.command(command.__name__.removesuffix("_"), short_help=command.__doc__)(as_command(command))
 
 
 def main() -> None:
