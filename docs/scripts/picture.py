@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 import frontlist as fl
-from frontlist.evaluate.news_site import NewsSite, Scenario
-from frontlist.evaluate.report.plots import COLOURS, STYLE
-from frontlist.evaluate.simulation import RandomPlayer, RecommenderPlayer, click_rate
+from frontlist.evaluation.news_site import NewsSite, Scenario
+from frontlist.evaluation.report.plots import COLOURS, STYLE
+from frontlist.evaluation.simulation import RandomPlayer, RecommenderPlayer, click_rate
 
 HOURS = 48
 
