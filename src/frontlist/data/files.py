@@ -55,12 +55,13 @@ def _to_frame(source: Source) -> pl.DataFrame:
 
 
 def _to_column(name: str, values: list[Any]) -> pl.Series:
+    kinds = set(map(type, values))
     # Left alone, Polars would turn the single values of a column of lists into nulls.
-    if any(isinstance(value, list | tuple) for value in values):
+    if any(issubclass(kind, list | tuple) for kind in kinds):
         values = [v if v is None or isinstance(v, list | tuple) else [v] for v in values]
         lists = [None if value is None else [str(each) for each in value] for value in values]
         return pl.Series(name, lists, pl.List(pl.String))
-    if any(isinstance(value, Mapping) for value in values):
+    if any(issubclass(kind, Mapping) for kind in kinds):
         raise TypeError(f"{name!r} holds an object; give a number, text or a list")
     return pl.Series(name, values, strict=False)
 
