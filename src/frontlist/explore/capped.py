@@ -8,7 +8,8 @@ each ticket a distinct item of its category. So `P(item in slot) = t/(T·n)`, in
 
 import numpy as np
 
-from frontlist.explore.lists import LISTS, POOL, noise_for, stream_of, uniform
+from frontlist.explore.chance import mixed, stream_of, uniform
+from frontlist.explore.lists import LISTS, POOL, noise_for
 from frontlist.explore.policies import Policy
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import kernel
@@ -87,5 +88,5 @@ def _choose(
         for each in range(lists):
             agreeing += leaders[each, slot] == leaders[served, slot]
         at_random = min(quotas[category], sizes[category]) / (total * sizes[category])
-        probabilities[slot] = min((1 - epsilon) * agreeing / lists + epsilon * at_random, 1.0)
+        probabilities[slot] = mixed(agreeing / lists, at_random, epsilon)
     return leaders[served], probabilities

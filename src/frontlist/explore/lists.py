@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtri
 
+from frontlist.explore.chance import deal, mixed, most_offered, stream_of, uniform
 from frontlist.explore.policies import Policy
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
@@ -67,9 +68,7 @@ def _choose(
     first_visit: int,
     shares: Floats,
 ) -> tuple[Ints, Floats]:
-    visits, longest = len(starts) - 1, 0
-    for visit in range(visits):
-        longest = max(longest, starts[visit + 1] - starts[visit])
+    visits, longest = len(starts) - 1, most_offered(starts)
     k = min(k, longest)
     chosen, numbers = np.full((visits, k), -1, np.int32), np.zeros((visits, k, 3))
     values, scales = np.empty(longest), np.empty(longest)
@@ -97,10 +96,7 @@ def _choose(
             for slot in range(length):
                 served[slot] = leaders[slot, pick]
         if uniform(stream) < epsilon:
-            deck = np.arange(count)
-            for slot in range(length):
-                pick = slot + int(uniform(stream) * (count - slot))
-                served[slot], deck[pick] = deck[pick], deck[slot]
+            deal(served[:length], np.empty(count, np.int64), stream)
         for slot in range(length):
             agreeing = 0
             for each in range(lists):
@@ -108,7 +104,7 @@ def _choose(
             n = first + served[slot]
             chosen[visit, slot] = items[n]
             numbers[visit, slot, 0], numbers[visit, slot, 1] = scores[0, n], scores[1, n]
-            numbers[visit, slot, 2] = min((1 - epsilon) * agreeing / lists + epsilon / count, 1.0)
+            numbers[visit, slot, 2] = mixed(agreeing / lists, 1 / count, epsilon)
         for slot in range(min(length, len(shares))):
             shares[slot, first : first + count] = epsilon / count
             for each in range(lists):
@@ -170,22 +166,3 @@ def _rank_perturbed(
                     holder[each] ^= swap
                     slot_heights[each] = new if new > old else old
                     height[each] = old if new > old else new
-
-
-@inlined
-def _mix(state: np.uint64) -> np.uint64:
-    """The finaliser of SplitMix64."""
-    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state ^ (state >> np.uint64(31))
-
-
-@inlined
-def uniform(stream: Ints) -> float:
-    stream[0] += np.uint64(0x9E3779B97F4A7C15)
-    return (_mix(stream[0]) >> np.uint64(11)) * 2.0**-53
-
-
-@inlined
-def stream_of(seed: int, visit: int) -> np.uint64:
-    return _mix(_mix(np.uint64(seed)) + np.uint64(visit))

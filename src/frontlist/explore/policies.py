@@ -122,7 +122,7 @@ class Policy:
 
     @property
     def rescores(self) -> bool:
-        """Whether scores must pass through `frontlist.explore.serving` before they are ranked."""
+        """Whether scores must pass through `frontlist.explore.rescoring` before they are ranked."""
         return self.serves_plans
 
     def perturbation(self) -> tuple[float, float, float]:

@@ -10,10 +10,11 @@ import polars as pl
 from frontlist.errors import InputError
 from frontlist.explore.lists import NO_SHARES
 from frontlist.numerics.arrays import Floats, Ints
+from frontlist.objectives.drawing import draw
 from frontlist.objectives.dual import InfeasibleFloors, find_prices
 from frontlist.objectives.goal import Floor, Goal
-from frontlist.objectives.kernels import Ladder, draw
 from frontlist.objectives.program import TIE, Program, item_prices, membership, with_views
+from frontlist.objectives.projection import Ladder
 from frontlist.objectives.scores import Groups, Scores
 
 PARTS_OF_EXTRA = 1.0, 0.5, 0.2

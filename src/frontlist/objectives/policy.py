@@ -17,8 +17,8 @@ from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.objectives.epochs import Epoch, account_for, solve_with_debts, without_empty_groups
 from frontlist.objectives.forecast import Forecast, Objective, Visits
 from frontlist.objectives.goal import Floor, Goal
-from frontlist.objectives.kernels import add_exploration
 from frontlist.objectives.plan import Converter, Plan, Result
+from frontlist.objectives.projection import add_exploration
 from frontlist.objectives.scores import Labels, groups_of
 from frontlist.objectives.values import NO_SEGMENT
 from frontlist.objectives.window import Window

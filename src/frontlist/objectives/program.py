@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from frontlist.errors import InputError
 from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.objectives.goal import EACH_GROUP, MOST_FLOORS, VIEWS, Floor, Goal
-from frontlist.objectives.kernels import Ladder, tally
+from frontlist.objectives.projection import Ladder, tally
 from frontlist.objectives.scores import Groups, Scores
 
 TIE = 1e-13
