@@ -64,7 +64,7 @@ def python(path, related, count):
 
 
 def command(path, related, count):
-    words = ["recommend", path, "--user=7", "--context=3", *["--related=5"] * related]
+    words = ["recommend", path, "--user=7", "--context=3", *["--related-to=5"] * related]
     began = time.perf_counter()
     subprocess.run([sys.executable, "-m", "frontlist", *words], check=True, capture_output=True)
     return [f"{time.perf_counter() - began:.1f}"]

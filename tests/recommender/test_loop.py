@@ -7,6 +7,7 @@ import pytest
 
 import frontlist as fl
 from frontlist.explore import EpsilonGreedy, Greedy
+from frontlist.recommender.batch import top_lists
 
 
 @pytest.fixture(params=["rlfm", "none"])
@@ -198,3 +199,17 @@ def test_a_refused_batch_teaches_nothing(model):
 def test_a_bad_event_is_refused(event, message):
     with pytest.raises(fl.InputError, match=message):
         fl.Recommender().learn(**event)
+
+
+def test_a_table_of_candidates_gives_the_lists_of_single_calls(clicks, monkeypatch):
+    monkeypatch.setattr("frontlist.recommender.loop.PAIRS_AT_ONCE", 20)
+    recommender, pairs = fl.Recommender(clicks.model, Greedy()), clicks.pairs(900)["user", "item"]
+    recommender.remove_items(["i1"])
+    for users, table in (None, pairs), (["u7", "stranger", "u3"], pairs), (None, pairs[["item"]]):
+        lists = top_lists(recommender, users, 2, table)
+        for user in users or ["u3", "u7"]:
+            offered = (table.filter(user=user) if "user" in table else table)["item"]
+            alone = recommender.recommend(user, 2, candidates=offered)
+            assert lists.filter(user=user)["item"].to_list() == items_of(alone)
+    with pytest.raises(fl.InputError, match=r"row 2.*is not an id"):
+        top_lists(recommender, None, 2, {"user": ["u1", None], "item": ["i2", "i3"]})

@@ -133,11 +133,11 @@ def test_the_command_needs_only_the_model_file(site, tmp_path):
     def run(*options):
         return CliRunner().invoke(app, ["recommend", str(path), "--json", "-k", "2", *options])
 
-    printed = json.loads(run("--related", "0", "--set", "threshold=0.01").stdout)
+    printed = json.loads(run("--related-to", "0", "--set", "threshold=0.01").stdout)
     assert [each["item"] for each in printed["results"]] == ["33", "30"]
     for options in (
-        ("--related", "nope"),
-        ("--related", "0", "--set", "by=magic"),
+        ("--related-to", "nope"),
+        ("--related-to", "0", "--set", "by=magic"),
         ("--all", "--context", "x"),
     ):
         assert run(*options).exit_code != 0

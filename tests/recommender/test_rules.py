@@ -182,3 +182,11 @@ def test_a_shortlist_keeps_the_best_and_gives_every_item_a_chance(clicks):
     shown = ask(recommender, rules, k=4)[1].shown
     assert shown[-1].item == "5"
     assert len(shown) >= 3
+
+
+def test_filters_read_the_models_own_items_until_they_are_described_again(clicks):
+    recommender = fl.Recommender(clicks.model, rules=Rules(only={"Group": "a"}, at_least={"x": 0}))
+    passing = clicks.items.filter(pl.col("x") >= 0, group="a")["item"].to_list()
+    assert {each.item for each in recommender.recommend(k=100).items} == set(passing)
+    recommender.add_items([{"item": passing[0], "x": 1}, {"item": "new", "GROUP": "A", "x": 1.0}])
+    assert {each.item for each in recommender.recommend(k=100).items} == {*passing[1:], "new"}

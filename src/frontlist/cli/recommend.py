@@ -28,7 +28,7 @@ def recommend(
     explained: Annotated[
         bool, Option("--explain", help="Split each score into popularity, features and history.")
     ] = False,
-    related: Annotated[
+    related_to: Annotated[
         str | None, Option(metavar="ITEM", help="Keep to items related to this one.")
     ] = None,
     settings: Annotated[
@@ -47,14 +47,14 @@ def recommend(
     as_json: options.Json = False,
 ) -> None:
     """List the best items for users, without exploring."""
-    if related and not (user or everyone):
+    if related_to and not (user or everyone):
         user = [""]
     if bool(user) == everyone:
         raise InputError("give either --user ID or --all")
-    if settings and not related:
-        raise InputError("--set says how to relate items, so it needs --related ITEM")
-    if explained and (related or context):
-        raise InputError("--explain cannot be combined with --related or --context")
+    if settings and not related_to:
+        raise InputError("--set says how to relate items, so it needs --related-to ITEM")
+    if explained and (related_to or context):
+        raise InputError("--explain cannot be combined with --related-to or --context")
 
     import msgspec
 
@@ -75,16 +75,16 @@ def recommend(
         recommender.add_users(users)
     if items is not None:
         recommender.add_items(items)
-    if related and recommender.learner.items.find([related])[0] < 0:
-        raise InputError(f"the model knows no item {related!r}. Describe it with --items")
+    if related_to and recommender.learner.items.find([related_to])[0] < 0:
+        raise InputError(f"the model knows no item {related_to!r}. Describe it with --items")
     visit = _visit(context or [], recommender.learner.roster.layout)
     lists = top_lists(
-        recommender, user or None, k, candidates, include_seen, threads, visit, related
+        recommender, user or None, k, candidates, include_seen, threads, visit, related_to
     )
     if explained:
         lists = explain(recommender, lists)
     if lists.is_empty():
-        last = "has been seen, or is not related" if related else "or has been seen"
+        last = "has been seen, or is not related" if related_to else "or has been seen"
         note(f"No item is eligible: each has ended, has not started, {last}.")
     show_table(lists, output, as_json)
 

@@ -6,14 +6,15 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from frontlist.data.cells import id_texts
 from frontlist.data.events import Descriptions
 from frontlist.data.files import Source, load_table
-from frontlist.data.ids import NOBODY, IdColumn
+from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.errors import InputError
 from frontlist.explore.policies import Greedy
 from frontlist.models.ranking import best_items
+from frontlist.numerics.arrays import Ints, group_by
 from frontlist.recommender.loop import Recommender
+from frontlist.recommender.rules import NO_RULES
 from frontlist.sampler.workers import start_workers
 
 USERS_AT_ONCE, SLOTS_AT_ONCE = 16_384, 2_000_000
@@ -34,29 +35,34 @@ def top_lists(
     A `candidates` table with a `user` column gives each user a list, and says who everyone is.
     `visit` has the context, or other columns of the log. The user `""` is an anonymous visitor.
     """
-    learner, shared, lists = recommender.learner, None, None
+    learner, offered, bounds = recommender.learner, None, None
     if candidates is not None:
-        table = load_table(candidates, "the candidates")
-        offered = learner.roster.layout.events(table, ["user", "item"])
-        if offered.users.names:
-            pairs = pl.DataFrame({"user": offered.users.texts(), "item": offered.items.texts()})
-            by_user = dict(pairs.group_by("user").agg("item").iter_rows())
-            users = offered.users.names if users is None else users
-            lists = [by_user.get(user, []) for user in users]
-        else:
-            shared = offered.items.names
+        table = load_table(candidates, "the candidates", role="item")
+        pairs = learner.roster.layout.events(table, ["user", "item"])
+        offered = recommender.register(pairs.items.names)
+        if pairs.users.names:
+            table.refuse(pairs.users.codes == NOBODY, pairs.columns["user"], "is not an id")
+            order, starts = group_by(pairs.users.codes, len(pairs.users.names))
+            offered, bounds = offered[pairs.items.codes[order]], np.c_[starts[:-1], starts[1:]]
+            if users is None:
+                users = pairs.users.names
+            else:  # The last row is for those who have no candidates.
+                bounds = np.vstack([bounds, [0, 0]])[Index(pairs.users.names).find(users)]
     users = learner.users.names if users is None else users
     if not users:
         raise InputError("the model knows no users. Name one with --user, or add --users")
-    if candidates is None and not (visit or related_to) and recommender.policy == Greedy():
-        quick = _by_products(recommender, id_texts(users), k, include_seen, threads)
+    ids = IdColumn.of(pl.Series(users, dtype=pl.String).replace("", None))
+    is_plain = recommender.policy == Greedy() and recommender.rules == NO_RULES
+    if is_plain and bounds is None and not (visit or related_to):
+        quick = _by_products(recommender, ids, k, offered, include_seen, threads)
         if quick is not None:
             return quick
-    visits = [{**visit, "user": user} for user in users] if visit else list(users)
-    shown = recommender.recommend_many(
-        visits, k, candidates=shared, candidate_lists=lists,
-        include_seen=include_seen, related_to=related_to,
-    )  # fmt: skip
+    described = Descriptions()
+    if visit:
+        layout, row = learner.roster.layout, load_table([visit], "the visit")
+        described = layout.descriptions(row, layout.roles(row, ["context"]).get("context"))
+        described = described.take(np.zeros(len(users), np.int64))
+    shown = recommender.lists_for(ids, described, k, offered, bounds, [], include_seen, related_to)
     return shown.select("user", "item", "position", "score")
 
 
@@ -87,22 +93,28 @@ def explain(recommender: Recommender, lists: pl.DataFrame) -> pl.DataFrame:
 
 
 def _by_products(
-    recommender: Recommender, users: list[str], k: int, include_seen: bool, threads: int | None
+    recommender: Recommender,
+    users: IdColumn,
+    k: int,
+    offered: Ints | None,
+    include_seen: bool,
+    threads: int | None,
 ) -> pl.DataFrame | None:
     """Find the best items by matrix products and score only those, if the learner can."""
     learner, frames = recommender.learner, []
     with recommender.held() as catalogue, start_workers(threads) as workers:
-        pool = catalogue.pool(recommender.clock())
+        now = recommender.clock()
+        pool = catalogue.pool(now) if offered is None else catalogue.live(offered, now)
         if not isinstance(k, int) or k < 1 or not len(pool):
             return None
         k = min(k, len(pool))
         step = max(min(USERS_AT_ONCE, SLOTS_AT_ONCE // k), 1)
-        for first in range(0, len(users), step):
-            ids = IdColumn.of_names(users[first : first + step])
+        for first in range(0, len(users.codes), step):
+            ids = users.take(np.arange(first, min(first + step, len(users.codes))))
             if (scores := learner.separable(ids, pool)) is None:
                 return None
             barred = sparse.csr_array((len(ids.codes), len(pool)))
-            if not include_seen:
+            if offered is None and not include_seen:
                 barred = catalogue.seen(ids.spread(learner.users.find(ids.names)))[:, pool]
             best = best_items(scores, barred, k, workers)
             visit, slot = np.nonzero(found := best != NOBODY)

@@ -81,7 +81,12 @@ class Catalogue:
             self._pool_span = changes[changes <= now].max(), changes[changes > now].min()
         return self._pool
 
-    def lives(self, rows: Ints) -> tuple[Floats, Floats]:
+    def live(self, rows: Ints, now: float) -> Ints:
+        """Those of these candidates that may be shown."""
+        is_current = (self._starts[rows] <= now) & (now < self._ends[rows])
+        return rows[is_current & (self._status[rows] != REMOVED)]
+
+    def lifetimes(self, rows: Ints) -> tuple[Floats, Floats]:
         return self._starts[rows], self._ends[rows]
 
     def starting(self, after: float, before: float) -> Ints:
@@ -103,15 +108,15 @@ class Catalogue:
         """How much the histories have grown since the fit."""
         return self._used - 1
 
-    def forget_seen(self, user: int) -> None:
-        if user < len(self._heads):
-            self._heads[user] = 0
+    def forget_seen(self, users: Ints) -> None:
+        self._heads[users[users < len(self._heads)]] = 0
         starts, items = self._fitted_seen
-        if user < len(starts) - 1:
-            starts = starts.copy()
-            items = np.delete(items, slice(starts[user], starts[user + 1]))
-            starts[user + 1 :] -= starts[user + 1] - starts[user]
-            self._fitted_seen = starts, items
+        users = users[users < len(starts) - 1]
+        if (starts[users] < starts[users + 1]).any():
+            counts, kept = np.diff(starts), np.ones(len(starts) - 1, bool)
+            kept[users] = False
+            starts = np.append(0, np.cumsum(counts * kept)).astype(starts.dtype)
+            self._fitted_seen = starts, items[kept.repeat(counts)]
 
     def seen(self, users: Ints) -> sparse.csr_array:
         """The users' histories, with a column for each item row."""

@@ -4,16 +4,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from frontlist.data.events import LARGEST
+from frontlist.data.ids import IdColumn
 from frontlist.data.table import plain
 from frontlist.objectives.forecast import AfterClick
 from frontlist.objectives.values import NO_SEGMENT, GammaValues
+from frontlist.recommender.facts import as_labels, as_number
 from frontlist.recommender.rewards import Outcome, Visit
-from frontlist.recommender.rules import as_labels, as_number
 
 DECISIONS_REMEMBERED = 200_000
+_VISIT = ["user", "user_features", "features", "context", "module"]
 
 
 class Tracked(msgspec.Struct, frozen=True):
@@ -91,16 +94,30 @@ class Earnings:
 
     def catch_up(self, events: pl.DataFrame, outcomes: pl.DataFrame, click: str) -> None:
         """Learn the tables of a history. An outcome takes the time of its decision."""
-        wanted = outcomes.filter(pl.col("type").is_in([click, *self._values]))
-        columns = "time", "user", "user_features", "features", "context", "module"
-        rows = wanted.join(events.select("number", "item", *columns), ["number", "item"])
-        rows = rows.sort("number", "item", "type").select(
-            "number", "item", "type", "value", *columns
-        )
-        for number, item, kind, value, time, user, *described, context, module in rows.iter_rows():
+        kind, value = pl.col("type"), pl.col("value")
+        is_amount = kind.is_in(list(self._values)) & (value.abs() < LARGEST)
+        wanted = outcomes.filter((kind == click) | is_amount)
+        rows = wanted.join(events.select("number", "item", "time", *_VISIT), ["number", "item"])
+        rows = rows.sort("number", "item", "type").with_columns(segment=pl.lit(NO_SEGMENT))
+        if self.tracked.segment:
+            rows = rows.with_columns(self._segments(rows))
+            self._of_decisions.update(rows["number", "segment"].tail(DECISIONS_REMEMBERED).rows())
+        for name, values in self._values.items():
+            own = rows.filter(kind.is_in([click, name]))
+            is_click, amounts = (own["type"] == click).to_numpy(), own["value"].to_numpy()
+            clicks, worth = 1.0 * (is_click & (amounts != 0)), np.where(is_click, 0.0, amounts)
+            items, segments = IdColumn.of(own["item"]), IdColumn.of(own["segment"])
+            values.learn_many(items, clicks, worth, segments, own["time"].to_numpy())
+            self.reported[name] += int((~is_click).sum())
+
+    def _segments(self, rows: pl.DataFrame) -> pl.Series:
+        """Each row's, which is worked out once for all visits that are alike."""
+        visits, found = rows.select(_VISIT), []
+        for user, *described, context, module in (distinct := visits.unique()).iter_rows():
             of_user, of_visit = (each and msgspec.json.decode(each) for each in described)
-            visit = Visit(user, of_user, of_visit, context, module)
-            self.note(Outcome(number, item, kind, value), visit, click, time)
+            found.append(self.segment_of(Visit(user, of_user, of_visit, context, module)))
+        distinct = distinct.with_columns(pl.Series("segment", found, pl.String))
+        return visits.join(distinct, _VISIT, nulls_equal=True, maintain_order="left")["segment"]
 
 
 def _cell(row: Mapping[str, Any], name: str) -> Any:

@@ -25,7 +25,7 @@ from frontlist.recommender.catalogue import Catalogue
 from frontlist.recommender.lessons import takes_clicks, with_roles
 from frontlist.recommender.planner import Planner, suited
 from frontlist.recommender.ranking import Ranker
-from frontlist.recommender.rules import Showings
+from frontlist.recommender.showings import Showings
 
 Id = str | int
 Features = Mapping[str, Any]
@@ -95,11 +95,11 @@ class Knowledge:
         """Drop these users' features, history and learned state."""
         names = id_texts(users)
         with self._lock:
-            for name, row in zip(names, self.learner.users.find(names).tolist(), strict=True):
+            rows = self.learner.users.find(names)
+            self._catalogue.forget_seen(rows[rows != NOBODY])
+            for name in names:
                 self._showings.move(name, None)
-                if row != NOBODY:
-                    self.learner.reset_user(name)
-                    self._catalogue.forget_seen(row)
+                self.learner.reset_user(name)
 
     def learn(
         self, events: Source = None, /, *, columns: Columns | None = None, **roles: Any
@@ -162,8 +162,7 @@ class Knowledge:
     def _describe(self, table: EntityTable) -> Ints:
         rows = self.learner.put_items(table)
         self._catalogue.reach(len(self.learner.items), self.clock())
-        self._ranker.facts.put(rows, table.features.frame)
-        self._ranker.relatedness.put(rows, table.features)
+        self._ranker.put(rows, table.features)
         return rows
 
 

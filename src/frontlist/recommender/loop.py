@@ -113,28 +113,42 @@ class Recommender(Knowledge):
         feature columns. `candidates` are shared; `candidate_lists` has a list for each visit.
         """
         users, described = self._read_visits(visits)
-        count, excluded = len(users.codes), id_texts(exclude)
+        offered, bounds = None if candidates is None else self.register(candidates), None
+        if candidate_lists is not None:
+            if len(candidate_lists) != len(users.codes) or candidates is not None:
+                raise InputError("give either candidates, or one candidate list for each visit")
+            lists = [self.register(each) for each in candidate_lists]
+            offered, ends = np.concatenate([NO_ROWS, *lists]), np.cumsum([0, *map(len, lists)])
+            bounds = np.column_stack([ends[:-1], ends[1:]])
+        return self.lists_for(
+            users, described, k, offered, bounds, id_texts(exclude), include_seen, related_to
+        )
+
+    def lists_for(
+        self,
+        users: IdColumn,
+        described: Descriptions,
+        k: int,
+        offered: Ints | None,
+        bounds: Ints | None,
+        excluded: list[str],
+        include_seen: bool,
+        related_to: Id | None,
+    ) -> pl.DataFrame:
+        """`recommend_many`, where visit `v` is offered `offered[bounds[v, 0]:bounds[v, 1]]`."""
+        _require_length(k)
         with self._lock:
-            offered, bounds = None if candidates is None else self.register(candidates), None
-            if candidate_lists is not None:
-                if len(candidate_lists) != count or candidates is not None:
-                    raise InputError("give either candidates, or one candidate list for each visit")
-                lists = [self.register(each) for each in candidate_lists]
-                offered, ends = np.concatenate([NO_ROWS, *lists]), np.cumsum([0, *map(len, lists)])
-                bounds = np.column_stack([ends[:-1], ends[1:]])
-            widest = len(self._catalogue.pool(self.clock()) if offered is None else offered)
-            if bounds is not None:
-                widest = int(np.diff(bounds).max(initial=0))
-            step, frames = max(1, PAIRS_AT_ONCE // max(widest, 1)), []
-            for first in range(0, max(count, 1), step):
-                chunk = np.arange(first, min(first + step, count))
+            shared = len(self._catalogue.pool(self.clock()) if offered is None else offered)
+            sizes = np.full(len(users.codes), shared) if bounds is None else np.diff(bounds)[:, 0]
+            batches, frames = np.cumsum(sizes + min(k, shared)) // PAIRS_AT_ONCE, []
+            for chunk in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(batches)) + 1):
                 rows, values = self._decide(
                     users.take(chunk), described.take(chunk), k, offered,
                     None if bounds is None else bounds[chunk], excluded, include_seen, related_to,
                 )  # fmt: skip
                 visit, slot = np.nonzero(rows != NOBODY)
                 score, sd, probability = values[visit, slot].T
-                columns = {"visit": first + visit, "item": rows[visit, slot], "position": slot + 1}
+                columns = {"visit": chunk[visit], "item": rows[visit, slot], "position": slot + 1}
                 numbers = {"score": score, "sd": sd, "probability": probability}
                 frames.append(pl.DataFrame(columns | numbers))
         shown = pl.concat(frames)
@@ -216,7 +230,6 @@ class Recommender(Knowledge):
         related_to: Id | None,
     ) -> tuple[Ints, Floats]:
         """Each visit's item rows, padded with `NOBODY`, and their score, sd and probability."""
-        _require_length(k)
         learner, now, visits = self.learner, float(self.clock()), len(users.codes)
         if self.rules != NO_RULES or related_to is not None:
             lists = (

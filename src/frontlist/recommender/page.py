@@ -15,6 +15,7 @@ from frontlist.objectives.policy import Planned
 from frontlist.objectives.scores import Labels, groups_of
 from frontlist.recommender.decision import Decision, Shown
 from frontlist.recommender.knowledge import Candidate, Features, Id
+from frontlist.recommender.lessons import with_roles
 from frontlist.recommender.loop import Recommender
 from frontlist.recommender.ranking import Question
 
@@ -77,6 +78,7 @@ class Page:
         if rules.pins or rules.per_category:
             raise InputError("a page places every item itself, so it takes no pins or per_category")
         names, policy = recommender.learner.items.names, recommender.policy
+        features = with_roles(features, recommender.learner.roster.layout)
         with recommender.held():
             now, dice = float(recommender.clock()), (recommender._seed, recommender.visits)
             showings = recommender._showings.of(name, now)
@@ -110,9 +112,8 @@ class Page:
             shown = []
             for position, slot in enumerate(slots, 1):
                 mean, sd = scores[:2, (items == own[slot]).argmax()].tolist()
-                chance = (1 - policy.epsilon) * (own[slot] == best[slot]) + policy.epsilon / len(
-                    free
-                )
+                is_planned = own[slot] == best[slot]
+                chance = (1 - policy.epsilon) * is_planned + policy.epsilon / len(free)
                 shown.append(Shown(names[own[slot]], position, mean, sd, min(float(chance), 1.0)))
             decisions[label] = Decision(shown)
         if name and rules.counts_showings:

@@ -8,7 +8,7 @@ from frontlist.errors import InputError
 from frontlist.explore.indexes import HorizonIndex
 from frontlist.explore.interval import NOTHING_UPCOMING, Upcoming
 from frontlist.explore.policies import Policy, Thompson
-from frontlist.explore.serving import Outlook, gamma_state, rescore
+from frontlist.explore.rescoring import Outlook, gamma_state, rescore
 from frontlist.explore.traffic import TrafficForecast
 from frontlist.models.base import Learner, weighted_counts
 from frontlist.models.popular.learner import PopularLearner
@@ -58,7 +58,7 @@ class Planner:
             return
         # Plans date from the start of the interval, so they hold still until something is learned.
         begin, ends = now // policy.interval * policy.interval, np.empty(len(items) + 1)
-        ends[0], ends[1:] = begin + policy.interval, self._catalogue.lives(items)[1]
+        ends[0], ends[1:] = begin + policy.interval, self._catalogue.lifetimes(items)[1]
         ends[ends == np.inf] = begin + policy.lifetime
         views = self._visits(policy, begin, ends)
         gains, upcoming = np.zeros(len(items)), NOTHING_UPCOMING
@@ -77,11 +77,11 @@ class Planner:
 
     def _upcoming(self, policy: Policy, now: float, begin: float) -> Upcoming:
         """The horizon is the whole pool's, so it does not depend on the other visits of a batch."""
-        ends = self._catalogue.lives(self._catalogue.pool(now))[1]
+        ends = self._catalogue.lifetimes(self._catalogue.pool(now))[1]
         horizon = float(np.where(ends < np.inf, ends, begin + policy.lifetime).max(initial=now))
         if not len(items := self._catalogue.starting(now, horizon)):
             return NOTHING_UPCOMING
-        bounds, (starts, ends) = np.array([0, len(items)]), self._catalogue.lives(items)
+        bounds, (starts, ends) = np.array([0, len(items)]), self._catalogue.lifetimes(items)
         scores = self._learner.score(IdColumn.anonymous(1), Descriptions(), bounds, items)
         ends = np.clip(ends, starts, horizon)
         times = starts, np.minimum(starts + policy.interval, ends), ends

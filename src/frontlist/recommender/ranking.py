@@ -12,6 +12,7 @@ import numpy as np
 
 from frontlist.data.events import Descriptions
 from frontlist.data.ids import NOBODY, IdColumn
+from frontlist.data.table import Table
 from frontlist.explore.capped import choose_capped
 from frontlist.explore.lists import choose_lists
 from frontlist.explore.policies import Policy
@@ -21,11 +22,12 @@ from frontlist.objectives.policy import Planned
 from frontlist.recommender import scoring
 from frontlist.recommender.catalogue import NO_ROWS, Catalogue
 from frontlist.recommender.decision import Shown
+from frontlist.recommender.facts import ItemFacts
 from frontlist.recommender.lessons import in_context
 from frontlist.recommender.planner import Planner
 from frontlist.recommender.related.combining import combine, related_enough
 from frontlist.recommender.related.relatedness import Relatedness
-from frontlist.recommender.rules import ItemFacts, Rules, require_no_quota
+from frontlist.recommender.rules import Rules, require_no_quota
 
 _ANONYMOUS, _FIRST = IdColumn.anonymous(1), np.zeros(1, np.int32)
 
@@ -72,8 +74,12 @@ class Choice(NamedTuple):
 
 class Ranker:
     def __init__(self, learner: Learner, catalogue: Catalogue) -> None:
-        self._learner, self._catalogue, self.facts = learner, catalogue, ItemFacts()
+        self._learner, self._catalogue, self.facts = learner, catalogue, ItemFacts(learner.roster)
         self.relatedness = Relatedness(learner, catalogue)
+
+    def put(self, rows: Ints, features: Table) -> None:
+        self.facts.put(rows, features.frame)
+        self.relatedness.put(rows, features)
 
     def offer(
         self, question: Question, policy: Policy, now: float, seed: int, visit: int

@@ -1,18 +1,15 @@
-"""Ranking rules, and what they need to know about items and about past showings."""
+"""Ranking rules, and the classes of an item's age."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import numpy as np
 import polars as pl
 from msgspec import Meta
 
-from frontlist.data.table import plain
 from frontlist.errors import InputError
-from frontlist.numerics.arrays import Bools, Floats, Ints, grown
+from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online.gaussian import DAY, HOUR
 from frontlist.recommender.related.settings import Related
 
@@ -99,124 +96,3 @@ def require_no_quota(rules: Rules) -> None:
             "per_category would change the lists that a goal plans, and break its floors. "
             "Give groups floors on their views instead"
         )
-
-
-class _Sorting(msgspec.Struct):
-    """Every item under one set of rules."""
-
-    rules: Rules
-    allowed: Bools
-    categories: Ints
-    """0 for an item without one."""
-    levels: dict[str, int]
-
-
-class ItemFacts:
-    """Items' features as they were given, by the learner's row numbers."""
-
-    def __init__(self) -> None:
-        self._columns: dict[str, dict[int, Any]] = {}
-        self._sortings: dict[str, _Sorting] = {}
-
-    def put(self, rows: Ints, features: pl.DataFrame) -> None:
-        numbers = rows.tolist()
-        for values in self._columns.values():
-            for row in numbers:
-                values.pop(row, None)
-        for column in features:
-            kind = column.dtype
-            if kind.is_nested() and kind not in (pl.List(pl.String), pl.List(pl.Int64)):
-                continue  # No rule reads a vector.
-            is_plain = kind.is_nested() or kind.is_integer() or kind.is_float()
-            cells = (column if is_plain else column.cast(pl.String)).to_list()
-            given = (pair for pair in zip(numbers, cells, strict=True) if pair[1] is not None)
-            self._columns.setdefault(plain(column.name), {}).update(given)
-        for sorting in self._sortings.values():
-            self._sort(sorting, [row for row in numbers if row < len(sorting.allowed)])
-
-    def sorted_by(self, rules: Rules, items: int) -> _Sorting:
-        if (sorting := self._sortings.get(rules.key)) is None:
-            if len(self._sortings) >= 100:
-                self._sortings.clear()
-            sorting = _Sorting(rules, np.zeros(0, bool), np.zeros(0, np.int32), {})
-            self._sortings[rules.key] = sorting
-        if (known := len(sorting.allowed)) < items:
-            sorting.allowed = grown(sorting.allowed, items)
-            sorting.categories = grown(sorting.categories, items)
-            self._sort(sorting, range(known, len(sorting.allowed)))
-        return sorting
-
-    def failed_filter(self, rules: Rules, row: int) -> str | None:
-        return next((name for name, passed in self._tests(rules, [row]) if not passed[0]), None)
-
-    def _sort(self, sorting: _Sorting, rows: Sequence[int]) -> None:
-        rules, levels, places = sorting.rules, sorting.levels, np.array(rows, np.int64)
-        sorting.allowed[places] = True
-        for _, passed in self._tests(rules, rows):
-            sorting.allowed[places] &= np.array(passed, bool)
-        if rules.category is not None:
-            labels = map(as_labels, self._cells(rules.category, rows))
-            sorting.categories[places] = [
-                levels.setdefault(each[0], len(levels) + 1) if each else 0 for each in labels
-            ]
-
-    def _tests(self, rules: Rules, rows: Sequence[int]) -> Iterable[tuple[str, list[bool]]]:
-        for rule, wants in (rules.only, True), (rules.never, False):
-            for name, given in rule.items():
-                values, labels = set(as_labels(given)), map(as_labels, self._cells(name, rows))
-                yield name, [values.isdisjoint(each) != wants for each in labels]
-        for bounds, sign in (rules.at_least, 1), (rules.at_most, -1):
-            for name, bound in bounds.items():
-                numbers = map(as_number, self._cells(name, rows))
-                yield name, [sign * number >= sign * bound for number in numbers]
-
-    def _cells(self, name: str, rows: Sequence[int]) -> Iterable[Any]:
-        return map(self._columns.get(plain(name), {}).get, rows)
-
-
-def as_labels(cell: Any) -> list[str]:
-    """A cell's values as text, in one spelling whatever the file or request."""
-    if isinstance(cell, list):
-        return [label for member in cell for label in as_labels(member)]
-    if isinstance(cell, float) and cell.is_integer():
-        cell = int(cell)
-    parts = [] if cell is None else str(cell).casefold().split("|")
-    return list(filter(None, map(str.strip, parts)))
-
-
-def as_number(cell: Any) -> float:
-    try:
-        return float(cell)
-    except (TypeError, ValueError):
-        return math.nan
-
-
-class Showings:
-    """How often each user was shown each item, in this period of the clock and the one before."""
-
-    def __init__(self) -> None:
-        self._periods: dict[int, dict[str, dict[str, int]]] = {}
-
-    def note(self, user: str, items: Iterable[str], now: float) -> None:
-        if (users := self._periods.get(period := int(now // DAY))) is None:
-            self._periods = {at: each for at, each in self._periods.items() if at >= period - 1}
-            users = self._periods[period] = {}
-        counts = users.setdefault(user, {})
-        for item in items:
-            counts[item] = counts.get(item, 0) + 1
-
-    def of(self, user: str | None, now: float) -> Mapping[str, int]:
-        total: dict[str, int] = {}
-        for period, users in self._periods.items():
-            if period >= now // DAY - 1 and user in users:
-                for item, count in users[user].items():
-                    total[item] = total.get(item, 0) + count
-        return total
-
-    def move(self, old: str, new: str | None) -> None:
-        """Give one user's counts to another, or to nobody."""
-        for users in self._periods.values():
-            for item, count in users.pop(old, {}).items():
-                if new is not None:
-                    counts = users.setdefault(new, {})
-                    counts[item] = counts.get(item, 0) + count

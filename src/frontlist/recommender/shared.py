@@ -9,6 +9,7 @@ import polars as pl
 from frontlist.data.events import Descriptions, Events
 from frontlist.data.files import load_table
 from frontlist.data.ids import IdColumn
+from frontlist.data.table import Table
 from frontlist.explore.policies import Policy
 from frontlist.numerics.arrays import Floats
 from frontlist.objectives.policy import Planned
@@ -59,6 +60,11 @@ class SharedRecommender(Recommender):
         with self._lock:
             self._describe(self._layout.entities(load_table(rows, "the candidates"), "item"))
 
+    def note_features(self, items: Sequence[str], features: Table) -> None:
+        """Give items features for rules and related lists to read, and not the model."""
+        with self._lock:
+            self._ranker.put(self._item_rows(list(items)), features)
+
     def set_catalogue(self, table: pl.DataFrame) -> None:
         """Replace every `item`'s `status`, `starts`, `ends` and `birth`."""
         with self._lock:
@@ -79,9 +85,8 @@ class SharedRecommender(Recommender):
         """Rows of means and sds, for a new visitor."""
         rows, starts = self._item_rows(list(items)), np.array([0, len(items)])
         visitor = IdColumn.anonymous(1), Descriptions()
-        return scoring.score(self.learner, self._catalogue, *visitor, starts, rows, self.clock())[
-            :2
-        ]
+        now = self.clock()
+        return scoring.score(self.learner, self._catalogue, *visitor, starts, rows, now)[:2]
 
     def prepare(self, rules: Rules) -> None:
         """Sort the catalogue by these rules now, and not in a request."""

@@ -18,9 +18,9 @@ from frontlist.features.text import Text
 from frontlist.models.roster import ROW, Roster
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import kernel
+from frontlist.recommender.item_table import ItemTable
 
 LABEL_WEIGHT = 0.5  # beside text: a shared label says less than shared words do
-MOST_WAITING = 256
 REFIT_SHARE = 0.2
 WIDE_SHARE = 0.05  # of the items; to compare fewer, it is quicker to read their rows
 
@@ -33,7 +33,7 @@ class Content:
 
     def __init__(self, roster: Roster, topics: int = 0) -> None:
         self._roster, self._topics = roster, topics
-        self._frames: list[pl.DataFrame] = []
+        self._table = ItemTable(roster)
         self._changed = self._unencoded = self._fitted_on = 0
         self.vocabulary = 0
         """How many times it has been found."""
@@ -45,22 +45,20 @@ class Content:
         """Which columns tell items apart. To share a section and tags is not to be a duplicate."""
 
     def put(self, rows: Ints, features: Table) -> None:
-        self._frames.append(pl.DataFrame([*features.frame, pl.Series(ROW, rows, pl.Int32)]))
+        self._table.put(rows, features.frame)
         self._changed += len(rows)
         self._unencoded += len(rows)
-        if len(self._frames) > MOST_WAITING:
-            self._frames = [_latest(self._frames)]
 
     def in_topics(self, count: int) -> "Content":
         """The same items, by their topics."""
         twin = Content(self._roster, count)
-        twin._frames = self._frames.copy()
+        twin._table = self._table.copy()
         return twin
 
     def twin(self) -> "Content":
         """A copy that can be brought up to date while this one is in use."""
         twin = copy.copy(self)
-        twin._frames, twin._matrices = self._frames.copy(), self._matrices.copy()
+        twin._table, twin._matrices = self._table.copy(), self._matrices.copy()
         twin._postings = self._postings.copy()
         return twin
 
@@ -75,8 +73,7 @@ class Content:
         if self.is_stale(patience):
             self._fit()
         elif self._unencoded:
-            self._frames = [frame := _latest(self._frames)]
-            self._encode(frame.tail(self._unencoded))
+            self._encode(self._table.since_fit().tail(self._unencoded))
 
     def matrices(self) -> list[sparse.csr_array]:
         """One for each column that is compared, with an item's row of length 1, or empty."""
@@ -104,8 +101,7 @@ class Content:
         return weights / (weights.sum() or 1)
 
     def _fit(self) -> None:
-        self._frames = [_latest(self._frames)] if self._frames else []
-        frame, layout = _latest([self._roster.item_frame(), *self._frames]), self._roster.layout
+        frame, layout = self._table.whole(), self._roster.layout
         table = Table(frame.drop(ROW), "the items")
         fitted: list[Column] = []
         for name in table.frame.columns:
@@ -205,21 +201,3 @@ def _by_columns(
     for n, other in enumerate(others):
         if other < height:
             out[n] = totals[np.uintp(other)]
-
-
-def _latest(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    """Each item's last row. All is text, since two tables can give one column different types."""
-
-    def as_text(cells: pl.Series) -> pl.Series:
-        if cells.name == ROW:
-            return cells
-        if isinstance(cells.dtype, pl.List | pl.Array):
-            return cells.cast(pl.List(pl.String)).list.join("|")
-        return cells.cast(pl.String)
-
-    def is_flat(cells: pl.Series) -> bool:
-        kind = cells.dtype.inner if isinstance(cells.dtype, pl.List | pl.Array) else cells.dtype
-        return not kind.is_nested() and kind not in (pl.Object, pl.Binary, pl.Duration)
-
-    texts = [pl.DataFrame(list(map(as_text, filter(is_flat, frame)))) for frame in frames]
-    return pl.concat(texts, how="diagonal").unique(ROW, keep="last", maintain_order=True)
