@@ -115,7 +115,7 @@ def trial(scenario, kills, folder, window=60, snapshots=8):
             wait_for(lambda server=server: not server.metric("frontlist_waiting_decisions"))
             learned.append(server.metric('frontlist_events_total{kind="learned"}'))
         with open_store(location) as store:
-            export(store, folder / "log.parquet", time.time(), include_open=True, eligible=False)
+            export(store, folder / "log.parquet", time.time(), include_open=True, pools=False)
 
     table = pl.read_parquet(folder / "log.parquet")
     shown, events = table.drop_nulls("decision"), table.filter(pl.col("decision").is_null())

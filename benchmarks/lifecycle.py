@@ -1,6 +1,7 @@
 """Simulated readers over HTTP, on a service that starts with no model and retrains on its own log.
 
-The server is the real one, on loopback. Only its clock is simulated.
+The server is the real one, on loopback. Only its clock is simulated. Visits come one at a time,
+so that a run can be repeated exactly.
 """
 
 import asyncio
@@ -38,7 +39,7 @@ buckets = [
     {name = "random", share = 2, policy = "random"},
 ]
 """
-CONNECTIONS, STEPS_PER_HOUR = 20, 4
+STEPS_PER_HOUR = 4
 
 
 @dataclass
@@ -84,10 +85,11 @@ class Run:
 
     async def play(self, hours, retrains):
         listener = socket.create_server(("127.0.0.1", 0))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # as uvloop would
         config = uvicorn.Config(create_app(self.service), log_config=None, timeout_keep_alive=3600)
         serving = asyncio.create_task((server := uvicorn.Server(config)).serve([listener]))
-        self.browsers = [await Browser().open(listener.getsockname()) for _ in range(CONNECTIONS)]
-        send, attempts = self.browsers[0].send, []
+        self.browser = await Browser().open(listener.getsockname())
+        send, attempts = self.browser.send, []
         await send("PUT", "users", self.site.users.to_dicts())
         for period in range(retrains + 1):
             if period:
@@ -99,14 +101,13 @@ class Run:
             for _ in range(hours * STEPS_PER_HOUR):
                 await self._publish(checks=period == retrains)
                 await self._visit()
-        for browser in self.browsers:
-            browser.close()
+        self.browser.close()
         server.should_exit = True
         await serving
         return attempts
 
     async def _publish(self, checks):
-        site, send = self.site, self.browsers[0].send
+        site, send = self.site, self.browser.send
         fresh = sorted(set(site.live(self.now).tolist()) - self._added)
         self._added.update(fresh)
         await send("PUT", "items", site.items[fresh].to_dicts())
@@ -127,17 +128,16 @@ class Run:
     async def _visit(self):
         site, clicks = self.site, []
         readers = site.visitors(self.now, site.scenario.visits_per_hour // STEPS_PER_HOUR)
-        shares = zip(self.browsers, np.array_split(readers, CONNECTIONS), strict=True)
-        await asyncio.gather(*(self._read(browser, some, clicks) for browser, some in shares))
-        await self.browsers[0].send("POST", "feedback", clicks)
+        await self._read(readers, clicks)
+        await self.browser.send("POST", "feedback", clicks)
         self.now += HOUR / STEPS_PER_HOUR
         while self.service.state.rewards.waiting:
             await asyncio.sleep(0.01)
 
-    async def _read(self, browser, readers, clicks):
+    async def _read(self, readers, clicks):
         for reader in readers:
             visit = {"user": f"reader-{reader}", "k": self.site.scenario.slots}
-            page = await browser.send("POST", "recommend", visit)
+            page = await self.browser.send("POST", "recommend", visit)
             stories = np.array([int(each["item"][6:]) for each in page["items"]])
             positions = np.arange(1, len(stories) + 1)
             rates = self.site.click_rates(
@@ -156,7 +156,7 @@ def lifecycle(scenario, hours, folder, seed=0, retrains=3, settings="", run_job=
     log = pl.read_parquet(files["output"])
     log = log.filter(pl.col("time").dt.epoch("s") >= run.last_retrained)
     live = fl.experiment(log, "response").results
-    tables = {"users": files["users"], "items": files["items"], "pools": files["eligible"]}
+    tables = {"users": files["users"], "items": files["items"], "pools": files["pools"]}
     policies = {"random": "random", "main": model}
     found = fl.replay(log, policies, explore=True, learn=True, **tables).results
     found = found.filter(estimator="self-normalised")

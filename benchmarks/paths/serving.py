@@ -171,7 +171,9 @@ def traffic(site, now):
         shown = Impression("token", "default", Visit(user), tuple(pool[n] for n in lists.pop()))
         written.append(records.Decided(now, shown, [1 / POOL] * SLOTS, "rlfm", "pool"))
         if click:
-            written.append(records.Reported(now, [Outcome(len(written), shown.items[0], "click", 1)]))
+            written.append(
+                records.Reported(now, [Outcome(len(written), shown.items[0], "click", 1)])
+            )
         if visit % 100 == 0:
             written.append(records.Settled(now, len(written)))
         now += 0.01
@@ -210,7 +212,7 @@ def _(site):
 
 @case("export", "command")
 def _(site):
-    return ["export", "--data", data_directory(site), "-o", site / "out.csv", "--no-eligible"]
+    return ["export", "--data", data_directory(site), "-o", site / "out.csv", "--no-pools"]
 
 
 @case("service: start from a model", "Python")
@@ -251,7 +253,7 @@ def _(site):
 
 
 def route(name):
-    """Marks `function(site, server, client)`. The server lasts as long as the work that it gives."""
+    """Marks `function(site, server, client)`. The server lasts as long as its work."""
 
     def on_a_server(function, site):
         (server := Server("--data", data_directory(site))).start()

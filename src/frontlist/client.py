@@ -13,7 +13,14 @@ import msgspec
 
 from frontlist.errors import InputError
 from frontlist.recommender.decision import Shown
-from frontlist.service.messages import MOST_ROWS, Feedback, FeedbackReceipt, Recommendation
+from frontlist.service.messages import (
+    MOST_BYTES,
+    MOST_ROWS,
+    Feedback,
+    FeedbackReceipt,
+    Recommendation,
+    Refusal,
+)
 
 __all__ = ["Client", "Feedback", "FeedbackReceipt", "Recommendation", "ServiceError"]
 
@@ -64,6 +71,7 @@ class Client:
         *,
         candidates: Sequence[Id | Mapping[str, Any]] | None = None,
         exclude: Sequence[Id] = (),
+        include_seen: bool = False,
         user_features: Mapping[str, Any] | None = None,
         features: Mapping[str, Any] | None = None,
         context: Id | None = None,
@@ -74,6 +82,7 @@ class Client:
         visit = {"user": user, "user_features": user_features, "features": features}
         visit |= {"context": context, "module": module, "related_to": related_to}
         body = {**visit, "k": k, "candidates": candidates, "exclude": exclude}
+        body |= {"include_seen": include_seen}
         try:
             answer = self._send("POST", "/v1/recommend", body, self.timeout)
         except ServiceError as error:
@@ -95,9 +104,14 @@ class Client:
             each if each.id is not None else msgspec.structs.replace(each, id=secrets.token_hex(12))
             for each in entries
         ]
-        return msgspec.json.decode(
-            self._insist("POST", "/v1/feedback", named), type=FeedbackReceipt
-        )
+        whole = FeedbackReceipt()
+        for first, answer in self._in_parts("POST", "/v1/feedback", named):
+            part = msgspec.json.decode(answer, type=FeedbackReceipt)
+            whole.accepted += part.accepted
+            whole.late += part.late
+            whole.duplicate += part.duplicate
+            whole.refused += [Refusal(first + each.index, each.reason) for each in part.refused]
+        return whole
 
     def outcome(
         self, decision: str | None, item: Id, type: str = "click", value: float | None = None
@@ -108,13 +122,13 @@ class Client:
         return self.feedback([Feedback(decision=decision, item=item, type=type, value=value)])
 
     def put_items(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        self._put("/v1/items", rows)
+        self._in_parts("PUT", "/v1/items", rows)
 
     def put_users(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        self._put("/v1/users", rows)
+        self._in_parts("PUT", "/v1/users", rows)
 
     def put_contexts(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        self._put("/v1/contexts", rows)
+        self._in_parts("PUT", "/v1/contexts", rows)
 
     def delete_item(self, item: Id) -> None:
         self._insist("DELETE", f"/v1/items/{quote(str(item), safe='')}", None)
@@ -125,9 +139,17 @@ class Client:
     def link(self, cookie: Id, user: Id) -> None:
         self._insist("POST", "/v1/links", [{"cookie": cookie, "user": user}])
 
-    def _put(self, path: str, rows: Sequence[Mapping[str, Any]]) -> None:
-        for first in range(0, len(rows), MOST_ROWS):
-            self._insist("PUT", path, rows[first : first + MOST_ROWS])
+    def _in_parts(self, method: str, path: str, rows: Sequence[Any]) -> list[tuple[int, bytes]]:
+        """Send as many requests as the service's limits call for. Gives each one's first row."""
+        answers, first, count = [], 0, MOST_ROWS
+        while first < len(rows):
+            content = msgspec.json.encode(some := rows[first : first + count])
+            if len(content) > MOST_BYTES and len(some) > 1:
+                count = len(some) // 2
+            else:
+                answers.append((first, self._insist(method, path, msgspec.Raw(content))))
+                first += count
+        return answers
 
     def _insist(self, method: str, path: str, body: Any) -> bytes:
         for pause in 0.1, 1.0:

@@ -1,7 +1,9 @@
 from urllib.parse import quote
 
+import polars as pl
 import pytest
 
+import frontlist as fl
 from frontlist.errors import InputError
 from frontlist.service.guard import Keys
 
@@ -21,13 +23,58 @@ def test_health_metrics_and_schema(start):
         assert f'frontlist_request_seconds_count{{route="{route}",status="{status}"}} 1' in text
 
 
-@pytest.mark.parametrize("name", ["a/b:c", "a//b/", "新聞", "100%25", "007", "a b?c#d"])
+@pytest.mark.parametrize(
+    "name", ["a/b:c", "a//b/", "新聞", "100%25", "007", "a b?c#d", "NA", str(2**53 + 1)]
+)
 def test_ids_survive_urls(start, name):
     with start() as site:
         site.put("items", [{"item": name}, {"item": 7}])
         assert set(site.items()) == {name, "7"}
         site.send("DELETE", f"items/{quote(name, safe='')}")
         assert site.items() == site.items(candidates=[name, "7"]) == ["7"]
+
+
+def test_ids_that_look_alike_stay_distinct_through_a_restart_and_an_export(start):
+    ids = ["0108775015", 108775015, "NA", 2**53, 2**53 + 1, 10**12, "1e3", "=1+1"]
+    with start() as site:
+        site.put("items", [{"item": each} for each in ids[3:6]])
+        site.put("items", [{"item": each} for each in ids])
+        site.post("feedback", [{"user": each, "item": each, "response": 0} for each in ids] * 2)
+    with start() as site:
+        events = fl.read(site.export("log.csv")["output"]).events
+        assert sorted(site.items()) == sorted(map(str, ids))
+    assert events.users.texts().to_list() == events.items.texts().to_list() == [*map(str, ids)] * 2
+
+
+def test_a_deleted_or_ended_item_is_in_no_bucket(start, clock):
+    config = "bucket_by = 'request'\nbuckets = [{name = 'a'}, {name = 'b', policy = 'random'}]"
+    with start(config=config) as site:
+        site.put("items", [{"item": "gone"}, {"item": "over", "ends": clock.now}, {"item": "poor"}])
+        site.post("feedback", [{"item": i, "response": 90, "views": 99} for i in ("gone", "over")])
+        site.send("DELETE", "items/gone")
+        requests = [{}, {"candidates": ["gone", "over", "poor"]}] * 10
+        pages = [site.post("recommend", each) for each in requests]
+    shown = {(page["bucket"], each["item"]) for page in pages for each in page["items"]}
+    assert shown == {("a", "poor"), ("b", "poor")}
+
+
+def test_rules_read_a_model_files_items_in_every_bucket(start, clicks):
+    config = "bucket_by = 'request'\nbuckets = [{name = 'a'}, {name = 'b', model = 'popular'}]"
+    allowed = set(clicks.items.filter(pl.col("group") != "a")["item"])
+    with start(model=clicks.model, config=f"{config}\nrules.never.group = 'a'") as site:
+        pages = [site.post("recommend", {"k": 100, "dry_run": True}) for _ in range(12)]
+    assert {page["bucket"] for page in pages} == {"a", "b"}
+    assert all({each["item"] for each in page["items"]} == allowed for page in pages)
+
+
+def test_features_put_for_a_cookie_are_its_logins_and_seen_items_can_be_included(start, clicks):
+    with start(model=clicks.model) as site:
+        site.post("links", [{"cookie": "cookie", "user": "ann"}])
+        site.put("users", [{"user": name, "group": "b", "x": 2} for name in ("cookie", "twin")])
+        assert site.score("i1", user="ann") == site.score("i1", user="twin") != site.score("i1")
+        assert len(site.items(user="u3", k=99)) < len(
+            site.items(user="u3", k=99, include_seen=True)
+        )
 
 
 BAD = [
@@ -48,6 +95,16 @@ BAD = [
     ("items", [{"item": "a", "x": "tall"}], "not a number"),
     ("items", [{"item": "a" * 1001}], "1,000 characters"),
     ("users", [{"user": "u"}] * 10_001, "10,000 rows"),
+    ("items", [{"item": n, f"x{n}": 1} for n in range(10_000)], "1,000 features"),
+    ("feedback", [{"item": 1, "response": 0, "features": {n: 1}} for n in range(1001)], "1,000 f"),
+    ("feedback", [{"item": 1, "response": 0}] * 10_001, "10,000 rows"),
+    (
+        "recommend",
+        {"candidates": [{"item": n, "features": {n: 1}} for n in range(1001)]},
+        "1,000 f",
+    ),
+    ("recommend", {"features": dict.fromkeys(range(501), 1)}, "500"),
+    ("recommend", {"user": "u" * 1001}, "1000"),
     ("retrain", {"model": "other"}, "one of default"),
     ("rollback", {}, "oldest version"),
 ]
@@ -63,6 +120,8 @@ def test_a_bad_request_is_explained_and_leaves_no_trace(start, clicks):
             for route in "recommend", "feedback":
                 assert site.client.post(f"/v1/{route}", content=content).status_code in (400, 422)
         assert site.client.post("/v1/feedback", content=b" " * 10_000_001).status_code == 413
+        for route in "items", "users":
+            assert site.client.delete(f"/v1/{route}/{'a' * 1001}").status_code == 422
         assert site.service.store.bounds() == (0, 0)
 
 

@@ -189,13 +189,13 @@ def test_a_situation_is_served_learned_retrained_exported_and_replayed(start, ca
     # With a pool of one, the reward model's guess is the model's own prediction.
     table = load_table(log, "the log")
     replayed = ReplayLog.of(
-        table, fl.read(table), tmp_path / "log.eligible.parquet", None, None, False
+        table, fl.read(table), tmp_path / "log.pools.parquet", None, None, False
     )
     served, decisions = Served(replayed, fl.Recommender(case.model)), np.arange(len(log))
     means = served.means(decisions, *replayed.pools.offered(decisions))
     expected = case.model.predict(visits if case.kind == "time" else taught)["mean"]
     np.testing.assert_allclose(means, expected, rtol=1e-6)
-    pools = tmp_path / "log.eligible.parquet"
+    pools = tmp_path / "log.pools.parquet"
     findings = fl.replay(log, case.model, pools=pools, learn=True, reward_model=case.model)
     assert findings.results["matched"][0] == len(log)
 

@@ -73,14 +73,14 @@ def test_old_events_roll_into_parquet_and_are_still_there(start, location, tmp_p
             )
             site.post("feedback", [{"user": hour, "item": "b", "response": 1}])
             site.wait(600)
-        log, eligible = site.export(), pl.read_parquet(tmp_path / "log.eligible.parquet")
+        log, eligible = site.export(), pl.read_parquet(tmp_path / "log.pools.parquet")
         assert (len(log), log["share"].sum(), set(eligible["item"])) == (12, 4, {"a", "b"})
         site.wait(10_000)
         trimmed, head = site.service.store.bounds()
         assert trimmed == head
         assert list((tmp_path / "cold").glob("events-*.parquet"))
         assert site.export().equals(log)
-        assert pl.read_parquet(tmp_path / "log.eligible.parquet").equals(eligible)
+        assert pl.read_parquet(tmp_path / "log.pools.parquet").equals(eligible)
         stray = site.post("feedback", [{"decision": page["decision"], "item": "a"}])
         assert stray["refused"][0]["reason"] == "expired"
         scores = [site.score(item) for item in "abc"]

@@ -90,9 +90,7 @@ def test_the_export_is_read_by_fit_replay_and_experiment_and_can_be_imported(ser
         log, items, model = files["output"], f"--items={files['items']}", tmp_path / "model"
         tables = items, f"--users={files['users']}"
         assert command("fit", log, *tables, "--model=popular", "-o", model)["events"] == 602
-        replayed = command(
-            "replay", log, *tables, f"--pools={files['eligible']}", "--policy=random"
-        )
+        replayed = command("replay", log, *tables, f"--pools={files['pools']}", "--policy=random")
         assert (replayed["rows"], replayed["mean_pool"]) == (600, 4.5)
         assert len(command("experiment", log, "--metric=response")["results"]) == 3
         assert command("import", log, *tables, "--data", tmp_path / ending)["events"] == 602
@@ -156,6 +154,14 @@ def test_the_client_passes_on_the_viewed_item(server):
     page = server.admin.recommend("reader", related_to="story 1")
     assert page.items
     assert {each.item for each in page.items} <= {"1", "3", "5", "7"}
+
+
+def test_the_client_splits_what_is_too_much_for_one_request(server, monkeypatch):
+    monkeypatch.setattr("frontlist.client.MOST_ROWS", 3)
+    events = [Feedback(item="story 1", response=0, weight=0)] * 7
+    receipt = server.admin.feedback([*events, Feedback(item="story 1", decision="0-a")])
+    assert (receipt.accepted, [each.index for each in receipt.refused]) == (7, [7])
+    server.admin.put_contexts([{"context": n, "text": "x" * 4_000_000} for n in range(3)])
 
 
 def test_the_client_falls_back_when_the_service_is_down_or_slow():

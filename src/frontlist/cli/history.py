@@ -38,15 +38,15 @@ def export(
     include_open: Annotated[
         bool, Option("--include-open", help="Also decisions that are waiting, or got no rating.")
     ] = False,
-    eligible: Annotated[
+    pools: Annotated[
         bool, Option(help="Write each decision's eligible items, which can be many.")
     ] = True,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
-    """Write the service's log, with its users, items and eligible items beside it."""
+    """Write the service's log, with its users, items and pools beside it."""
     from frontlist.service import exporting
 
     check_table_output(output)
     with store_of(data, address, create=False) as store:
-        show(exporting.export(store, output, time.time(), include_open, eligible), as_json)
+        show(exporting.export(store, output, time.time(), include_open, pools), as_json)

@@ -29,6 +29,8 @@ def store_of(data: Path | None, address: str | None, create: bool = True) -> "St
 
     if address is not None and "://" not in address:
         raise InputError("--store takes an address, such as redis://localhost:6379")
+    if address is not None and data is not None:
+        raise InputError("give --data, or --store or FRONTLIST_STORE, but not both")
     if (location := address or data) is None:
         raise InputError("give --data DIR, or --store redis://HOST:PORT")
     return open_store(location, create=create)

@@ -4,41 +4,32 @@ A start, a retrained model, a rollback, an import and an erasure all come this w
 """
 
 import logging
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
 import polars as pl
 
-from frontlist.data.events import Descriptions
-from frontlist.data.ids import IdColumn
+from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.models.base import Learner, Model
-from frontlist.objectives.goal import CLICKS, Floor, Goal
-from frontlist.objectives.policy import Planned
+from frontlist.models.roster import ROW
 from frontlist.recommender.earnings import Earnings
 from frontlist.recommender.lessons import is_positive_only, takes_clicks
-from frontlist.recommender.ranking import Question
-from frontlist.recommender.rewards import CLICK, RATING, refused_by
+from frontlist.recommender.rewards import refused_by
 from frontlist.recommender.shared import SharedRecommender
+from frontlist.service.columns import expand
 from frontlist.service.history import IS_BARE, IS_IMPORTED, IS_SHOWN, History
 from frontlist.service.lineup import load_version, plan_of, settings_of
+from frontlist.service.rows import decoded
+from frontlist.service.snapshots import Pause, load
 from frontlist.service.state import Served, State
-from frontlist.service.tally import Tally
 from frontlist.service.training import events_from
 from frontlist.store.base import Store
-from frontlist.store.manifest import Manifest, Snapshot, Version
-from frontlist.store.shelf import MissingFile, new_name
-from frontlist.store.snapshot import SnapshotError, code_version, dump, restore
+from frontlist.store.manifest import Manifest, Version
+from frontlist.store.shelf import MissingFile
+from frontlist.store.snapshot import SnapshotError, code_version
 
 log = logging.getLogger("frontlist")
-Pause = Callable[[], None]
-_NOT_SAVED = ("settings", "models", "tally")
-
-
-class _Saved(msgspec.Struct):
-    shared: memoryview
-    models: dict[str, memoryview]
 
 
 def open_state(store: Store, manifest: Manifest, pause: Pause = lambda: None) -> State:
@@ -47,7 +38,7 @@ def open_state(store: Store, manifest: Manifest, pause: Pause = lambda: None) ->
     snapshot = manifest.snapshot
     if snapshot and snapshot.code == code_version() and snapshot.number >= manifest.archived:
         try:
-            state = _restore(store, manifest, snapshot, pause)
+            state = load(store, manifest, snapshot, pause)
         except (SnapshotError, MissingFile, msgspec.DecodeError) as error:
             log.warning("rebuilding the snapshot", extra={"cause": str(error)})
     if state is None:
@@ -81,7 +72,7 @@ def conform(store: Store, manifest: Manifest, state: State, history: History | N
             lessons = lessons_of(history, state, name, recommender.learner)
             catch_up(recommender, unseen_by(version, lessons))
             if recommender.earnings:
-                click, most = settings.outcome or CLICK, settings.retraining.window_events
+                click, most = settings.outcome_of(True), settings.retraining.window_events
                 recommender.earnings.catch_up(*history.events(click, True, most), click)
             served = Served(version, key, recommender)
         models[name] = served
@@ -101,13 +92,29 @@ def stocked(model: Model[Any], history: History, state: State, name: str) -> Sha
     recommender.remove_users(history.deleted)
     for cookie, login in history.links.iter_rows():
         recommender.link_user(cookie, login)
+    _describe_listed(recommender, history)
     for side in "user", "item", "context":
         latest = history.versions(side).unique("id", keep="last", maintain_order=True)
         for (change,), some in latest.group_by("change", maintain_order=True):
-            rows = [msgspec.json.decode(row) | {side: own} for own, row in some["id", "row"].rows()]
+            rows = decoded(some["row"])
+            for row, own in zip(rows, some["id"], strict=True):
+                row[side] = own  # A cookie's row may now be its login's.
             state.put(recommender, side, rows, listed=change == "put")
     recommender.set_catalogue(history.catalogue)
     return recommender
+
+
+def _describe_listed(recommender: SharedRecommender, history: History) -> None:
+    """Rules and goals read the features that came in any model's file, in every bucket."""
+    listed = history.listed_items().unique("id", keep="last", maintain_order=True)
+    if recommender.earnings:
+        pairs = zip(decoded(listed["row"]), listed["id"], strict=True)
+        recommender.earnings.put("item", (row | {"item": own} for row, own in pairs))
+    roster = recommender.learner.roster
+    described = pl.Series(roster.items, dtype=pl.String).gather(roster.item_frame()[ROW])
+    others = listed.filter(~pl.col("id").is_in(described.implode()))
+    if (features := expand(others["row"], ["starts", "ends"])).width:
+        recommender.note_features(others["id"].to_list(), Table(features, "the items"))
 
 
 def lessons_of(
@@ -116,7 +123,7 @@ def lessons_of(
     """The window of events that the model of this name may learn."""
     settings, clicks = state.settings, takes_clicks(learner)
     most = max(settings.retraining.window_events, at_least)
-    outcome = settings.outcome or (CLICK if clicks else RATING)
+    outcome = settings.outcome_of(clicks)
     facets = history.facets([learner.roster])
     lessons = history.lessons(outcome, clicks, state.rewards.settled, most, facets)
     if (buckets := settings.served[name].learns_from) is not None:
@@ -149,52 +156,3 @@ def catch_up(recommender: SharedRecommender, lessons: pl.DataFrame) -> None:
     learn(lessons.filter(~IS_BARE))
     if is_positive_only(recommender.model):
         learn(lessons.filter(IS_BARE))
-
-
-def save(store: Store, state: State, now: float) -> Snapshot:
-    shared = {name: value for name, value in vars(state).items() if name not in _NOT_SAVED}
-    shared["tally"] = msgspec.structs.asdict(state.tally)
-    models = {}
-    for name, served in state.models.items():
-        attributes = served.recommender.__getstate__()
-        del attributes["clock"]
-        models[name] = memoryview(dump(attributes, [served.recommender.model]))
-    content = msgspec.msgpack.encode(_Saved(memoryview(dump(shared, [])), models))
-    store.files.put(file := new_name("snapshot", "state"), content)
-    return Snapshot(file, state.number, now, code_version(), state.plan)
-
-
-def _restore(store: Store, manifest: Manifest, snapshot: Snapshot, pause: Pause) -> State:
-    saved = msgspec.msgpack.decode(store.files.get(snapshot.file), type=_Saved)
-    state = State(settings_of(manifest), snapshot.number)
-    shared = restore(bytes(saved.shared), [], pause)
-    vars(state).update(shared, tally=Tally(**shared["tally"]))
-    for name, key in plan_of(manifest, state.settings).items():
-        if snapshot.plan.get(name) == key:
-            version = manifest.models[name].version
-            model = load_version(store, version)
-            recommender = SharedRecommender.__new__(SharedRecommender)
-            attributes = restore(bytes(saved.models[name]), [model], pause)
-            recommender.__setstate__(attributes | {"clock": state.clock})
-            state.models[name] = Served(version, key, recommender)
-    return state
-
-
-def warm_up(state: State) -> None:
-    """Load or compile every kernel that a request can need, so that no visitor waits for one."""
-    settings = state.settings
-    every_rules = settings.rules, *settings.modules.values()
-    for bucket in settings.buckets:
-        recommender = state.models[bucket.model].recommender
-        for rules in every_rules:
-            recommender.prepare(rules)
-        spare = SharedRecommender(recommender.model, bucket.chosen_policy)
-        spare.learn(user="user", item="item", response=1)
-        rows = spare.register(["item", "another"])
-        for rules in every_rules:
-            question = Question("user", Descriptions(), 1, rows, [], False, rules, {})
-            spare.choose(question, None, 0, 0)
-        if bucket.goal:
-            spare.choose(question, planned := Planned(Goal(CLICKS, [Floor(CLICKS, 0.5)])), 0, 0)
-            planned.replan()
-        spare.learner.rough_scores(IdColumn.anonymous(1), Descriptions(), rows)

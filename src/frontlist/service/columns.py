@@ -2,17 +2,21 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain, repeat
+from typing import Any
 
-import msgspec
 import polars as pl
 
 from frontlist.data.cells import try_numbers
 from frontlist.data.events import FACET
 from frontlist.data.files import load_table
-from frontlist.data.table import plain
+from frontlist.data.ids import IdColumn
+from frontlist.data.table import Table, plain
 from frontlist.models.facets import Facet
+from frontlist.service.rows import decoded
 
-MOST_COLUMNS = 500
+# A site that makes up new names all the time must not get a column for each.
+RARE_COLUMNS, COMMON_SHARE = 500, 0.05
 STRAY_SHARE = 0.05
 
 
@@ -26,30 +30,34 @@ def expand(
     Requests were accepted long before any model read them, so a stray word in a column of numbers
     counts as missing: it must not stop every later fit.
     """
-    distinct = documents.drop_nulls().unique(maintain_order=True)
-    rows = [msgspec.json.decode(each) for each in distinct]
-    copies = copies or {}
-    for row in rows if copies else ():
-        row.update({copies[plain(k)]: v for k, v in row.items() if plain(k) in copies})
-    left_out, counts = set(map(plain, without)), Counter(name for row in rows for name in row)
-    spellings = {plain(name): name for name in copies.values()}
-    names = {
-        name: spellings.setdefault(plain(name), name)
-        for name, _ in counts.most_common(MOST_COLUMNS)
-        if plain(name) not in left_out
-    }
-    if not names:
+    distinct, copies = IdColumn.of(documents), copies or {}
+    rows, left_out = decoded(distinct.names), set(map(plain, without))
+    spellings, sources = {plain(name): name for name in copies.values()}, dict[str, list[str]]()
+    for place, (name, count) in enumerate(Counter(chain.from_iterable(rows)).most_common()):
+        if place < RARE_COLUMNS or count >= COMMON_SHARE * len(rows):
+            for target in dict.fromkeys([name, copies.get(plain(name), name)]):
+                if plain(target) not in left_out:
+                    sources.setdefault(spellings.setdefault(plain(target), target), []).append(name)
+    if not sources:
         return pl.DataFrame()
-    kept = [{names[k]: v for k, v in row.items() if k in names} for row in rows]
-    table, columns = load_table(kept, "the log"), []
+    table = Table(pl.DataFrame([_column(rows, *each) for each in sources.items()]), "the log")
+    columns = []
     for column in table.frame:
         if column.dtype == pl.String:
             numbers, unreadable = try_numbers(table, column.name)
             if numbers.n_unique() > 20 and 0 < unreadable.sum() < STRAY_SHARE * len(column):
                 column = numbers.alias(column.name)
         columns.append(column)
-    places = documents.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
-    return pl.DataFrame([column.gather(places) for column in columns])
+    return pl.DataFrame([each.extend_constant(None, 1).gather(distinct.codes) for each in columns])
+
+
+def _column(rows: list[dict[str, Any]], name: str, spellings: list[str]) -> pl.Series:
+    cells = list(map(dict.get, rows, repeat(spellings[0])))
+    for other in spellings[1:]:
+        cells = [row.get(other, cell) for row, cell in zip(rows, cells, strict=True)]
+    if {list, dict}.isdisjoint(map(type, cells)):
+        return pl.Series(name, cells, strict=False)
+    return load_table([{name: cell} for cell in cells], "the log").frame[name]
 
 
 def reported(events: pl.DataFrame, outcomes: pl.DataFrame) -> dict[str, pl.Series]:

@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -13,17 +14,24 @@ from frontlist.recommender.lessons import describe, is_positive_only
 from frontlist.recommender.ranking import Choice, Question
 from frontlist.recommender.rewards import Impression
 from frontlist.service import feedback, messages
-from frontlist.service.building import advance, open_state, warm_up
+from frontlist.service.building import advance, open_state
 from frontlist.service.journal import Journal
 from frontlist.service.lineup import install, stored_settings
-from frontlist.service.rows import entity_rows, require_readable
+from frontlist.service.rows import (
+    decoded,
+    documents,
+    entity_members,
+    require_narrow,
+    require_readable,
+    require_short,
+)
 from frontlist.service.settings import DEFAULT, Settings
 from frontlist.service.state import Served, State
 from frontlist.service.steward import JobRunner, Steward, run_in_process
+from frontlist.service.warming import warm_up
 from frontlist.store import records
-from frontlist.store.base import Store, Trimmed
+from frontlist.store.base import Store
 from frontlist.store.manifest import Manifest
-from frontlist.store.shelf import MissingFile
 
 POOLS_REMEMBERED = 256
 
@@ -53,10 +61,10 @@ class Service:
         files = {name: Path(each.file) for name, each in given.items() if each.file}
         files |= {DEFAULT: model} if model else {}
         install(store, settings or stored_settings(store), files, clock())
-        self.journal = Journal(store, _current_state(store))
+        self.journal = Journal(store, store.consistently(partial(_current_state, store)))
         self.steward = Steward(self.journal, clock, run_job)
         self._seed = secrets.randbits(63) if seed is None else seed % 2**63
-        self._visits = self.state.tally.decisions
+        self._visits, self._dry_runs = self.state.tally.decisions, 0
         self._pools: dict[tuple[str, bytes], str] = {}
         self._pools_of: State | None = None
 
@@ -73,7 +81,8 @@ class Service:
         settings, visit = state.settings, feedback.visit_of(request, state)
         bucket, is_dry = settings.buckets[0], request.dry_run or request.explain is not None
         if len(settings.buckets) > 1:
-            key = token if is_dry else f"{self._seed} {self._visits}"
+            self._dry_runs += is_dry
+            key = f"{self._seed} {-self._dry_runs if is_dry else self._visits}"
             arm = settings.assignment.assign(visit.user, key)
             bucket = settings.bucket_named[arm]
         served, rules = state.models[bucket.model], settings.rules_of(visit.module)
@@ -93,7 +102,7 @@ class Service:
             request.k,
             None if candidates is None else recommender.register(candidates),
             list(map(str, request.exclude)) if request.exclude else (),
-            False,
+            request.include_seen,
             rules,
             state.showings.of(visit.user, now) if rules.counts_showings else {},
             segment,
@@ -123,17 +132,22 @@ class Service:
         self, side: records.Side, rows: list[Any], digests: dict[str, str] | None = None
     ) -> None:
         if rows:
+            require_narrow(rows)
             recommenders = self.state.recommenders()
             source = load_table(rows, "the candidates" if digests else f"the {side}s")
             table = recommenders[0].learner.roster.layout.entities(source, side)
             require_readable(table, side, recommenders)
-            record = records.Put(self.clock(), side, entity_rows(table, side), digests or {})
-            await self.journal.commit(record)
+            rows = decoded(documents(entity_members(table, side), len(table.ids.codes)))
+            if side == "user":
+                rows = _under_logins(rows, self.state.logins)
+            await self.journal.commit(records.Put(self.clock(), side, rows, digests or {}))
 
     async def remove_item(self, item: str) -> None:
+        require_short([item])
         await self.journal.commit(records.Removed(self.clock(), item))
 
     async def forget_user(self, user: str) -> None:
+        require_short([user])
         if self.store.is_shared:
             await self.journal.follow()  # Another replica may just have linked a cookie.
         login = self.state.logins.get(user, user)
@@ -256,19 +270,17 @@ class Service:
         return key or "", left_out
 
 
+def _under_logins(rows: list[dict[str, Any]], logins: dict[str, str]) -> list[dict[str, Any]]:
+    latest = {logins.get(row["user"], row["user"]): row for row in rows}
+    return [row | {"user": login} for login, row in latest.items()]
+
+
 def _digest(value: Any) -> str:
     return blake2b(records.encode(value), digest_size=8).hexdigest()
 
 
-def _current_state(store: Store) -> State:
-    while True:
-        manifest = store.manifest()
-        try:
-            state = open_state(store, manifest)
-            warm_up(state)
-            advance(store, state)
-        except (Trimmed, MissingFile):
-            if store.manifest() == manifest:
-                raise
-        else:
-            return state
+def _current_state(store: Store, manifest: Manifest) -> State:
+    state = open_state(store, manifest)
+    warm_up(state)
+    advance(store, state)
+    return state

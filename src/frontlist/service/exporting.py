@@ -12,14 +12,14 @@ from frontlist.data.table import plain
 from frontlist.data.writing import for_spreadsheets, replacing, write_table
 from frontlist.models.facets import Facet
 from frontlist.recommender.lessons import takes_clicks
-from frontlist.recommender.rewards import CLICK, RATING, SEEN
+from frontlist.recommender.rewards import RATING, SEEN
 from frontlist.recommender.rules import AGE
 from frontlist.service.columns import expand, observed, reported
 from frontlist.service.history import IS_IMPORTED, IS_SHOWN, History
 from frontlist.service.lineup import load_version, settings_of
 from frontlist.service.training import entity_frame, layout_for, sent_features
-from frontlist.store.base import Store, Trimmed
-from frontlist.store.shelf import MissingFile
+from frontlist.store.base import Store
+from frontlist.store.manifest import Manifest
 
 _RESERVED = {"decision", "decisionid", "model", "module", SEEN, plain(AGE)}.union(
     *SPELLINGS.values()
@@ -28,21 +28,19 @@ _ALWAYS = ("time", "user", "item", "position", "response")
 
 
 def export(
-    store: Store, output: Path, now: float, include_open: bool = False, eligible: bool = True
+    store: Store, output: Path, now: float, include_open: bool = False, pools: bool = True
 ) -> dict[str, Any]:
     """Write the log, and its tables beside it. It can run while the service does."""
-    while True:
-        manifest = store.manifest()
-        try:
-            history = History(store, manifest, settings_of(manifest), store.bounds()[1])
-            return _export(store, history, output, now, include_open, eligible)
-        except (Trimmed, MissingFile):  # The learner archived or erased something meanwhile.
-            if store.manifest() == manifest:
-                raise
+
+    def write(manifest: Manifest) -> dict[str, Any]:
+        history = History(store, manifest, settings_of(manifest), store.bounds()[1])
+        return _export(store, history, output, now, include_open, pools)
+
+    return store.consistently(write)
 
 
 def _export(
-    store: Store, history: History, output: Path, now: float, include_open: bool, eligible: bool
+    store: Store, history: History, output: Path, now: float, include_open: bool, pools: bool
 ) -> dict[str, Any]:
     settings = history.settings
     versions = (history.manifest.models[name].version for name in settings.served)
@@ -50,7 +48,7 @@ def _export(
     clicks = takes_clicks(models[0].learner())
     facets = history.facets(model.fitted.roster for model in models)
     layout = layout_for(history, models[0].fitted.roster)
-    outcome = settings.outcome or (CLICK if clicks else RATING)
+    outcome = settings.outcome_of(clicks)
     events, outcomes = history.events(outcome, clicks)
     events = events.filter(~IS_IMPORTED)
     is_open = IS_SHOWN & (pl.col("time") > now - settings.learn_after)
@@ -68,10 +66,10 @@ def _export(
         tables["contexts"] = _dated(contexts.select(each.name for each in contexts if each.count()))
     for name, table in tables.items():
         write_table(table, beside(name))
-    if eligible:
-        _write_eligible(events, history.pools(), beside("eligible"))
+    if pools:
+        _write_pools(events, history.pools(), beside("pools"))
     write_table(log, output)
-    files = {name: str(beside(name)) for name in [*tables, *["eligible"] * eligible]}
+    files = {name: str(beside(name)) for name in [*tables, *["pools"] * pools]}
     counts = {"rows": len(log), "decisions": events["decision"].drop_nulls().n_unique()}
     return {"output": str(output)} | counts | {"still_waiting": waiting} | files
 
@@ -140,7 +138,7 @@ def _dated(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(microseconds.cast(pl.Datetime("us", "UTC")))
 
 
-def _write_eligible(events: pl.DataFrame, pools: pl.DataFrame, path: Path) -> None:
+def _write_pools(events: pl.DataFrame, pools: pl.DataFrame, path: Path) -> None:
     """A row for each decision and each item that it could have shown. It is streamed."""
     decisions = events.filter(IS_SHOWN).unique("number", maintain_order=True)
     left_out = decisions.select(

@@ -20,6 +20,7 @@ from frontlist.recommender.rewards import (
 )
 from frontlist.service.journal import Journal
 from frontlist.service.messages import Feedback, FeedbackReceipt, FromVisit, Refusal
+from frontlist.service.rows import require_narrow
 from frontlist.service.state import State, runs_for
 from frontlist.store.records import Decided, Reported, decode
 
@@ -38,6 +39,7 @@ def visit_of(request: FromVisit, state: State) -> Visit:
 
 async def report(journal: Journal, batch: list[Feedback], now: float) -> FeedbackReceipt:
     """A malformed entry refuses the whole batch. One that fits no decision is only listed."""
+    require_narrow(named for each in batch for named in (each.features, each.user_features))
     decisions = await _find(journal, {each.decision for each in batch if each.decision})
     state, receipt, entries = journal.state, FeedbackReceipt(), []
     for index, feedback in enumerate(batch):

@@ -1,6 +1,9 @@
 """Adding a log from before the service to its history."""
 
 import hashlib
+import io
+from itertools import chain
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -9,16 +12,17 @@ import polars as pl
 from frontlist.data.cells import as_text
 from frontlist.data.dataset import Dataset
 from frontlist.data.events import FACET
+from frontlist.data.ids import Index
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.models.facets import facets_of
 from frontlist.recommender.lessons import is_positive_only
 from frontlist.service.lineup import install, load_version, settings_of, stored_settings
-from frontlist.service.rows import entity_rows, feature_rows
+from frontlist.service.rows import Members, documents, entity_members, members_of
 from frontlist.store.archive import Archive
 from frontlist.store.base import Store
 from frontlist.store.manifest import Manifest
-from frontlist.store.tables import Tables, as_json
+from frontlist.store.tables import Tables
 
 _ROLES = ("response", "views", "weight", "position")
 
@@ -49,12 +53,12 @@ def import_log(store: Store, data: Dataset, now: float) -> dict[str, int]:
     ).with_columns(
         number=0,
         context=as_text(described.event, context) if context else None,
-        features=_documents(of_event),
-        user_features=_documents(described.user),
-        facets=_documents(Table(outcomes, "the outcomes")),
+        features=documents(members_of(of_event), len(events)),
+        user_features=documents(members_of(described.user), len(events)),
+        facets=documents(members_of(Table(outcomes, "the outcomes")), len(events)),
     )
     changes = _changes(data, frame)
-    digest = hashlib.sha256((frame.write_csv() + changes.write_csv()).encode()).hexdigest()
+    digest = _digest(frame, changes)
     archive = Archive(store, stored_settings(store).archive)
 
     def refuse_repeats(latest: Manifest) -> None:
@@ -92,34 +96,36 @@ def _require_taker(store: Store, log: str) -> None:
     )
 
 
-def _documents(table: Table) -> pl.Series | None:
-    return (
-        pl.Series(map(as_json, feature_rows(table)), dtype=pl.String) if table.frame.width else None
-    )
+def _digest(*frames: pl.DataFrame) -> str:
+    digest = hashlib.sha256()
+    for some in chain.from_iterable(frame.iter_slices(100_000) for frame in frames):
+        some.write_csv(buffer := io.BytesIO())
+        digest.update(buffer.getbuffer())
+    return digest.hexdigest()
 
 
 def _changes(data: Dataset, events: pl.DataFrame) -> pl.DataFrame:
-    firsts = events.with_row_index().sort("time", maintain_order=True)
+    """An item keeps the features of its first event, where the items table gives none."""
+    firsts = events.select("item", "time").with_row_index().sort("time", maintain_order=True)
     firsts = firsts.unique("item", keep="first", maintain_order=True)
-    rows: list[tuple[object, ...]] = [
-        ("item", item, time, "named", None) for item, time in firsts["item", "time"].rows()
-    ]
-    logged: dict[str, dict[str, object]] = {}
-    if (table := data.events.features.item).frame.width:
-        logged = dict(
-            zip(firsts["item"], feature_rows(table.take(firsts["index"].to_numpy())), strict=True)
-        )
-    in_table = set(data.items.ids.names if data.items else ())
-    rows += [
-        ("item", item, -np.inf, "described", as_json(row | {"item": item}))
-        for item, row in logged.items()
-        if item not in in_table
-    ]
-    for side, entities in ("user", data.users), ("item", data.items), ("context", data.contexts):
-        if entities is not None:
-            for row, since in zip(entity_rows(entities, side), entities.valid_from, strict=True):
-                own = logged.get(row[side], {}) if side == "item" else {}
-                rows.append((side, row[side], float(since), "put", as_json(own | row)))
-    schema = {"side": pl.String, "id": pl.String, "time": pl.Float64}
-    schema |= {"change": pl.String, "row": pl.String}
-    return pl.DataFrame(rows, schema, orient="row").with_columns(number=0)
+    items, logged = firsts["item"], data.events.features.item.take(firsts["index"].to_numpy())
+    found = [_rows("item", "named", items, firsts["time"], {})]
+    if of_items := members_of(logged):
+        named = members_of(Table(items.to_frame(), "the items"))
+        described = _rows("item", "described", items, -np.inf, of_items | named)
+        found.append(described.filter(~items.is_in(data.items.ids.names if data.items else [])))
+    for side, table in ("user", data.users), ("item", data.items), ("context", data.contexts):
+        if table is not None:
+            ids, members = table.ids.texts(), entity_members(table, side)
+            if side == "item":
+                places = table.ids.spread(Index(items).find(table.ids.names))
+                for name, cells in of_items.items():
+                    cells = cells.extend_constant(None, 1).gather(places)
+                    members[name] = members.get(name, cells).fill_null(cells)
+            found.append(_rows(side, "put", ids, table.valid_from, members))
+    return pl.concat(found)
+
+
+def _rows(side: str, change: str, ids: pl.Series, times: Any, members: Members) -> pl.DataFrame:
+    columns = {"id": ids, "time": times, "row": documents(members, len(ids))}
+    return pl.DataFrame(columns | {"side": side, "change": change, "number": 0})

@@ -17,13 +17,13 @@ from frontlist.models.registry import load
 from frontlist.models.roster import ROW
 from frontlist.recommender.lessons import takes_clicks
 from frontlist.recommender.shared import SharedRecommender
-from frontlist.service.rows import feature_rows
+from frontlist.service.rows import documents, lifetime_members, members_of
 from frontlist.service.settings import DEFAULT, POPULAR, Settings
 from frontlist.store.archive import Archive
 from frontlist.store.base import Store
 from frontlist.store.manifest import Lineage, Manifest, Part, SettingsChange, Version
 from frontlist.store.shelf import new_name
-from frontlist.store.tables import Tables, as_json
+from frontlist.store.tables import Tables
 
 
 def settings_of(manifest: Manifest) -> Settings:
@@ -78,6 +78,7 @@ def install(store: Store, settings: Settings, files: dict[str, Path], now: float
     loaded = {name: load(path) for name, path in files.items() if name in settings.served}
     _require_fitting(store, settings, known, loaded)
     archive, head = Archive(store, settings.archive), store.bounds()[1]
+    archive.require_own()
     versions: dict[str, Version] = {}
     parts = []
     for name, model in loaded.items():
@@ -105,7 +106,7 @@ def install(store: Store, settings: Settings, files: dict[str, Path], now: float
                 line.source = line.active = version.name
         manifest.parts += parts
 
-    archive.publish(change, now)
+    archive.claim(archive.publish(change, now))
 
 
 def _version_name(model: Model[Any], content: bytes) -> str:
@@ -135,16 +136,11 @@ def _require_fitting(
 def _listing(archive: Archive, model: Model[Any], now: float) -> Part:
     """A model file's items join the catalogue, and keep their features when it is retrained."""
     roster = model.fitted.roster
-    rows: list[dict[str, Any]] = [{} for _ in roster.items]
-    frame = roster.item_frame()
-    described = feature_rows(Table(frame.drop(ROW), "the items"))
-    for place, features in zip(frame[ROW], described, strict=False):
-        rows[place] = features
-    for name, times in ("starts", roster.starts), ("ends", roster.ends):
-        for place in np.flatnonzero(np.isfinite(times)).tolist():
-            rows[place][name] = float(times[place])
-    documents = pl.Series("row", [as_json(row) or "{}" for row in rows], pl.String)
-    changes = documents.to_frame().with_columns(
+    frame = pl.DataFrame({ROW: np.arange(len(roster.items), dtype=np.int32)})
+    frame = frame.join(roster.item_frame(), ROW, "left", maintain_order="left").drop(ROW)
+    members = members_of(Table(frame, "the items")) | lifetime_members(roster.starts, roster.ends)
+    rows = documents(members, len(roster.items)).fill_null("{}")
+    changes = rows.to_frame("row").with_columns(
         id=pl.Series(roster.items, dtype=pl.String),
         number=0,
         time=now,

@@ -8,7 +8,8 @@ from msgspec import Meta
 from frontlist.recommender.decision import Shown
 
 MOST_ROWS, MOST_SHOWN, MOST_BYTES = 10_000, 1000, 10_000_000
-Text = Annotated[str, Meta(min_length=1, max_length=1000)]
+LONGEST_ID, MOST_NAMES = 1000, 1000
+Text = Annotated[str, Meta(min_length=1, max_length=LONGEST_ID)]
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
 Id = Text | int
 Number = Annotated[float, Meta(gt=-1e15, lt=1e15)]
@@ -42,6 +43,8 @@ class RecommendRequest(FromVisit, kw_only=True):
     k: Annotated[int, Meta(ge=1, le=MOST_SHOWN)] = 10
     candidates: Annotated[list[Id | DescribedCandidate], Meta(max_length=MOST_ROWS)] | None = None
     exclude: Ids | None = None
+    include_seen: bool = False
+    """Also show what the user has clicked or rated."""
     related_to: Id | None = None
     """The item being viewed. Only items related to it are shown."""
     dry_run: bool = False

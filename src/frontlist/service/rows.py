@@ -1,9 +1,10 @@
 """Rows of users, items and contexts, checked and in the one form that the store keeps."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
+import msgspec
 import polars as pl
 
 from frontlist.data.cells import try_numbers
@@ -13,38 +14,68 @@ from frontlist.data.ids import IdColumn
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.models.context.learner import ContextLearner
+from frontlist.numerics.arrays import Floats
 from frontlist.recommender.loop import Recommender
+from frontlist.service.messages import LONGEST_ID, MOST_NAMES
 
-LONGEST_ID = 1000
+Members = dict[str, pl.Series]
+"""For each name, its `"name":value` in each row's JSON object, or null for an empty cell."""
 
 
-def feature_rows(table: Table) -> list[dict[str, Any]]:
-    """Each row as JSON can hold it, without its empty cells."""
-    columns = []
+def members_of(table: Table) -> Members:
+    members = {}
     for column in table.frame:
-        if table.separator != "," and column.dtype == pl.String and column.str.contains(",").any():
+        kind = column.dtype
+        if table.separator != "," and kind == pl.String and column.str.contains(",").any():
             numbers, unreadable = try_numbers(table, column.name)
             column = column if unreadable.any() else numbers.alias(column.name)
         if column.dtype.is_float():
-            column = column.fill_nan(None)
-        elif column.dtype.is_temporal() or column.dtype.is_decimal():
+            column = column.cast(pl.Float64).fill_nan(None)
+        elif not (kind.is_nested() or kind.is_integer() or kind in (pl.Boolean, pl.Object)):
             column = column.cast(pl.String)
-        columns.append(column)
-    rows = pl.DataFrame(columns).iter_rows(named=True)
-    return [{name: cell for name, cell in row.items() if cell is not None} for row in rows]
+        if kind != pl.Object and column.count():
+            text = column.to_frame().to_struct().struct.json_encode().str.slice(1).str.head(-1)
+            members[column.name] = text.set(column.is_null(), None)
+    return members
 
 
-def entity_rows(table: EntityTable, side: str) -> list[dict[str, Any]]:
+def entity_members(table: EntityTable, side: str) -> Members:
     """With the id as text under the side's name, and `starts` and `ends` in seconds."""
-    names = table.ids.texts().to_list()
-    if max(map(len, names), default=0) > LONGEST_ID:
+    require_short(table.ids.names)
+    ids = members_of(Table(table.ids.texts().to_frame(side), f"the {side}s"))
+    return members_of(table.features) | ids | lifetime_members(table.starts, table.ends)
+
+
+def lifetime_members(starts: Floats, ends: Floats) -> Members:
+    frame = pl.DataFrame({"starts": starts, "ends": ends})
+    return members_of(Table(frame.select(pl.when(pl.all().is_finite()).then(pl.all())), "times"))
+
+
+def documents(members: Members, count: int) -> pl.Series:
+    """Each row as a JSON object, or null if it is empty."""
+    if not members:
+        return pl.repeat(None, count, dtype=pl.String, eager=True)
+    frame = pl.DataFrame({str(place): each for place, each in enumerate(members.values())})
+    joined = pl.concat_str(pl.all(), separator=",", ignore_nulls=True)
+    return frame.select(pl.when(joined != "").then("{" + joined + "}")).to_series()
+
+
+def decoded(texts: Iterable[str]) -> list[dict[str, Any]]:
+    return msgspec.json.decode(f"[{','.join(texts)}]")
+
+
+def require_short(ids: Iterable[str]) -> None:
+    if max(map(len, ids), default=0) > LONGEST_ID:
         raise InputError(f"an id can have {LONGEST_ID:,} characters at most")
-    rows = feature_rows(table.features) or [{} for _ in names]
-    for row, name, starts, ends in zip(rows, names, table.starts, table.ends, strict=True):
-        row[side] = name
-        times = {"starts": float(starts), "ends": float(ends)}
-        row.update((key, time) for key, time in times.items() if math.isfinite(time))
-    return rows
+
+
+def require_narrow(rows: Iterable[Mapping[str, Any] | None]) -> None:
+    """A table has a cell for every row and name, however few of the names each row uses."""
+    if (count := len(set(chain.from_iterable(filter(None, rows))))) > MOST_NAMES:
+        raise InputError(
+            f"a request can name {MOST_NAMES:,} features, and this names {count:,}. "
+            "Give tags or a vector as one list"
+        )
 
 
 def require_readable(table: EntityTable, side: str, recommenders: Iterable[Recommender]) -> None:

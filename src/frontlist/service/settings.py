@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from frontlist import explore
 from frontlist.errors import InputError
@@ -14,13 +15,14 @@ from frontlist.explore.registry import policy
 from frontlist.models.registry import create
 from frontlist.recommender.buckets import Buckets
 from frontlist.recommender.earnings import Tracked
+from frontlist.recommender.rewards import CLICK, RATING
 from frontlist.recommender.rules import Rules, require_no_quota
 from frontlist.service.goals import GoalSettings, ObjectiveSettings
+from frontlist.service.messages import Name
 
 DEFAULT, POPULAR, RANDOM = "default", "popular", "random"
 SHORTLIST = 300
 Seconds = Annotated[float, Meta(ge=0, lt=1e10)]
-Name = Annotated[str, Meta(min_length=1, max_length=200)]
 
 
 class _Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=True):
@@ -128,6 +130,9 @@ class Settings(_Section, frozen=True, kw_only=True):
     def counts_showings(self) -> bool:
         return any(rules.counts_showings for rules in (self.rules, *self.modules.values()))
 
+    def outcome_of(self, clicks: bool) -> str:
+        return self.outcome or (CLICK if clicks else RATING)
+
     def tracked_by(self, model: str) -> Tracked | None:
         """What the goals of this model's buckets need it to follow."""
         goals = (each.goal for each in self.buckets if each.goal and each.model == model)
@@ -161,9 +166,15 @@ def read_settings(path: Path) -> Settings:
     def beside(name: str | None) -> str | None:
         return name and str((path.parent / name).absolute())
 
-    replace = msgspec.structs.replace
+    def placed(rules: Rules) -> Rules:
+        return replace(
+            rules, related=replace(rules.related, examples=beside(rules.related.examples))
+        )
+
     models = {name: replace(each, file=beside(each.file)) for name, each in settings.models.items()}
-    return replace(settings, models=models, archive=beside(settings.archive))
+    modules = {name: placed(rules) for name, rules in settings.modules.items()}
+    archive, rules = beside(settings.archive), placed(settings.rules)
+    return replace(settings, models=models, archive=archive, rules=rules, modules=modules)
 
 
 def with_changes(settings: Settings, **changes: Any) -> Settings:

@@ -9,15 +9,13 @@ import msgspec
 from frontlist.models.facets import Facet, further_facets
 from frontlist.recommender.lessons import events_of, is_positive_only, takes_clicks
 from frontlist.recommender.rewards import (
-    CLICK,
-    RATING,
     Lesson,
     RewardJoiner,
     TeachingCap,
     refused_by,
 )
-from frontlist.recommender.rules import Showings
 from frontlist.recommender.shared import SharedRecommender
+from frontlist.recommender.showings import Showings
 from frontlist.service.settings import Settings
 from frontlist.service.tally import Tally
 from frontlist.store import records
@@ -64,7 +62,7 @@ class State:
 
     @property
     def outcome(self) -> str:
-        return self.settings.outcome or (CLICK if self.clicks else RATING)
+        return self.settings.outcome_of(self.clicks)
 
     @property
     def facets(self) -> dict[str, Facet]:

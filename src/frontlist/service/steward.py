@@ -10,13 +10,14 @@ from contextlib import suppress
 
 import msgspec
 
-from frontlist.service.building import open_state, warm_up
+from frontlist.service.building import open_state
 from frontlist.service.journal import Journal
 from frontlist.service.lineup import plan_of, settings_of
 from frontlist.service.pacing import Pacing
 from frontlist.service.relating import Relating
 from frontlist.service.state import State
 from frontlist.service.upkeep import ROLL_AFTER, Job, responses_held
+from frontlist.service.warming import warm_up
 from frontlist.store.base import Unavailable, parse_manifest
 from frontlist.store.manifest import Attempt, Manifest
 from frontlist.store.records import Settled
@@ -56,7 +57,7 @@ class Steward:
         self.fence: int | None = None
         """The learner's lease, while this replica holds it."""
         self.is_working = self.has_failed = False
-        self.unreachable: str | None = None
+        self._is_unreachable = False
         self._started, self._rest_until = clock(), 0.0
         self.pacing = Pacing(lambda: journal.state, clock)
         self.relating = Relating(lambda: journal.state)
@@ -109,9 +110,9 @@ class Steward:
             try:
                 await duty()
             except Unavailable as error:
-                if self.unreachable is None:
+                if not self._is_unreachable:
                     log.error("the store is unavailable", extra={"cause": str(error)})
-                self.unreachable = str(error)
+                self._is_unreachable = True
             except Exception:
                 log.exception("background work failed")
                 await asyncio.sleep(5)
@@ -136,7 +137,7 @@ class Steward:
     async def _switch(self) -> None:
         """Take up new settings, and new models once the learner has prepared them."""
         journal, manifest = self._journal, await self.refresh()
-        self.unreachable, snapshot = None, manifest.snapshot
+        self._is_unreachable, snapshot = False, manifest.snapshot
         if journal.state.plan == self.plan and not journal.is_behind:
             journal.state.settings = self.settings
         elif journal.is_behind or (snapshot and snapshot.plan == self.plan):

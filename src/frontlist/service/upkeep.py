@@ -14,12 +14,14 @@ from collections.abc import Callable
 import msgspec
 
 from frontlist.errors import InputError
-from frontlist.service.building import advance, conform, open_state, save, warm_up
+from frontlist.service.building import advance, conform, open_state
 from frontlist.service.erasing import Erasure
 from frontlist.service.history import History
 from frontlist.service.logs import log_as_json
 from frontlist.service.retraining import Kept, retrain
+from frontlist.service.snapshots import save
 from frontlist.service.state import State
+from frontlist.service.warming import warm_up
 from frontlist.store import records
 from frontlist.store.archive import Archive
 from frontlist.store.base import Deposed, Store, open_store

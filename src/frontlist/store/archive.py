@@ -7,6 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
+from frontlist.data.writing import replacing
+from frontlist.errors import InputError
 from frontlist.store.base import ANYONE, Store
 from frontlist.store.manifest import Manifest, Part
 from frontlist.store.shelf import Folder, MissingFile, Shelf, age_of, new_name
@@ -19,7 +21,9 @@ class Archive:
     """Parts go into `folder` if there is one, and otherwise among the store's own files."""
 
     def __init__(self, store: Store, folder: str | None) -> None:
-        self._store = store
+        self._store, self._folder = store, folder
+        self._owner = Path(folder, "site") if folder else None
+        """It says which store the folder belongs to."""
         self._shelves: list[Shelf] = [Folder(Path(folder))] if folder else []
         self._shelves.append(store.files)
 
@@ -54,6 +58,28 @@ class Archive:
             for shelf in self._shelves:
                 shelf.delete(name)
         return manifest
+
+    def require_own(self) -> None:
+        """A sweep would delete another site's parts, and parts left behind would be lost."""
+        owner = self._owner.read_text() if self._owner and self._owner.exists() else None
+        manifest = self._store.manifest() if self._store.load_manifest() else None
+        if owner is not None and (manifest is None or owner != repr(manifest.created)):
+            raise InputError(f"{self._folder} is another site's archive. Give each its own folder")
+        if manifest is not None and manifest.settings:
+            before = manifest.settings[-1].settings.get("archive")
+            held = {name for shelf in self._shelves for name in shelf.names()}
+            named = {name for part in manifest.parts for name in part.files.values()}
+            if before != self._folder and not named <= held:
+                raise InputError(
+                    f"the history is in the archive {before}. Keep that setting, "
+                    "or move the files to the new archive first"
+                )
+
+    def claim(self, manifest: Manifest) -> None:
+        if self._owner and not self._owner.exists():
+            self._owner.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with replacing(self._owner) as scratch:
+                scratch.write_text(repr(manifest.created))
 
     def sweep(self, older_than: float = UNPUBLISHED_FOR) -> None:
         """Delete the files of jobs that were killed before they could publish."""

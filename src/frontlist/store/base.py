@@ -4,15 +4,16 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import msgspec
 
 from frontlist.errors import InputError
 from frontlist.store.manifest import FORMAT_VERSION, Manifest
 from frontlist.store.records import Record, decode
-from frontlist.store.shelf import Shelf
+from frontlist.store.shelf import MissingFile, Shelf
 
+Result = TypeVar("Result")
 ANYONE = 0
 """The fence of a write that needs no lease."""
 
@@ -108,6 +109,16 @@ class Store(ABC):
         if not (text := self.load_manifest()):
             raise InputError("the store is empty. Serve from it, or import into it, first")
         return parse_manifest(text)
+
+    def consistently(self, read: Callable[[Manifest], Result]) -> Result:
+        """Call `read` again if the learner archived or erased what it was reading."""
+        while True:
+            manifest = self.manifest()
+            try:
+                return read(manifest)
+            except (Trimmed, MissingFile):
+                if self.manifest() == manifest:
+                    raise
 
     def update(
         self, change: Callable[[Manifest], object], now: float, fence: int = ANYONE

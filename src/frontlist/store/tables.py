@@ -70,7 +70,7 @@ def tabulate(records: Iterable[tuple[int, Record]]) -> Tables:
     return tables._replace(pools=tables.pools.unique(maintain_order=True))
 
 
-def as_json(value: Any) -> str | None:
+def _as_json(value: Any) -> str | None:
     return msgspec.json.encode(value).decode() if value else None
 
 
@@ -89,14 +89,14 @@ def _tabulate(records: list[tuple[int, Record]]) -> Tables:
             case Decided(shown=shown):
                 owners += [len(decisions)] * len(shown.items)
                 labels = shown.token, shown.bucket, record.model, record.pool
-                decisions.append((*stamp, *_visit(shown.visit), *labels, as_json(record.left_out)))
+                decisions.append((*stamp, *_visit(shown.visit), *labels, _as_json(record.left_out)))
                 positions = range(1, len(shown.items) + 1)
                 slots += zip(shown.items, positions, record.probabilities, strict=True)
             case Reported():
                 outcomes += map(msgspec.structs.astuple, record.outcomes)
                 for each in record.responses:
                     response = None if each.is_bare else each.response
-                    own = each.position, response, each.views, each.weight, as_json(each.facets)
+                    own = each.position, response, each.views, each.weight, _as_json(each.facets)
                     responses.append((*stamp, *_visit(each.visit), each.item, *own))
                 mention((each.item for each in record.responses), "learned")
             case Pool():
@@ -104,7 +104,7 @@ def _tabulate(records: list[tuple[int, Record]]) -> Tables:
                 mention(record.items, "named")
             case Put(side=side):
                 change = "described" if record.digests else "put"
-                changes += [(*stamp, side, row[side], change, as_json(row)) for row in record.rows]
+                changes += [(*stamp, side, row[side], change, _as_json(row)) for row in record.rows]
             case Removed():
                 changes.append((*stamp, "item", record.item, "deleted", None))
             case Linked():
@@ -123,7 +123,7 @@ def _tabulate(records: list[tuple[int, Record]]) -> Tables:
 
 
 def _visit(visit: Visit) -> tuple[str | None, ...]:
-    described = as_json(visit.features), as_json(visit.user_features)
+    described = _as_json(visit.features), _as_json(visit.user_features)
     return visit.user, visit.context, visit.module, *described
 
 
