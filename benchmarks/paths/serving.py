@@ -116,7 +116,7 @@ def _(site):
 @case("recommend to all", "command")
 def _(site):
     """The work is users × items, so the items are bounded."""
-    table(site, "items").select("item").head(1000).write_csv(items := site / "some.csv")
+    table(site, "items").select("item").head(300).write_csv(items := site / "some.csv")
     return ["recommend", site.model(), "--all", "--candidates", items, "-o", site / "out.parquet"]
 
 

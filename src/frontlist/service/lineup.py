@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from frontlist.data.files import reading
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.models.base import Model
@@ -75,23 +76,24 @@ def install(store: Store, settings: Settings, files: dict[str, Path], now: float
             f"no bucket uses the model {DEFAULT!r}, so {files[DEFAULT]} would not serve"
         )
     known = store.manifest().models if store.load_manifest() else {}
-    loaded = {name: load(path) for name, path in files.items() if name in settings.served}
-    _require_fitting(store, settings, known, loaded)
+    new = (
+        name for name in settings.served if name in files and _is_new(files[name], known.get(name))
+    )
+    loaded = {name: load(files[name]) for name in new}
+    if loaded or not known or settings != stored_settings(store):
+        _require_fitting(store, settings, known, loaded)
     archive, head = Archive(store, settings.archive), store.bounds()[1]
     archive.require_own()
     versions: dict[str, Version] = {}
     parts = []
     for name, model in loaded.items():
         content = files[name].read_bytes()
-        label = _version_name(model, content)
-        if name not in known or known[name].source != label:
-            store.files.put(file := new_name("model", "model"), content)
-            # It may have been fitted on an export of this log, but on nothing after it was saved.
-            cutoff = min(files[name].stat().st_mtime, now) if head else None
-            versions[name] = Version(
-                label, now, file, model.fitted.roster.events, cutoff, head, head
-            )
-            parts.append(_listing(archive, model, now))
+        store.files.put(file := new_name("model", "model"), content)
+        # It may have been fitted on an export of this log, but on nothing after it was saved.
+        cutoff = min(files[name].stat().st_mtime, now) if head else None
+        label, events = _version_name(model, content), model.fitted.roster.events
+        versions[name] = Version(label, now, file, events, cutoff, head, head)
+        parts.append(_listing(archive, model, now))
 
     def change(manifest: Manifest) -> None:
         document = msgspec.json.decode(msgspec.json.encode(settings))
@@ -110,7 +112,16 @@ def install(store: Store, settings: Settings, files: dict[str, Path], now: float
 
 
 def _version_name(model: Model[Any], content: bytes) -> str:
-    return f"{model.name}-{hashlib.sha256(content).hexdigest()[:10]}"
+    return f"{model.name}-{_digest(content)}"
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:10]
+
+
+def _is_new(file: Path, line: Lineage | None) -> bool:
+    with reading(file):
+        return line is None or not line.source.endswith(_digest(file.read_bytes()))
 
 
 def _require_fitting(
