@@ -14,11 +14,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import uvicorn
+from scipy.optimize import least_squares
+from scipy.special import logit
 
 import frontlist as fl
 from benchmarks.common import header, row
 from frontlist.evaluation.news_site import NewsSite, Scenario
 from frontlist.online.gaussian import HOUR
+from frontlist.online.link import click_moments
 from frontlist.service.app import create_app
 from frontlist.service.core import Service
 from frontlist.service.exporting import export
@@ -51,6 +54,17 @@ class Results:
     coverage: float
     """Of 95% intervals, for a reader and a story that nobody has been shown yet."""
     coverage_error: float
+
+
+def log_odds_of(mean, sd):
+    """The model's belief, which is normal in the log-odds, from the click rate's mean and sd."""
+
+    def misses(guess):
+        first, second, _ = click_moments(guess[0], np.exp(2 * guess[1]))
+        return first / mean - 1, (second - first**2) / sd**2 - 1
+
+    centre, log_spread = least_squares(misses, [logit(mean), np.log(sd / mean)], method="lm").x
+    return centre, np.exp(log_spread)
 
 
 class Browser:
@@ -121,8 +135,8 @@ class Run:
                     [truth] = site.click_rates(
                         np.array([reader]), np.array([story]), np.ones(1), self.now
                     )
-                    spread = np.sqrt(np.log1p((sd / mean) ** 2))
-                    hits.append(abs(np.log(truth / mean) + spread**2 / 2) < 1.96 * spread)
+                    centre, spread = log_odds_of(mean, sd)
+                    hits.append(abs(logit(truth) - centre) < 1.96 * spread)
             self.covered += [np.mean(hits)] if hits else []
 
     async def _visit(self):

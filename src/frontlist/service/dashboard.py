@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 import msgspec
 import numpy as np
+from scipy.special import betaincinv
 
 from frontlist.errors import InputError
 from frontlist.service.core import Service
@@ -94,10 +95,10 @@ def _items(state: State) -> tuple[int, list[dict[str, Any]]]:
     names = sorted(live, key=shown.__getitem__, reverse=True)[:MOST_ITEMS]
     means, sds = recommender.scores_of(names)
     if state.clicks:
-        # A click rate's doubt is skewed, and nearer to normal on the scale of its logarithm.
-        spread = np.sqrt(np.log1p((sds / np.maximum(means, 1e-12)) ** 2))
-        lows, highs = (means * np.exp(z * spread - spread**2 / 2) for z in (-1.96, 1.96))
-        highs = np.minimum(highs, 1)
+        # A click rate's doubt is skewed, as is the Beta distribution with its mean and sd.
+        views = np.maximum(means * (1 - means) / np.maximum(sds, 1e-9) ** 2 - 1, 1e-3)
+        shape = means * views + 1e-9, (1 - means) * views + 1e-9
+        lows, highs = (betaincinv(*shape, share) for share in (0.025, 0.975))
     else:
         lows, highs = means - 1.96 * sds, means + 1.96 * sds
     left, total = lows.min(initial=0), shown.total() or 1
