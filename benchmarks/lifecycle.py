@@ -1,6 +1,7 @@
 """Simulated readers over HTTP, on a service that starts with no model and retrains on its own log.
 
-The server is the real one, on loopback. Only its clock is simulated.
+The server is the real one, on loopback. Only its clock is simulated. Visits come one at a time,
+so that a run can be repeated exactly.
 """
 
 import asyncio
@@ -13,11 +14,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import uvicorn
+from scipy.optimize import least_squares
+from scipy.special import logit
 
 import frontlist as fl
 from benchmarks.common import header, row
 from frontlist.evaluation.news_site import NewsSite, Scenario
 from frontlist.online.gaussian import HOUR
+from frontlist.online.link import click_moments
 from frontlist.service.app import create_app
 from frontlist.service.core import Service
 from frontlist.service.exporting import export
@@ -38,7 +42,7 @@ buckets = [
     {name = "random", share = 2, policy = "random"},
 ]
 """
-CONNECTIONS, STEPS_PER_HOUR = 20, 4
+STEPS_PER_HOUR = 4
 
 
 @dataclass
@@ -50,6 +54,17 @@ class Results:
     coverage: float
     """Of 95% intervals, for a reader and a story that nobody has been shown yet."""
     coverage_error: float
+
+
+def log_odds_of(mean, sd):
+    """The model's belief, which is normal in the log-odds, from the click rate's mean and sd."""
+
+    def misses(guess):
+        first, second, _ = click_moments(guess[0], np.exp(2 * guess[1]))
+        return first / mean - 1, (second - first**2) / sd**2 - 1
+
+    centre, log_spread = least_squares(misses, [logit(mean), np.log(sd / mean)], method="lm").x
+    return centre, np.exp(log_spread)
 
 
 class Browser:
@@ -84,10 +99,11 @@ class Run:
 
     async def play(self, hours, retrains):
         listener = socket.create_server(("127.0.0.1", 0))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # as uvloop would
         config = uvicorn.Config(create_app(self.service), log_config=None, timeout_keep_alive=3600)
         serving = asyncio.create_task((server := uvicorn.Server(config)).serve([listener]))
-        self.browsers = [await Browser().open(listener.getsockname()) for _ in range(CONNECTIONS)]
-        send, attempts = self.browsers[0].send, []
+        self.browser = await Browser().open(listener.getsockname())
+        send, attempts = self.browser.send, []
         await send("PUT", "users", self.site.users.to_dicts())
         for period in range(retrains + 1):
             if period:
@@ -99,14 +115,13 @@ class Run:
             for _ in range(hours * STEPS_PER_HOUR):
                 await self._publish(checks=period == retrains)
                 await self._visit()
-        for browser in self.browsers:
-            browser.close()
+        self.browser.close()
         server.should_exit = True
         await serving
         return attempts
 
     async def _publish(self, checks):
-        site, send = self.site, self.browsers[0].send
+        site, send = self.site, self.browser.send
         fresh = sorted(set(site.live(self.now).tolist()) - self._added)
         self._added.update(fresh)
         await send("PUT", "items", site.items[fresh].to_dicts())
@@ -120,24 +135,23 @@ class Run:
                     [truth] = site.click_rates(
                         np.array([reader]), np.array([story]), np.ones(1), self.now
                     )
-                    spread = np.sqrt(np.log1p((sd / mean) ** 2))
-                    hits.append(abs(np.log(truth / mean) + spread**2 / 2) < 1.96 * spread)
+                    centre, spread = log_odds_of(mean, sd)
+                    hits.append(abs(logit(truth) - centre) < 1.96 * spread)
             self.covered += [np.mean(hits)] if hits else []
 
     async def _visit(self):
         site, clicks = self.site, []
         readers = site.visitors(self.now, site.scenario.visits_per_hour // STEPS_PER_HOUR)
-        shares = zip(self.browsers, np.array_split(readers, CONNECTIONS), strict=True)
-        await asyncio.gather(*(self._read(browser, some, clicks) for browser, some in shares))
-        await self.browsers[0].send("POST", "feedback", clicks)
+        await self._read(readers, clicks)
+        await self.browser.send("POST", "feedback", clicks)
         self.now += HOUR / STEPS_PER_HOUR
         while self.service.state.rewards.waiting:
             await asyncio.sleep(0.01)
 
-    async def _read(self, browser, readers, clicks):
+    async def _read(self, readers, clicks):
         for reader in readers:
             visit = {"user": f"reader-{reader}", "k": self.site.scenario.slots}
-            page = await browser.send("POST", "recommend", visit)
+            page = await self.browser.send("POST", "recommend", visit)
             stories = np.array([int(each["item"][6:]) for each in page["items"]])
             positions = np.arange(1, len(stories) + 1)
             rates = self.site.click_rates(
@@ -156,7 +170,7 @@ def lifecycle(scenario, hours, folder, seed=0, retrains=3, settings="", run_job=
     log = pl.read_parquet(files["output"])
     log = log.filter(pl.col("time").dt.epoch("s") >= run.last_retrained)
     live = fl.experiment(log, "response").results
-    tables = {"users": files["users"], "items": files["items"], "pools": files["eligible"]}
+    tables = {"users": files["users"], "items": files["items"], "pools": files["pools"]}
     policies = {"random": "random", "main": model}
     found = fl.replay(log, policies, explore=True, learn=True, **tables).results
     found = found.filter(estimator="self-normalised")
