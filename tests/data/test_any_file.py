@@ -167,6 +167,7 @@ def test_double_colons(tmp_path, text, names, items):
         ("item,note\na,b,\nc,d,\n", [("a", "b"), ("c", "d")]),
         ("item\tnote\na\tx,y,z\nb\tx,y,q\n", [("a", "x,y,z"), ("b", "x,y,q")]),
         ("item,note\na\nb\nc,d\n", [("a", None), ("b", None), ("c", "d")]),
+        ("item,note\na,1\nTotal,1\n", "row 2, column 'item': 'Total' starts a row of totals"),
         ("item,note\na,b\nc,d,e\nf,g\n", "line 3 has 3 cells, and the first row has 2"),
         ('item,note\na,b\nc,"d\ne,f\n', "line 3 has a quote that is not closed"),
     ],

@@ -1,5 +1,6 @@
 """From the grid of cells in a text file or a sheet to a table with a header."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from frontlist.data.table import Table, tidy
 from frontlist.errors import InputError
 
 MOST_TITLE_ROWS = 100
+_TOTAL = re.compile(r"\s*(Grand [Tt]otal|Total|TOTAL)s?(:.*)?\s*")
 
 
 class Header(NamedTuple):
@@ -60,4 +62,8 @@ def named(rows: pl.DataFrame, names: Sequence[str | None], source: str) -> Table
         for columns in rows[:, :1], rows:  # The first column rules most out, at little cost.
             is_blank = tidy(columns[blank]).select(pl.all_horizontal(pl.all().is_null()))
             blank = blank[is_blank.to_series().to_numpy()]
-    return table.take(np.delete(np.arange(len(rows)), blank)) if len(blank) else table
+    if len(blank):
+        table = table.take(np.delete(np.arange(len(rows)), blank))
+    if len(table) > 1 and kept and _TOTAL.fullmatch(str(table.frame[-1, 0])):
+        table.fail(len(table) - 1, table.frame.columns[0], "starts a row of totals. Remove it")
+    return table

@@ -65,7 +65,7 @@ class Knowledge:
         """Add rows of an items table. A known item gets new features and keeps what it learned."""
         if isinstance(items, EntityTable):
             table = items.latest()
-        elif len(source := load_table(items, "the items table")):
+        elif len(source := load_table(items, "the items table", role="item")):
             table = self._layout.entities(source, "item")
         else:
             return
@@ -76,13 +76,13 @@ class Knowledge:
 
     def add_users(self, users: Source) -> None:
         """Add rows of a users table. A known user gets new features and keeps what was learned."""
-        if len(source := load_table(users, "the users table")):
+        if len(source := load_table(users, "the users table", role="user")):
             with self._lock:
                 self.learner.put_users(self._layout.entities(source, "user"))
 
     def add_contexts(self, contexts: Source) -> None:
         """Add rows of a contexts table, from which `bst`, `lat` and `tensor` start a context."""
-        if len(source := load_table(contexts, "the contexts table")):
+        if len(source := load_table(contexts, "the contexts table", role="context")):
             with self._lock:
                 self.learner.put_contexts(self._layout.entities(source, "context"))
 
