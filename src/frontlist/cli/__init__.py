@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
@@ -33,6 +34,23 @@ judging = evaluate, replay, experiment, simulate, tradeoff, book
 for command in demo, fit, predict, recommend, inspect, *judging, serve, import_, export:
     # Without a short help of its own, the list of commands cuts each sentence off.
     app.command(command.__name__.removesuffix("_"), short_help=command.__doc__)(as_command(command))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"frontlist {version('frontlist')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
