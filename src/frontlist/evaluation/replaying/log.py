@@ -110,7 +110,8 @@ class ReplayLog:
             raise InputError(
                 f"{table.name} has no probability column, so replay would be biased toward what "
                 "was shown most. Name it with --column probability=NAME, or give --uniform if "
-                "items were chosen uniformly at random"
+                "items were chosen uniformly at random. If neither can be done, serve for a while "
+                "and replay the log that `frontlist export` writes"
             )
         rewards = data.events.responses if reward is None else outcomes(table, reward, missing)
         ids, order = decisions_of(table), data.events.in_time_order()

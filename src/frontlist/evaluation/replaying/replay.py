@@ -13,6 +13,7 @@ from frontlist.errors import InputError
 from frontlist.evaluation.columns import load_rows, shown_rows
 from frontlist.evaluation.naming import labelled
 from frontlist.evaluation.replaying.estimators import NORMALISED, Valuation, value_log, value_policy
+from frontlist.evaluation.replaying.exports import with_exported
 from frontlist.evaluation.replaying.log import ReplayLog
 from frontlist.evaluation.replaying.targets import PolicySource, Served, label_of, target_of
 from frontlist.evaluation.replaying.weighing import Learning, weigh
@@ -49,6 +50,7 @@ def replay(
 
     Args:
         log: A row for each shown item, with its `probability`. `decision` groups a list's rows.
+            An export of the service brings the tables beside it, except those that are given.
         policies: `random`, `fixed:ITEM`, `popular`, a fitted model or its file, or a `Recommender`.
         pools: A row for each `decision` and eligible `item`. Without it, all live items are.
         reward: Any column of numbers. The default is the response.
@@ -71,8 +73,10 @@ def replay(
     table = shown_rows(load_rows(log, "the log", reading.pop("names", None)))
     if reward is not None and not learn:
         reading["columns"] = {"response": None, **(reading.get("columns") or {})}
-    data = read(table, users, items, **reading)
-    logged = ReplayLog.of(table, data, pools, reward, missing, uniform)
+    given = {"users": users, "items": items, "contexts": reading.pop("contexts", None)}
+    tables, notes = with_exported(log, table, pools=pools, **given)
+    data = read(table, tables["users"], tables["items"], tables["contexts"], **reading)
+    logged = ReplayLog.of(table, data, tables["pools"], reward, missing, uniform)
     decisions = len(logged.starts) - 1
     learning = Learning(delay, learn_every or min(max(decisions // 200, 1), 250)) if learn else None
     if reward_model is not None and not isinstance(reward_model, Model):
@@ -84,7 +88,7 @@ def replay(
         if progress:
             progress(earlier * len(logged) + rows, len(targets) * len(logged))
 
-    valuations, notes = {}, []
+    valuations = {}
     for number, (name, target) in enumerate(targets.items()):
         if isinstance(target, Served):
             notes += _cautions(name, target, learn)
