@@ -64,17 +64,19 @@ def replay_plans(
         raise InputError(f"no user of {log.table.name} has scores, so it cannot be replayed")
     notes = []
     if not is_planned.all():
-        notes.append(f"Replay left out {(~is_planned).sum():,} rows of other users or later slots.")
+        notes.append(
+            f"Replay left out {(~is_planned).sum():,} rows of other users, later slots, or pools "
+            "without any of the plan's items."
+        )
     log = replace(log, views=log.views * is_planned)
     shown = Index(scores.item_names).find(log.names)[log.items]
     pairs = find_in_lists(scores.starts, scores.items, visitors, shown)
-    is_logged = (Index(log.names).find(scores.item_names) != NOBODY)[scores.items]
     places, nothing = np.minimum(log.slots, slots - 1), np.zeros(len(log))
     rows: list[dict[str, Any]] = []
     firsts: dict[str, Estimate | None] = {}
     for label, solved in labelled.items():
         chances, totals = solved.chances(audience), solved.result.totals
-        reachable = np.add.reduceat(chances * is_logged, scores.starts[:-1], axis=1)
+        reachable = np.add.reduceat(chances, scores.starts[:-1], axis=1)
         logged = np.where(pairs == NOBODY, 0, chances[places, pairs])
         weighed = Weighed(logged, nothing, nothing, reachable[places, visitors], nothing > 0)
         for name, reward in rewards.items():

@@ -1,10 +1,10 @@
 """Scores from models and a log: fit what is not fitted yet, then predict for the log's users."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,19 +12,21 @@ import polars as pl
 from frontlist.data.cells import as_text
 from frontlist.data.dataset import Dataset
 from frontlist.data.files import Source, load_table
-from frontlist.data.ids import NOBODY, IdColumn
+from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.evaluation.columns import outcomes
+from frontlist.evaluation.replaying.log import Pools
 from frontlist.evaluation.tradeoffs.curve import Audience
 from frontlist.models.base import Learner, Model, weighted_counts
 from frontlist.models.registry import MODELS, create, load
-from frontlist.numerics.arrays import Ints
+from frontlist.numerics.arrays import Bools, Ints
 from frontlist.objectives.forecast import AfterClick, Forecast, Objective, PerView, Visits
 from frontlist.objectives.goal import VIEWS, Goal
 from frontlist.objectives.reading import labels_for
 from frontlist.objectives.scores import Labels, Scores, groups_of
 from frontlist.objectives.values import GammaValues
+from frontlist.recommender.rules import AGE
 
 ModelSource = Model[Any] | str | os.PathLike[str]
 """A fitted model or its file, or the name of one to fit on the log."""
@@ -60,6 +62,7 @@ class Predictions:
     ) -> None:
         self._table, self._data, self._segment = table, data, segment
         self._missing, self._seed = missing, seed
+        self._learners: list[Learner] = []
         if unused := {*after_click, *per_view} - set(goal.objectives[1:]):
             raise InputError(f"{min(unused)!r} has a model, but is not maximised or kept")
         objectives: dict[str, Objective] = {}
@@ -71,33 +74,53 @@ class Predictions:
             elif name != VIEWS:
                 objectives[name] = AfterClick(self._gamma_values(name))
         self._clicks, self._forecast = self._learner(model), Forecast(goal, objectives)
+        self.describe(data)
+
+    def describe(self, data: Dataset) -> None:
+        """Give every model the features in a log's tables."""
+        for learner in self._learners:
+            if data.users is not None:
+                learner.put_users(data.users.latest())
+            if data.items is not None:
+                learner.put_items(data.items.latest())
+            if data.contexts is not None:
+                learner.put_contexts(data.contexts.latest())
 
     def audience(
-        self, table: Table, data: Dataset, pool: list[str], groups: Labels, by_user: bool
+        self,
+        table: Table,
+        data: Dataset,
+        pool: list[str],
+        groups: Labels,
+        by_user: bool,
+        pools: Pools | None = None,
     ) -> tuple[Audience, Ints]:
-        """A log's visitors, each offered `pool`, and each row's visitor.
+        """A log's visitors, and each row's. They are offered `pool`, or their part in `pools`.
 
-        Rows are one visitor if they have the same user and features, or with `by_user`, just the
-        same user, whose latest features then count.
+        Rows are one visitor if they have the same pool, user and features, or with `by_user`,
+        whatever their features, of which the latest then count.
         """
         events, segments = data.events, segments_of(table, data, self._segment)
-        visitors, rows = _visitors(data, segments, by_user)
-        if (pairs := len(rows) * len(pool)) > MOST_PAIRS:
-            raise InputError(
-                f"{len(rows):,} visitors and {len(pool):,} items make {pairs:,} pairs, and the "
-                f"limit is {MOST_PAIRS:,}. Give fewer candidates, or a part of {table.name}"
-            )
+        if pools is None:
+            whole = np.array([0, len(pool)]), np.arange(len(pool), dtype=np.int32)
+            pools = Pools(np.zeros(len(events), np.int32), *whole)
+        visitors, rows = _visitors(data, segments, pools.chosen, by_user)
+        check_pairs(pools.sizes[rows], table)
         users, segments = events.users.take(rows), segments and segments.take(rows)
         labels = segments.texts().fill_null("").to_list() if segments else [""] * len(rows)
         described = self._clicks.roster.layout.descriptions(table, events.columns.get("context"))
         described = events.features if any(t.frame.width for t in events.features) else described
-        values, width = np.empty((len(self._forecast.names), pairs)), len(pool)
-        items = np.tile(np.arange(width, dtype=np.int32), len(rows))
-        starts, own = np.arange(len(rows) + 1) * width, self._clicks.add_items(pool)
-        for first in range(0, len(rows), step := max(PAIRS_AT_ONCE // width, 1)):
+        # The log has the shown item's age, which would give its choice away.
+        others = (name for name in described.event.frame.columns if name != AGE)
+        described = described._replace(event=described.event.select(others))
+        (starts, items), own = pools.offered(rows), self._clicks.add_items(pool)
+        values = np.empty((len(self._forecast.names), len(items)))
+        for first in range(0, len(rows), step := max(PAIRS_AT_ONCE // int(pools.sizes.max()), 1)):
             some = np.arange(first, min(first + step, len(rows)))
-            who, bounds = (users.take(some), described.take(rows[some])), starts[: len(some) + 1]
-            block, offered = values[:, first * width :][:, : bounds[-1]], items[: bounds[-1]]
+            who = users.take(some), described.take(rows[some])
+            pairs = slice(starts[first], starts[first + len(some)])
+            bounds = starts[first : first + len(some) + 1] - starts[first]
+            block, offered = values[:, pairs], items[pairs]
             block[0] = self._clicks.score(*who, bounds, own[offered])[0]
             self._forecast.fill(block, Visits(*who, labels[first:][:step], bounds, offered, pool))
         names = [
@@ -144,13 +167,7 @@ class Predictions:
                     f"{os.fspath(source)!r} is neither a model file nor one of {', '.join(MODELS)}"
                 )
             source = load(source)
-        learner = source.learner()
-        if data.users is not None:
-            learner.put_users(data.users.latest())
-        if data.items is not None:
-            learner.put_items(data.items.latest())
-        if data.contexts is not None:
-            learner.put_contexts(data.contexts.latest())
+        self._learners.append(learner := source.learner())
         return learner
 
     def _with_response(self, name: str, clicked: bool) -> Dataset:
@@ -166,12 +183,32 @@ class Predictions:
         return data.take(np.flatnonzero(counts))
 
 
-def pool_of(data: Dataset, candidates: Source, size: int) -> list[str]:
+def check_pairs(sizes: Ints, log: Table) -> None:
+    if (pairs := int(sizes.sum())) > MOST_PAIRS:
+        raise InputError(
+            f"{len(sizes):,} visitors and their items make {pairs:,} pairs, and the limit is "
+            f"{MOST_PAIRS:,}. Give fewer candidates, or a part of {log.name}"
+        )
+
+
+class Offer(NamedTuple):
+    items: list[str]
+    passed_over: set[str] | None
+    """The items that there was no room for. With `None`, all others are ruled out."""
+
+    def admits(self, names: Sequence[str]) -> Bools:
+        """Which items may be offered at another time, when there can be new ones."""
+        if self.passed_over is None:
+            return Index(self.items).find(names) != NOBODY
+        return np.array([name not in self.passed_over for name in names], bool)
+
+
+def offer_of(data: Dataset, candidates: Source, size: int) -> Offer:
     """The items of a table of candidates, or else the log's most shown that have not ended."""
     if candidates is not None:
         table = load_table(candidates, "the candidates", role="item")
         if names := data.layout.events(table, ["item"]).items.names:
-            return names
+            return Offer(names, None)
         raise InputError(f"{table.name} has no rows")
     events, ended = data.events, set()
     if data.items is not None and "time" in events.numbers:
@@ -181,10 +218,13 @@ def pool_of(data: Dataset, candidates: Source, size: int) -> list[str]:
         }
     order = np.argsort(-np.bincount(events.items.codes, events.column("views", 1)), kind="stable")
     names = [events.items.names[n] for n in order.tolist()]
-    return ([name for name in names if name not in ended] or names)[:size]
+    live = [name for name in names if name not in ended]
+    return Offer((live or names)[:size], set(live[size:]))
 
 
-def _visitors(data: Dataset, segments: IdColumn | None, by_user: bool) -> tuple[Ints, Ints]:
+def _visitors(
+    data: Dataset, segments: IdColumn | None, pools: Ints, by_user: bool
+) -> tuple[Ints, Ints]:
     """Each row's visitor, and each visitor's latest row."""
     events, order = data.events, data.events.in_time_order()
     traits = [*events.features.event.frame, *events.features.user.frame]
@@ -192,7 +232,8 @@ def _visitors(data: Dataset, segments: IdColumn | None, by_user: bool) -> tuple[
     if by_user:
         is_anonymous = pl.Series(events.users.codes == NOBODY)
         traits = [each.zip_with(is_anonymous, each.clear(len(each))) for each in traits]
-    columns = {str(n): each for n, each in enumerate([pl.Series(events.users.codes), *traits])}
+    traits += [pl.Series(events.users.codes), pl.Series(pools)]
+    columns = {str(n): each for n, each in enumerate(traits)}
     frame = pl.DataFrame(columns).with_row_index("row")[order]
     latest = np.empty(len(order), np.int64)
     latest[order] = frame.select(pl.col("row").last().over(list(columns))).to_series().to_numpy()

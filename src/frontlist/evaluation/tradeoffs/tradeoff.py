@@ -7,23 +7,23 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from frontlist.data.cells import as_text
 from frontlist.data.dataset import read
 from frontlist.data.files import Source
-from frontlist.data.ids import IdColumn, Index
+from frontlist.data.ids import IdColumn
 from frontlist.data.roles import assign_roles
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.evaluation.columns import load_rows, load_users, shown_rows
+from frontlist.evaluation.replaying.exports import with_exported
 from frontlist.evaluation.replaying.log import ReplayLog
 from frontlist.evaluation.tradeoffs.checking import replay_plans, rewards_of
 from frontlist.evaluation.tradeoffs.curve import DUAL, LINEAR, Audience, Solved, Solver, trace
-from frontlist.evaluation.tradeoffs.predictions import ModelSource, Predictions, pool_of
+from frontlist.evaluation.tradeoffs.predictions import ModelSource, Predictions, offer_of
 from frontlist.evaluation.tradeoffs.summary import Tradeoff, report
+from frontlist.evaluation.tradeoffs.visits import predicted_visits, scored_visits
 from frontlist.models.base import Progress, no_progress
-from frontlist.numerics.arrays import Ints
 from frontlist.objectives.goal import CLICKS, Goal
 from frontlist.objectives.reading import labels_for, read_groups, read_scores
 
@@ -69,7 +69,8 @@ def tradeoff(
         missing: What an empty value stands for.
         method: `dual`, `linear`, or an approximation, which takes `sample` or `clusters`.
         points: Of the curve. With 0 there is none.
-        replay: A log with probabilities and outcomes. `pools` and `uniform` are as for `replay`.
+        replay: A log with probabilities and outcomes, whose visits are each offered what was
+            eligible for them. `pools` and `uniform` are as for `replay`.
         reading: As for `frontlist.read`.
 
     >>> from frontlist.objectives import Floor
@@ -92,16 +93,19 @@ def tradeoff(
         if replay is not None and _is_same(source, replay):
             raise InputError("a plan flatters the log that it was fitted on. Replay other rows")
         data = read(table, users, items, **reading)
-        offered = pool_of(data, candidates, pool)
+        offer = offer_of(data, candidates, pool)
         labels = read_groups(group, table, data.events.items, items, data.events.columns["item"])
         predictors = model, after_click or {}, per_view or {}
         predictions = Predictions(table, data, goal, *predictors, segment, missing, seed)
-        audience, _ = predictions.audience(table, data, offered, labels, by_user=True)
+        audience, _ = predictions.audience(table, data, offer.items, labels, by_user=True)
     log = None
+    notes: list[str] = []
     if replay is not None:
         # `names` are a log's only if `source` is one.
         later = shown_rows(load_rows(replay, "the log to replay", None if model is None else names))
-        log = _read_log(later, users, items, pools, uniform, reading)
+        given = {"users": users, "items": items, "contexts": reading.pop("contexts", None)}
+        tables, notes = with_exported(replay, later, pools=pools, **given)
+        log = _read_log(later, tables, uniform, reading)
     rewards = {} if log is None else rewards_of(log, goal, missing)
 
     def plans_for(solver: Solver) -> list[Solved]:
@@ -111,15 +115,19 @@ def tradeoff(
     solver = Solver(audience, goal.baseline, method, sample, clusters, seed)
     chosen, *curve = plans = plans_for(solver)
     replayed: list[dict[str, Any]] = []
-    notes: list[str] = []
     if log is not None:
         if predictions is None:
-            visitors = _rows_users(log, audience)
+            met, visitors = scored_visits(log, audience)
         else:
-            # A model knows the users that it was fitted on too well for their prices to fit others.
-            met, visitors = predictions.audience(log.table, log.data, offered, labels, False)
+            ids, column = log.data.events.items, log.data.events.columns["item"]
+            labels = {**labels, **read_groups(group, log.table, ids, tables["items"], column)}
+            met, visitors = predicted_visits(log, predictions, offer, labels)
+        if met is not audience:
+            # Prices do not carry over to other pools, nor from users that a model was fitted on.
             plans = plans_for(solver := replace(solver, audience=met))
-        replayed, notes = replay_plans(log, rewards, solver, visitors, goal, plans)
+            notes.append("Replay solved the plans again, for its visits and their eligible items.")
+        replayed, doubts = replay_plans(log, rewards, solver, visitors, goal, plans)
+        notes += doubts
     facts = {
         "maximize": goal.name,
         "users": len(scores.traffic),
@@ -171,27 +179,16 @@ def _read_audience(
     return Audience(scores, segments)
 
 
-def _rows_users(log: ReplayLog, audience: Audience) -> Ints:
-    """Scores without users are for everyone."""
-    if (names := audience.scores.user_names) == [None]:
-        return np.zeros(len(log), np.int32)
-    users = log.data.events.users
-    return users.spread(Index(name or "" for name in names or ()).find(users.names))
-
-
 def _read_log(
-    table: Table,
-    users: Source,
-    items: Source,
-    pools: Source,
-    uniform: bool,
-    reading: dict[str, Any],
+    table: Table, tables: Mapping[str, Source], uniform: bool, reading: dict[str, Any]
 ) -> ReplayLog:
     given = reading.get("columns") or {}
     columns = {role: name for role, name in given.items() if not name or table.find(name)}
     reading = reading | {"columns": columns}
-    data = read(table, users, items, **reading)
-    return ReplayLog.of(table, data, pools, None, None, uniform)
+    data = read(table, tables["users"], tables["items"], tables["contexts"], **reading)
+    log = ReplayLog.of(table, data, tables["pools"], None, None, uniform)
+    _ = log.places  # Refuses a shown item that was not eligible, before any plan is solved.
+    return log
 
 
 def _is_same(one: Source, other: Source) -> bool:
