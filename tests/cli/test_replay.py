@@ -17,7 +17,7 @@ def run(tmp_path, monkeypatch, command):
         "log.items": "item\na\nb\nc",
         "log.users": "user,age\nann,30\nbob,",
         "log.contexts": "context,depth\nhome,0",
-        "log.eligible": "decision,item\n1,a\n1,c\n2,b\n2,c",
+        "log.pools": "decision,item\n1,a\n1,c\n2,b\n2,c",
         "own": "decision,item\n1,a\n2,b",
     }
     for name, text in files.items():
@@ -33,7 +33,7 @@ def run(tmp_path, monkeypatch, command):
 def test_an_export_needs_only_its_log_and_says_what_it_took(run):
     pool, note = run()
     assert pool == 2
-    assert note.endswith("--pools log.eligible.csv, --users log.users.csv, --items log.items.csv.")
+    assert note.endswith("--pools log.pools.csv, --users log.users.csv, --items log.items.csv.")
 
 
 def test_a_given_table_takes_the_place_of_the_exports(run):
@@ -54,8 +54,8 @@ def test_nothing_is_taken_from_beside_another_log(run):
 
 
 def test_the_pools_of_an_older_export_are_refused(run, command):
-    Path("log.eligible.csv").write_text("decision,item\n1,a")
-    assert "log.eligible.csv has no pool for the decision '2'" in command(REPLAY, 2)
+    Path("log.pools.csv").write_text("decision,item\n1,a")
+    assert "log.pools.csv has no pool for the decision '2'" in command(REPLAY, 2)
 
 
 def test_a_log_without_probabilities_is_pointed_to_the_export(run, command):

@@ -107,7 +107,7 @@ def test_a_shown_item_that_was_not_live_is_refused(logs):
 
 def test_an_export_brings_its_pools(logs, tmp_path):
     logs[1].with_columns(bucket=1, model=1, item_age=1).write_csv(tmp_path / "log.csv")
-    pools_of(logs[1]).write_csv(tmp_path / "log.eligible.csv")
+    pools_of(logs[1]).write_csv(tmp_path / "log.pools.csv")
     found = fl.tradeoff(SCORES, GOAL, replay=tmp_path / "log.csv", points=2)
     assert_covers(found, TRUTH)
-    assert any("log.eligible.csv" in note for note in found.notes)
+    assert any("log.pools.csv" in note for note in found.notes)

@@ -22,9 +22,7 @@ def with_exported(
         return given, []
     path, taken = Path(source), []
     for name in [name for name, table in given.items() if table is None]:
-        beside = path.with_name(
-            f"{path.stem}.{'eligible' if name == 'pools' else name}{path.suffix}"
-        )
+        beside = path.with_name(f"{path.stem}.{name}{path.suffix}")
         if beside.is_file():
             is_whole = name in ("items", "pools")
             given[name] = beside if is_whole else _described(beside, log, name.removesuffix("s"))
