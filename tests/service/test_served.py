@@ -90,7 +90,7 @@ def test_the_export_is_read_by_fit_replay_and_experiment_and_can_be_imported(ser
         log, items, model = files["output"], f"--items={files['items']}", tmp_path / "model"
         tables = items, f"--users={files['users']}"
         assert command("fit", log, *tables, "--model=popular", "-o", model)["events"] == 602
-        replayed = command("replay", log, *tables, f"--pools={files['pools']}", "--policy=random")
+        replayed = command("replay", log, "--policy=random")
         assert (replayed["rows"], replayed["mean_pool"]) == (600, 4.5)
         assert len(command("experiment", log, "--metric=response")["results"]) == 3
         assert command("import", log, *tables, "--data", tmp_path / ending)["events"] == 602
