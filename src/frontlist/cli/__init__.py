@@ -1,5 +1,6 @@
 """The `frontlist` command. Each command imports the library late, so that `--help` is quick."""
 
+import io
 import sys
 import warnings
 from typing import Annotated
@@ -54,6 +55,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Ids may be any text, whatever the locale.
     warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
     try:
         app(prog_name="frontlist")
