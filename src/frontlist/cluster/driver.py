@@ -2,7 +2,6 @@
 
 import pickle
 import tempfile
-from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ import ray
 
 from frontlist.cluster import crew
 from frontlist.cluster.hub import Chunk
-from frontlist.cluster.worker import CHUNK, MODEL, Job, chunks_of, work
+from frontlist.cluster.worker import MODEL, Job, drained, work
 from frontlist.data.writing import replacing
 from frontlist.errors import InputError
 from frontlist.models.base import Progress
@@ -70,20 +69,14 @@ def _attempt(
                     arriving[letter.rank] = stack.enter_context(spool)
                 arriving[letter.rank].write(letter.content)
             elif letter.sweep != MODEL:
-                folder.write(letter.sweep, _drained(arriving.pop(letter.rank)), letter.rank)
+                folder.write(letter.sweep, drained(arriving.pop(letter.rank)), letter.rank)
             else:
                 with replacing(output) as scratch, scratch.open("wb") as file:
-                    file.writelines(_drained(arriving.pop(letter.rank)))
+                    file.writelines(drained(arriving.pop(letter.rank)))
         return letter
 
 
 def _saved(folder: Folder, rank: int) -> tuple[int, list[Any]] | None:
     if (sweep := folder.newest()) is None:
         return None
-    return sweep, [ray.put(chunk) for chunk in chunks_of(folder.files(sweep)[rank])]
-
-
-def _drained(file: IO[bytes]) -> Iterator[bytes]:
-    with file:
-        file.seek(0)
-        yield from iter(partial(file.read, CHUNK), b"")
+    return sweep, [ray.put(chunk) for chunk in drained(folder.files(sweep)[rank].open("rb"))]

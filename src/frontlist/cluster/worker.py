@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import ray
@@ -38,8 +38,10 @@ class Job:
     checkpoint_seconds: float
 
 
-def chunks_of(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
+def drained(file: IO[bytes]) -> Iterator[bytes]:
+    """The whole file in chunks, after which it is closed."""
+    with file:
+        file.seek(0)
         yield from iter(partial(file.read, CHUNK), b"")
 
 
@@ -79,9 +81,9 @@ def work(
 
     model: Any = copy.copy(job.model)
     model.threads = job.model.settings()["threads"] or threads
-    keeper: Checkpoints | None = Checkpoints(post, data, model.settings(), job.checkpoint_seconds)
-    if model.settings().get("partitions"):
-        keeper = None  # The book's algorithm has no one chain to save.
+    settings, keeper = model.settings(), None
+    if not settings.get("partitions"):  # The book's algorithm has no one chain to save.
+        keeper = Checkpoints(post, data, settings, job.checkpoint_seconds)
     earlier = model.earlier(job.start_from and load(job.start_from))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
@@ -91,7 +93,7 @@ def work(
     job.model.fitted = model.fitted
     with tempfile.TemporaryDirectory() as folder:
         job.model.save(path := Path(folder, "model"))
-        post.write(MODEL, chunks_of(path))
+        post.write(MODEL, drained(path.open("rb")))
     unsettled = [str(each.message) for each in caught if each.category is ConvergenceWarning]
     found = {
         "ignored": data.all_ignored,
