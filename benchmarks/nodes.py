@@ -16,8 +16,10 @@ from frontlist.cluster.connection import QUIET
 # The `ray` command swaps 127.0.0.1 for the machine's address on the network, and listens there.
 RAY_ON_LOOPBACK = """
 import ray.scripts.scripts as command
+from frontlist.cluster.connection import without_api_server
 command.services.get_node_ip_address = lambda address=None: "127.0.0.1"
-command.main()
+with without_api_server():
+    command.main()
 """
 
 

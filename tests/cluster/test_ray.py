@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -72,6 +74,30 @@ def test_a_local_cluster_listens_on_loopback_only(ratings, in_files, tmp_path):
         time.sleep(0.3)
     assert result_of(child)["events"] == len(ratings.log)
     assert {each.removeprefix("::ffff:") for each in addresses} == {"127.0.0.1"}
+
+
+def test_a_local_cluster_contacts_loopback_only(tmp_path):
+    """strace records every address, in a network namespace from which nothing can get out."""
+    isolated = ["unshare", "--map-root-user", "--net"]
+    tools = all(map(shutil.which, ["unshare", "ip", "strace"]))
+    if not tools or subprocess.run([*isolated, "true"], capture_output=True).returncode:
+        pytest.skip("needs strace, ip and the right to make a network namespace")
+    script = """if True:
+        import time
+        from frontlist.cluster.connection import connected
+        with connected("local"):
+            import ray
+            ray.get(ray.remote(int).remote())
+            time.sleep(3)  # Ray asks for metadata a moment after it starts.
+    """
+    calls = "trace=connect,sendto,sendmsg,sendmmsg"
+    recorder = ["strace", "-f", "--seccomp-bpf", "-e", calls, "-o", tmp_path / "calls"]
+    with_loopback = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    command = [*isolated, *with_loopback, *recorder, sys.executable, "-c", script]
+    subprocess.run(command, check=True, timeout=300)
+    recorded = (tmp_path / "calls").read_text()
+    addresses = re.findall(r'(?:inet_addr\(|AF_INET6, )"(?:::ffff:)?([^"]+)"', recorded)
+    assert set(addresses) == {"127.0.0.1"}
 
 
 def test_quick_refusals(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import os
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from importlib.util import find_spec
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -43,7 +43,8 @@ def connected(address: str) -> Iterator[None]:
             )
         own = {"include_dashboard": False, "num_gpus": 0} if is_local else {}
         try:
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
+            with without_api_server():
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
         except (ConnectionError, RuntimeError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise InputError(f"the cluster {address} cannot be used: {cause}") from error
@@ -51,6 +52,15 @@ def connected(address: str) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+def without_api_server() -> AbstractContextManager[object]:
+    """Keep a head node from starting Ray's API server, which a fit never uses.
+
+    That process asks the cloud metadata addresses where it is, even with the dashboard and usage
+    reports off, and no setting stops it.
+    """
+    return patch("ray._private.node.Node.start_api_server")
 
 
 def _require_answer(address: str) -> None:
