@@ -34,10 +34,10 @@ def fit():
 def microseconds(model, world):
     """For an event in a batch, one `learn`, and one `recommend` among 100 items."""
     log, items = world.draw(100, 300)
-    events = model.fitted.roster.layout.events(load_table(log, ""), ["item", "response"])
+    events = model.fitted.vocabulary.layout.events(load_table(log, ""), ["item", "response"])
     visits = [{"interests": each} for each in log["interests"][:300].to_list()]
     recommender = fl.Recommender(model, seed=0)
-    recommender.remove_items(model.fitted.roster.items)
+    recommender.remove_items(model.fitted.vocabulary.items)
     recommender.add_items(items)
     item = items["item"][0]
     calls = {

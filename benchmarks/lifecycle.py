@@ -25,9 +25,9 @@ from frontlist.online.link import click_moments
 from frontlist.service.app import create_app
 from frontlist.service.core import Service
 from frontlist.service.exporting import export
-from frontlist.service.lineup import load_version
+from frontlist.service.model_registry import load_version
+from frontlist.service.scheduler import run_in_process
 from frontlist.service.settings import read_settings
-from frontlist.service.steward import run_in_process
 from frontlist.store.base import open_store
 
 SETTINGS = """

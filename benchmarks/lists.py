@@ -17,10 +17,10 @@ from frontlist.recommender.batch import top_lists
 
 def compare(name, model):
     """The peer gets factors of the same size and the same histories. Their values do not matter."""
-    roster, rng = model.fitted.roster, np.random.default_rng(0)
-    shape, rank = (len(roster.users), len(roster.items)), model.summary()["rank"]
+    vocabulary, rng = model.fitted.vocabulary, np.random.default_rng(0)
+    shape, rank = (len(vocabulary.users), len(vocabulary.items)), model.summary()["rank"]
     seen = sparse.csr_matrix(
-        (np.ones(len(roster.seen_items)), roster.seen_items, roster.seen_starts), shape
+        (np.ones(len(vocabulary.seen_items)), vocabulary.seen_items, vocabulary.seen_starts), shape
     )
     with threadpool_limits(1):
         peer = AlternatingLeastSquares(rank)

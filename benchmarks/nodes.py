@@ -74,5 +74,5 @@ def workers(root):
     found = []
     for process in descendants(root):
         with suppress(psutil.Error):
-            found += [process] * "".join(process.cmdline()).startswith("ray::Hand")
+            found += [process] * "".join(process.cmdline()).startswith("ray::Worker")
     return found

@@ -20,7 +20,7 @@ from frontlist.evaluation.tradeoffs.curve import Solver, trace
 from frontlist.evaluation.tradeoffs.predictions import Predictions
 from frontlist.evaluation.tradeoffs.tradeoff import tradeoff
 from frontlist.objectives import Floor, Goal, approximate, solve
-from frontlist.objectives.approximations import APPROXIMATIONS
+from frontlist.objectives.linear import APPROXIMATIONS
 
 FIGURES = Path("docs/benchmarks")
 

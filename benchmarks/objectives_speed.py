@@ -123,7 +123,7 @@ def conversion(plan, scores):
 
     def choose(values, count):
         items, starts = scores.items[: count * ITEMS], scores.starts[: count + 1]
-        converter.choose(values, items, starts, converter.slots, 0.02, 0, 0, values)
+        converter.choose(values, items, starts, converter.slots, 0.02, 0, 0, values[0], values[0])
 
     choose(visits[0], 1)
     alone = seconds(lambda: [choose(values, 1) for values in visits])

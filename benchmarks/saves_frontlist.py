@@ -11,7 +11,7 @@ from frontlist.data.ids import IdColumn
 
 def ndcg(model, task, every=1):
     learner = model.learner()
-    pool = learner.add_items(list(map(str, task.pool)))
+    pool = learner.items.add(list(map(str, task.pool)))
 
     def score(users):
         found = learner.separable(IdColumn.of_names(list(map(str, users))), pool)

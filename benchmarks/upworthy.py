@@ -10,7 +10,7 @@ from mabwiser.mab import MAB, LearningPolicy
 import frontlist as fl
 from benchmarks.common import data_folder, header, row
 from frontlist.explore import HorizonIndex
-from frontlist.online.counts import negative_binomial
+from frontlist.online.gamma import negative_binomial
 
 INTERVALS, DRAWS = 20, 100
 

@@ -15,14 +15,14 @@ from benchmarks.paths.fitting import SWEEPS, tables
 from benchmarks.servers import Server, wait_for
 from frontlist import objectives
 from frontlist.client import Client, Feedback
+from frontlist.feedback.events import Impression, Outcome, Visit
 from frontlist.recommender.batch import top_lists
-from frontlist.recommender.rewards import Impression, Outcome, Visit
 from frontlist.recommender.rules import Rules
-from frontlist.service import upkeep
+from frontlist.service import maintenance
 from frontlist.service.core import Service
 from frontlist.service.exporting import export
 from frontlist.service.importing import import_log
-from frontlist.service.lineup import install
+from frontlist.service.model_registry import install
 from frontlist.service.settings import Settings, with_changes
 from frontlist.store import records
 from frontlist.store.base import Entry, open_store
@@ -191,7 +191,7 @@ def data_directory(site):
     with open_store(kept) as store:
         snapshot = store.manifest().snapshot
     if snapshot is None or snapshot.code != code_version():
-        upkeep.run(upkeep.Job(str(kept), 0, time.time()))
+        maintenance.run(maintenance.Job(str(kept), 0, time.time()))
     return shutil.copytree(kept, emptied(site / "copy"))
 
 
@@ -234,7 +234,9 @@ def _(site):
 
 @case("service: retrain", "Python")
 def _(site):
-    return partial(upkeep.run, upkeep.Job(str(data_directory(site)), 0, time.time(), ["default"]))
+    return partial(
+        maintenance.run, maintenance.Job(str(data_directory(site)), 0, time.time(), ["default"])
+    )
 
 
 def start(server):

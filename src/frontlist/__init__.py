@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from frontlist.models.rlfm import RLFM
     from frontlist.recommender.buckets import Buckets
     from frontlist.recommender.decision import Decision
-    from frontlist.recommender.loop import Recommender
+    from frontlist.recommender.recommender import Recommender
     from frontlist.recommender.related.settings import Related
 
 __all__ = [
@@ -75,7 +75,7 @@ _HOMES = {
     "InputError": "errors",
     "Popular": "models.popular",
     "RLFM": "models.rlfm",
-    "Recommender": "recommender.loop",
+    "Recommender": "recommender.recommender",
     "fit_on_cluster": "cluster.fitting",
     "load": "models.registry",
     "read": "data.dataset",

@@ -87,7 +87,7 @@ def test_a_local_cluster_contacts_loopback_only(tmp_path):
         from frontlist.cluster.connection import connected
         with connected("local"):
             import ray
-            ray.get(ray.remote(int).remote())
+            ray.get(ray.remote(lambda: 1).remote())
             time.sleep(3)  # Ray asks for metadata a moment after it starts.
     """
     calls = "trace=connect,sendto,sendmsg,sendmmsg"

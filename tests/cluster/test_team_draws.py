@@ -7,11 +7,11 @@ from scipy import sparse
 
 from frontlist.features.incidence import incidence_features
 from frontlist.numerics.arrays import pack
-from frontlist.numerics.team import ALONE, Spread
+from frontlist.numerics.team import ALONE, Partitioning
 from frontlist.sampler.blocks import Block
 from frontlist.sampler.priors import HELD_DRAWS, Features, RegressionPrior
+from frontlist.sampler.terms import Working
 from frontlist.sampler.workers import start_workers
-from frontlist.sampler.working import Working
 
 ENTITIES, SIZE, MEMBERS = 300, 3, 3
 
@@ -78,8 +78,8 @@ def test_who_rated_what(together, has_own_rows):
         own = users % team.size == team.rank
         who, what = users[own] // team.size, items[own]
         if has_own_rows:
-            return incidence_features(who, what, 0, Spread(rows=team))
-        return incidence_features(what, who, 0, Spread(events=team))
+            return incidence_features(who, what, 0, Partitioning(rows=team))
+        return incidence_features(what, who, 0, Partitioning(events=team))
 
     expected, part = found(ALONE), together(MEMBERS, found)[0]
     expected = expected[::MEMBERS] if has_own_rows else expected

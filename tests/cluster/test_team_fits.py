@@ -44,10 +44,10 @@ def assert_same_posterior(together, in_files, tmp_path):
 
 
 def seen(model):
-    roster = model.fitted.roster
-    users = np.repeat(roster.users, np.diff(roster.seen_starts))
-    pairs = zip(users, np.array(roster.items)[roster.seen_items], strict=True)
-    return sorted(roster.users), sorted(roster.items), sorted(pairs)
+    vocabulary = model.fitted.vocabulary
+    users = np.repeat(vocabulary.users, np.diff(vocabulary.seen_starts))
+    pairs = zip(users, np.array(vocabulary.items)[vocabulary.seen_items], strict=True)
+    return sorted(vocabulary.users), sorted(vocabulary.items), sorted(pairs)
 
 
 def all_kinds(world):

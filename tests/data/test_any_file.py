@@ -13,7 +13,7 @@ from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 import frontlist as fl
-from frontlist.data import text as text_files
+from frontlist.data import delimited as text_files
 from frontlist.data.cells import as_numbers
 from frontlist.data.files import load_table
 from frontlist.data.ids import IdColumn

@@ -37,7 +37,7 @@ def write_tables(folder, users=60, items=20, events=2400):
     people = {"user": [f"u{n}" for n in range(users - 2)] + ["ann", "42"]}
     people |= {"age": pick("20s 30s 40s", users), "country": pick("fr de", users)}
     people = write("users.csv", people | {"city": pick("lyon bonn", users)})
-    words = "crew ship storm king castle sword robot planet dance music love letter"
+    words = "workers ship storm king castle sword robot planet dance music love letter"
     things = {
         "item": [f"a{n}" for n in range(items - 1)] + ["1"],
         "section": np.resize(["sport", "news", "local"], items),

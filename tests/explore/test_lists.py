@@ -4,7 +4,8 @@ from scipy.special import softmax
 
 from frontlist import InputError
 from frontlist.explore import UCB, EpsilonGreedy, Greedy, SoftMax, Thompson
-from frontlist.explore.lists import choose_lists
+from frontlist.explore.slates import ChoiceSets
+from frontlist.online.scores import PairScores
 
 CENTRES, SDS = np.array([0.0, 0.3, 0.25, -0.4, 0.1]), np.array([0.8, 0.1, 0.3, 0.2, 0.4])
 VISITS = 60_000
@@ -13,7 +14,9 @@ VISITS = 60_000
 def serve(policy, k):
     scores = np.tile([CENTRES, SDS, CENTRES, SDS], VISITS)
     items = np.tile(np.arange(5, dtype=np.int32), VISITS)
-    chosen, numbers = choose_lists(policy, scores, 5 * np.arange(VISITS + 1), items, k, 7, 0)
+    chosen, numbers = policy.choose(
+        ChoiceSets(5 * np.arange(VISITS + 1), items, PairScores(*scores), k), 7, 0
+    )
     return chosen, numbers[..., 2]
 
 

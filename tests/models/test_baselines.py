@@ -57,7 +57,7 @@ def test_lists_over_many_tiles_equal_the_plain_ones(simulator):
     world = simulator(clicks=True, users=330, items=1700, events=20_000)
     model = fl.RLFM(rank=3, sweeps=8).fit(fl.read(world.log, world.users, world.items))
     recommender = fl.Recommender(model, fl.explore.Greedy())
-    plain = recommender.recommend_many(model.fitted.roster.users, 5)
+    plain = recommender.recommend_many(model.fitted.vocabulary.users, 5)
     assert_frame_equal(top_lists(recommender, None, 5), plain["user", "item", "position", "score"])
 
 

@@ -10,9 +10,10 @@ from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
 import frontlist as fl
+from frontlist.feedback.events import Impression, Outcome, Visit
+from frontlist.feedback.tables import events_of
+from frontlist.feedback.training import RewardJoiner
 from frontlist.metrics import rmse
-from frontlist.recommender.lessons import events_of
-from frontlist.recommender.rewards import Impression, Outcome, RewardJoiner, Visit
 
 pytestmark = pytest.mark.filterwarnings("ignore::frontlist.ConvergenceWarning")
 TOPICS = ["golf putt green", "stock bond yield", "opera aria tenor", "pasta sauce basil"]
@@ -87,8 +88,8 @@ def test_non_clicks_lower_an_item_and_ones_alone_leave_its_bias(saves):
         joiner.open(number, 0, Impression("", "", Visit(), ("0", "4")[:: 1 - 2 * (number % 2)]))
         if number % 3 == 0:
             joiner.note(Outcome(number, "4", "click", 1), "click")
-    lessons = joiner.settle(100, recommender.learner.clicks, False)
-    recommender.learn(events_of(lessons, recommender.learner.roster))
+    examples = joiner.settle(100, recommender.learner.clicks, False)
+    recommender.learn(events_of(examples, recommender.learner.vocabulary))
     assert lead() < before - 0.1
 
 

@@ -17,7 +17,7 @@ from sklearn.multioutput import MultiOutputRegressor
 import frontlist as fl
 from frontlist.models.file import FORMAT_VERSION
 from frontlist.models.registry import create
-from frontlist.models.trees import Trees
+from frontlist.models.regressors import Trees
 
 pytestmark = pytest.mark.filterwarnings("ignore::frontlist.ConvergenceWarning")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -50,7 +50,7 @@ def test_any_fit_comes_back_the_same(tmp_path, events, name):
     model = create(name, {}, rank=2, sweeps=8, threads=1).fit(log)
     model.save(tmp_path / "a.model")
     loaded = fl.load(tmp_path / "a.model")
-    assert loaded.fitted.roster.items == list(dict.fromkeys(log["item"]))
+    assert loaded.fitted.vocabulary.items == list(dict.fromkeys(log["item"]))
     assert_frame_equal(
         *(each.predict(log, online=True) for each in (loaded, model)), check_exact=True
     )

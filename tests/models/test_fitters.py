@@ -11,9 +11,10 @@ from scipy.special import expit
 import frontlist as fl
 from frontlist.metrics import rmse
 from frontlist.models import checkpoints
-from frontlist.models.rlfm.ensemble import Ensemble, Estimate, SideEstimate
-from frontlist.models.rlfm.methods import MonteCarloEM
-from frontlist.models.rlfm.partitions import Members, Partition, Partitions
+from frontlist.models.book.ensemble import Ensemble, PartitionEstimate, SideEstimate
+from frontlist.models.book.methods import MonteCarloEM
+from frontlist.models.book.partitions import Members, Partition, Partitions
+from frontlist.models.registry import create
 from frontlist.sampler.priors import Features
 
 pytestmark = pytest.mark.filterwarnings("ignore::frontlist.errors.ConvergenceWarning")
@@ -137,7 +138,7 @@ def test_averaging_undoes_each_partitions_own_rotation_scale_and_level():
             side.moved(sparse.block_diag([[[1]], factor * turn]).toarray(), shift * np.eye(4)[0])
             for side, factor in ((users, scale), (items, 1 / scale))
         )
-        return Estimate(sides, -2 * shift, np.zeros(1), 0, 1, 10)
+        return PartitionEstimate(sides, -2 * shift, np.zeros(1), 0, 1, 10)
 
     def scores(u, v, level):
         return level + u[:, :1] + v[:, 0] + u[:, 1:] @ v[:, 1:].T
@@ -159,7 +160,7 @@ def test_an_e_step_has_the_closed_form_of_its_given_priors():
         SideEstimate(np.array([[mean]]), np.array([[variance]]), rows, np.zeros((len(rows), 1)))
         for mean, variance, rows in ((0.3, 0.5, log.users.rows), (-0.2, 1e-12, log.items.rows))
     )
-    given = Estimate(sides, 1.0, np.zeros(1), 2.0, 1, 200)
+    given = PartitionEstimate(sides, 1.0, np.zeros(1), 2.0, 1, 200)
     (_, found), _ = Ensemble(MonteCarloEM(), 0, 10, "user", 1, (50, 1)).e_step(given, 0, log)
     precision = 1 / 0.5 + 4 / 2.0
     means = (0.3 / 0.5 + np.bincount(users, responses - 0.8) / 2.0) / precision
@@ -207,3 +208,14 @@ def test_a_warm_start_keeps_arsid_positive_and_is_refused_in_partitions(clicks):
 def test_what_a_method_cannot_do_is_refused_by_name(settings, message):
     with pytest.raises(fl.InputError, match=message):
         fl.RLFM(**settings).fit({"user": [1, 2, 3], "item": [1, 2, 2], "rating": [1, 3, 5]})
+
+
+def test_a_custom_regressor_keeps_its_parameters_for_the_next_fit(ratings, tmp_path):
+    from sklearn.linear_model import Ridge
+
+    data = fl.read(ratings.log[:3000], ratings.users, ratings.items)
+    first = fl.RLFM(rank=2, sweeps=20, method="mcem", regressor=Ridge(alpha=1e4)).fit(data)
+    first.save(tmp_path / "model")
+    again = create("rlfm", fl.load(tmp_path / "model").settings()).fit(data)
+    pairs = ratings.pairs(50, new_items=True)
+    assert again.predict(pairs).equals(first.predict(pairs))

@@ -9,9 +9,9 @@ from scipy.special import expit
 
 import frontlist as fl
 from frontlist.metrics.accuracy import click_losses, rmse
-from frontlist.models.fobfm.factors import Factors
 from frontlist.models.fobfm.model import VARIANTS
-from frontlist.models.roster import Roster
+from frontlist.models.fobfm.parameters import PartnerFactors
+from frontlist.models.vocabulary import Vocabulary
 from frontlist.numerics.arrays import unpack
 
 FEATURES = ["topic", "device", "age"]
@@ -289,7 +289,7 @@ def test_factors_from_rlfm_personalise_new_items(ratings):
 
 def test_leaving_an_event_out_of_the_factors_matches_solving_without_it(ratings):
     data, fitted = fl.read(ratings.log), ratings.model.fitted
-    factors = Factors(ratings.model, Roster.of(data, clicks=False), data.events, "user")
+    factors = PartnerFactors(ratings.model, Vocabulary.of(data, clicks=False), data.events, "user")
     users = fitted.users
     own = np.flatnonzero(data.events.users.codes == 0)
     blocks = fitted.items.means[data.events.items.codes[own]].astype(float)

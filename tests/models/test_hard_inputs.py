@@ -34,7 +34,11 @@ def test_ten_users_with_one_item_each_and_odd_ids(name):
     ids = [*IDS, "x", "y", "z"]
     log = pl.DataFrame({"user": ids, "item": ids[::-1], "click": [0, 1] * 5})
     model = fit(name, log, items=tagged(ids), rank=15)
-    assert sorted(model.fitted.roster.users) == sorted(model.fitted.roster.items) == sorted(ids)
+    assert (
+        sorted(model.fitted.vocabulary.users)
+        == sorted(model.fitted.vocabulary.items)
+        == sorted(ids)
+    )
     pairs = pl.DataFrame({"user": [*ids, "new", None], "item": [*ids, "new", "x"]})
     predicted = model.predict(pairs)
     assert_frame_equal(predicted.drop("mean", "sd"), pairs)
@@ -110,11 +114,11 @@ def test_shuffled_features_are_no_worse_than_none(name, clicks, loss):
 def test_a_copied_state_goes_on_as_the_first_does(name, clicks):
     first, second, pairs = (fl.read(clicks.pairs(200)).events for _ in range(3))
     learner = fit(name, clicks.log[:2000]).learner()
-    learner.follow(first, 0, predict=False, learn=True)
+    learner.update(first, 0)
     found = []
     for each in copy.deepcopy(learner), learner:
-        each.follow(second, 0, predict=False, learn=True)
-        found.append(each.follow(pairs, 0, predict=True, learn=False))
+        each.update(second, 0)
+        found.append(list(each.predict(pairs).values()))
     np.testing.assert_array_equal(*found)
 
 

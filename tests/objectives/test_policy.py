@@ -14,7 +14,7 @@ from frontlist.objectives import (
     PerView,
     Planned,
 )
-from frontlist.objectives.window import Account, Window
+from frontlist.objectives.epochs import Account, Window
 
 GOAL = Goal("revenue", [Floor("clicks", keep=0.9)])
 PRICES = {"revenue": AfterClick({"a": 10, "b": 60, "c": 1})}

@@ -16,7 +16,7 @@ from frontlist.objectives import (
     solve,
     solve_linear,
 )
-from frontlist.objectives.approximations import reduced
+from frontlist.objectives.linear import reduced
 
 FLOORS = [Floor("clicks", keep=0.9), Floor("seconds", keep=0.95, group="*")]
 
@@ -218,7 +218,7 @@ def test_lists_are_drawn_with_the_probabilities_that_they_report():
     assert (plan.chances(scores) > 0.01).sum() > 6
     values, items = np.tile(scores.values, visits), np.tile(scores.items, visits)
     chosen, shown = plan.converter(scores.objectives, {}, 7).choose(
-        values, items, np.arange(visits + 1) * 7, 4, epsilon, 5, 0, values
+        values, items, np.arange(visits + 1) * 7, 4, epsilon, 5, 0, values[0], values[0]
     )
     assert (np.diff(np.sort(chosen), axis=1) > 0).all()
     for slot in range(3):

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import frontlist as fl
-from frontlist.data.events import Descriptions
+from frontlist.data.events import FeatureTables
 from frontlist.data.ids import IdColumn
 
 
@@ -22,7 +22,7 @@ def test_a_batch_scores_as_its_visits_do_alone(request, kind):
 
     def score(names, lists):
         starts = np.cumsum([0, *map(len, lists)])
-        visits = IdColumn.of_names(names), Descriptions()
+        visits = IdColumn.of_names(names), FeatureTables()
         return recommender.learner.score(*visits, starts, np.concatenate(lists))
 
     alone = np.hstack([score([user], [offer]) for user, offer in zip(users, offers, strict=True)])

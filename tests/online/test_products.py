@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from frontlist.numerics.arrays import pack
-from frontlist.online.products import OF_ITEM, OF_VISIT, Blocks, follow_products
+from frontlist.online.products import OF_ITEM, OF_VISIT, OnlineBlocks, follow_products
 from frontlist.sampler.formula import Factor, Formula
 
 
@@ -17,7 +17,7 @@ def test_moments_and_update_of_a_weighted_inner_product():
     covariances = roots @ roots.transpose(0, 2, 1)
     halves = np.hstack([means, pack(covariances)])
     records = np.hstack([halves, np.full((3, 1), -np.inf), halves])
-    blocks = Blocks(np.arange(4) * size, np.array([OF_VISIT, OF_ITEM, OF_VISIT]), np.ones(3))
+    blocks = OnlineBlocks(np.arange(4) * size, np.array([OF_VISIT, OF_ITEM, OF_VISIT]), np.ones(3))
     places, columns = np.arange(3)[None] * records.shape[1], np.array([[0.25, 0, response, 1]]).T
     scores = follow_products(formula.plan(), blocks, records.ravel(), places, columns, noise, True)
 

@@ -202,7 +202,7 @@ def test_a_bad_event_is_refused(event, message):
 
 
 def test_a_table_of_candidates_gives_the_lists_of_single_calls(clicks, monkeypatch):
-    monkeypatch.setattr("frontlist.recommender.loop.PAIRS_AT_ONCE", 20)
+    monkeypatch.setattr("frontlist.recommender.pipeline.PAIRS_AT_ONCE", 20)
     recommender, pairs = fl.Recommender(clicks.model, Greedy()), clicks.pairs(900)["user", "item"]
     recommender.remove_items(["i1"])
     for users, table in (None, pairs), (["u7", "stranger", "u3"], pairs), (None, pairs[["item"]]):

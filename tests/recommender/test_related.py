@@ -52,7 +52,7 @@ def test_by_default_the_best_of_the_related_items_less_duplicates(site):
 
 
 def test_cosines_are_those_of_the_encoded_text(site):
-    table = Table(site.fitted.roster.item_frame().select("text"), "items")
+    table = Table(site.fitted.vocabulary.item_frame().select("text"), "items")
     cosines = cosine_similarity(TableEncoder.fit(table).encode(table, 37).matrix[:, 1:])[0, :36]
     order = [item for item in np.argsort(-cosines).tolist() if item]
     assert related(site, k=5, rank_by="relatedness", threshold=0) == order[:5]
@@ -63,7 +63,7 @@ def test_cosines_are_those_of_the_encoded_text(site):
 
 
 def test_one_candidate_has_the_cosine_that_it_has_among_all(site):
-    content = Content(site.fitted.roster)
+    content = Content(site.fitted.vocabulary)
     content.refresh(1)
     alone = [content.cosines(0, np.array([item]))[0, 0] for item in range(40)]
     np.testing.assert_allclose(alone, content.cosines(0, np.arange(40))[0], atol=1e-6)

@@ -5,19 +5,22 @@ import polars as pl
 import pytest
 
 import frontlist as fl
-from frontlist.data.events import Descriptions
-from frontlist.recommender.ranking import Question
-from frontlist.recommender.rules import AGE, AGE_LABELS, Rules, age_classes
+from frontlist.data.events import FeatureTables
+from frontlist.recommender.age import AGE, AGE_LABELS, age_classes
+from frontlist.recommender.query import Queries, one_user
+from frontlist.recommender.reasons import reason
+from frontlist.recommender.rules import Rules
 from frontlist.recommender.shared import SharedRecommender
 
 SECTIONS = ["sport"] * 5 + ["art"] * 2 + [None]
 ITEMS = [{"item": f"i{n}", "section": section} for n, section in enumerate(SECTIONS)]
 
 
-def ask(recommender, rules, user="u1", k=3, visit=0, showings=(), exclude=(), candidates=None):
+def ask(recommender, rules, user="u1", k=3, visit=0, impressions=(), exclude=(), candidates=None):
     rows = None if candidates is None else recommender.register(candidates)
-    question = Question(user, Descriptions(), k, rows, exclude, False, rules, dict(showings))
-    return question, recommender.choose(question, None, 0, visit)
+    query = Queries(one_user(user), FeatureTables(), k, recommender.clock(), rules, rows)
+    query = query._replace(exclude=exclude, impressions=dict(impressions))
+    return query, recommender.pipeline.rank(query, recommender.policy, 0, visit)
 
 
 def require_exact(pages, cells):
@@ -44,7 +47,7 @@ def test_probabilities_are_exact_under_pins_caps_and_discounts(policy, caps):
     recommender.learn([{"item": f"i{n}", "clicks": 12 - n, "views": 100} for n in range(8)])
     rules = Rules(pins={"i4": 2}, frequency_cap=3, repeat_discount=0.7, **caps)
     pages = [
-        ask(recommender, rules, k=4, visit=visit, showings={"i0": 2, "i3": 3})[1].shown
+        ask(recommender, rules, k=4, visit=visit, impressions={"i0": 2, "i3": 3})[1].shown()
         for visit in range(4000)
     ]
     free = {(f"i{n}", slot) for n in (0, 1, 2, 5, 6, 7) for slot in (1, 3, 4)}
@@ -98,7 +101,7 @@ def test_filters(rules, expected):
     assert sorted(each.item for each in recommender.recommend().items) == list(expected)
 
 
-def test_showings_are_counted_in_batches_as_in_single_calls_and_fade():
+def test_impressions_are_counted_in_batches_as_in_single_calls_and_fade():
     now = [0.0]
     rules = Rules(frequency_cap=2, repeat_discount=0.5)
     single, batch = (fl.Recommender(rules=rules, seed=0, clock=lambda: now[0]) for _ in "ab")
@@ -126,11 +129,11 @@ def test_a_dry_run_names_the_rule_that_stopped_each_item():
     rules = Rules(
         max_age=100, never={"kind": "ad"}, frequency_cap=1, category="kind", per_category=1
     )
-    asked = ask(recommender, rules, k=1, showings={"frequency_cap": 1}, exclude=["excluded"])
-    for item, reason, _ in recommender.reasons(*asked, [*names, "unlisted", "unknown"]):
-        assert reason == item
+    asked = ask(recommender, rules, k=1, impressions={"frequency_cap": 1}, exclude=["excluded"])
+    for item in *names, "unlisted", "unknown":
+        assert reason(recommender.pipeline, *asked, item)[0] == item
     asked = ask(recommender, rules, candidates=["shown"])
-    assert recommender.reasons(*asked, ["outranked"])[0][1] == "not_a_candidate"
+    assert reason(recommender.pipeline, *asked, "outranked")[0] == "not_a_candidate"
 
 
 def test_age_is_scored_and_learned_as_the_feature_that_was_fitted():
@@ -171,15 +174,15 @@ def test_a_shortlist_keeps_the_best_and_gives_every_item_a_chance(clicks):
         exact, quick = (
             ask(recommender, Rules(shortlist=s), user, 10, visit)[1] for s in (None, 120)
         )
-        assert len(quick.offered) <= 120
-        best = {each.item for each in exact.shown}
-        kept.append(np.mean([each.item in best for each in quick.shown]))
-        met.update(quick.eligible.tolist())
+        assert len(quick.scored.pool) <= 120
+        best = {each.item for each in exact.shown()}
+        kept.append(np.mean([each.item in best for each in quick.shown()]))
+        met.update(quick.scored.candidates.items.tolist())
     assert np.mean(kept) >= 0.99
     assert kept[0] >= 0.9, "an anonymous visitor has the widest belief, and the roughest scores"
     assert len(met) > 700
     rules = Rules(shortlist=30, category="group", per_category=1, pins={"5": 4})
-    shown = ask(recommender, rules, k=4)[1].shown
+    shown = ask(recommender, rules, k=4)[1].shown()
     assert shown[-1].item == "5"
     assert len(shown) >= 3
 

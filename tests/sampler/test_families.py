@@ -11,8 +11,8 @@ from frontlist.sampler.implicit import ImplicitBlock
 from frontlist.sampler.linear import LinearTerm
 from frontlist.sampler.ordinal import Ordinal, draw_truncated, stand_ins, truncated_moments
 from frontlist.sampler.priors import WISHART_SCALE, Features, RegressionPrior
+from frontlist.sampler.terms import Working
 from frontlist.sampler.workers import start_workers
-from frontlist.sampler.working import Working
 
 
 def intercept(rows):

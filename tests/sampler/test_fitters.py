@@ -8,14 +8,13 @@ from scipy.special import expit, log_expit
 from frontlist.sampler.ars import RejectionBlock, RejectionLogistic
 from frontlist.sampler.blocks import Block
 from frontlist.sampler.chain import Chain
-from frontlist.sampler.em import E_STEP_SWEEPS, HeldFamily, HeldPrior
+from frontlist.sampler.em import E_STEP_SWEEPS, HeldFamily, HeldPrior, Variational
 from frontlist.sampler.factors import FactorTerm, Side
 from frontlist.sampler.families import Logistic
 from frontlist.sampler.linear import LinearTerm
 from frontlist.sampler.priors import Features, RegressionPrior
-from frontlist.sampler.variational import Variational
-from frontlist.sampler.workers import Part, start_workers
-from frontlist.sampler.working import Working
+from frontlist.sampler.terms import Working
+from frontlist.sampler.workers import RowRange, start_workers
 
 
 def stream(seed):
@@ -110,7 +109,7 @@ def test_the_variational_bound_touches_the_likelihood_at_the_root_mean_square_sc
     scores = rng.normal(-1, 1, (1 + E_STEP_SWEEPS, 4)).astype(np.float32)
     held = []
     for each in scores:
-        family.fill(Part(slice(0, 4), rng), each, each, pairs)
+        family.fill(RowRange(slice(0, 4), rng), each, each, pairs)
         family.draw(0, rng)
         held.append(pairs.copy())
     assert np.allclose(held[0], held[:-1], atol=1e-5)
@@ -127,6 +126,6 @@ def test_the_variational_bound_touches_the_likelihood_at_the_root_mean_square_sc
 
 def test_a_held_family_adds_its_offsets():
     clicks, rng = np.float32([1, 0]), stream(0)
-    part, scores, pairs = Part(slice(0, 2), rng), np.float32([0.5, -1]), np.ones((2, 2), "f4")
+    part, scores, pairs = RowRange(slice(0, 2), rng), np.float32([0.5, -1]), np.ones((2, 2), "f4")
     HeldFamily(Logistic(clicks), np.array([-2, 3]), 0).linearise(part, scores, pairs)
     assert pairs[:, 1] ** 2 == pytest.approx(expit([-1.5, 2]) * expit([1.5, -2]))

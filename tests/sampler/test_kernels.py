@@ -8,7 +8,7 @@ from frontlist.numerics.simd import padded
 from frontlist.sampler.draws import draw_blocks, invert_blocks
 from frontlist.sampler.families import Logistic
 from frontlist.sampler.grams import gram_size, score_pairs, sum_grams
-from frontlist.sampler.workers import Part
+from frontlist.sampler.workers import RowRange
 
 SIZES = [1, 3, 4, 7, 8, 11, 12, 16, 33]
 
@@ -67,7 +67,7 @@ def test_scores(size):
 @pytest.mark.parametrize("views", [0.3, 1, 7.5, 5000])
 @pytest.mark.parametrize("score", [0.0, 1.3, -5.3, 12.0])
 def test_polya_gamma_draws_have_the_right_laplace_transform(views, score, assert_mean):
-    count, part = 300_000, Part(slice(None), np.random.Generator(np.random.SFC64(0)))
+    count, part = 300_000, RowRange(slice(None), np.random.Generator(np.random.SFC64(0)))
     scores, pairs = np.full(count, score, np.float32), np.empty((count, 2), np.float32)
     family = Logistic(np.zeros(count, np.float32), np.full(count, views, np.float32))
     family.fill(part, scores, scores, pairs)

@@ -7,8 +7,7 @@ from scipy.special import log_expit
 
 from frontlist.sampler import priors
 from frontlist.sampler.blocks import Block
-from frontlist.sampler.chain import Chain
-from frontlist.sampler.convergence import LIMIT, split_r_hat
+from frontlist.sampler.chain import LIMIT, Chain, split_r_hat
 from frontlist.sampler.factors import FactorTerm, Side
 from frontlist.sampler.families import NOISE_RATE, Gaussian, Logistic
 from frontlist.sampler.linear import LinearTerm

@@ -12,9 +12,9 @@ from frontlist.sampler.blocks import Block
 from frontlist.sampler.factors import Side
 from frontlist.sampler.lda import Allocation, Corpus
 from frontlist.sampler.priors import Features, RegressionPrior
+from frontlist.sampler.terms import Working
 from frontlist.sampler.topics import TopicTerm, condition
 from frontlist.sampler.workers import divide_evenly, start_workers
-from frontlist.sampler.working import Working
 
 
 def side_of(own, other, size, rng):

@@ -8,7 +8,7 @@ import pytest
 from litestar.testing import TestClient
 
 from benchmarks.servers import Redis, wait_for
-from frontlist.service import steward, upkeep
+from frontlist.service import maintenance, scheduler
 from frontlist.service.app import create_app
 from frontlist.service.core import Service
 from frontlist.service.exporting import export
@@ -64,10 +64,10 @@ class Site:
         self.clock.now += seconds
         self.client.get("/health/ready")
         wait_for(lambda: self.client.blocking_portal.call(self._is_idle), 60)
-        assert not self.service.steward.has_failed
+        assert not self.service.scheduler.has_failed
 
     async def _is_idle(self):
-        helper, now = self.service.steward, self.clock.now
+        helper, now = self.service.scheduler, self.clock.now
         await helper.refresh()
         state = self.service.state
         return helper.has_failed or not (
@@ -95,14 +95,14 @@ class Site:
 
 @pytest.fixture
 def start(tmp_path, clock, monkeypatch):
-    """Starts the real app, with a clock that tests move, and with upkeep in a thread."""
-    monkeypatch.setattr(steward, "WATCH_EVERY", 0.02)
-    monkeypatch.setattr(steward, "SETTLE_EVERY", 0.01)
+    """Starts the real app, with a clock that tests move, and with maintenance in a thread."""
+    monkeypatch.setattr(scheduler, "WATCH_EVERY", 0.02)
+    monkeypatch.setattr(scheduler, "SETTLE_EVERY", 0.01)
     failures = []
 
     async def in_thread(job, threads):
         try:
-            await asyncio.to_thread(upkeep.run, job)
+            await asyncio.to_thread(maintenance.run, job)
         except Exception as error:
             failures.append(error)
         return not failures

@@ -1,4 +1,4 @@
-"""Seeded property tests: no order of writes, retries, restarts and upkeep loses or doubles one."""
+"""Seeded property tests: no order of writes, retries, restarts and jobs loses or doubles one."""
 
 import asyncio
 import secrets
@@ -10,7 +10,7 @@ import polars as pl
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from frontlist.service import upkeep
+from frontlist.service import maintenance
 from frontlist.service.core import Service
 from frontlist.service.exporting import export
 from frontlist.service.messages import Feedback, RecommendRequest
@@ -77,7 +77,7 @@ class Run:
 
     async def keep_up(self, _):
         await self.service.journal.follow()
-        upkeep.run(upkeep.Job(self.store.location, 0, self.now))
+        maintenance.run(maintenance.Job(self.store.location, 0, self.now))
 
     async def break_upkeep(self, n):
         step = ["_swap_manifest", "trim"][n % 2]

@@ -131,7 +131,7 @@ def test_browsers_on_other_sites_are_refused(start):
             ({"origin": "https://elsewhere.example"}, 403),
             ({"origin": "null"}, 403),
             ({"sec-fetch-site": "cross-site"}, 403),
-            ({"host": "rebound.example", "origin": "http://rebound.example"}, 403),
+            ({"host": "overrelaxation.example", "origin": "http://overrelaxation.example"}, 403),
             ({"origin": "http://127.0.0.1:8000"}, 200),
             ({"host": "[::1]:8000"}, 200),
         ]:

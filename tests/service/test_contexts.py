@@ -1,6 +1,5 @@
 """Context models and related items over HTTP."""
 
-import copy
 import itertools
 import threading
 from types import SimpleNamespace
@@ -12,11 +11,9 @@ import pytest
 import frontlist as fl
 from frontlist.data.files import load_table
 from frontlist.evaluation.replaying.log import ReplayLog
-from frontlist.evaluation.replaying.targets import Served
+from frontlist.evaluation.replaying.targets import Replayed
 from frontlist.recommender.related.content import Content
 from frontlist.recommender.rules import Rules
-from frontlist.sampler.formula import Formula
-from frontlist.service.erasing import forget
 from frontlist.store.snapshot import dump, restore
 
 pytestmark = pytest.mark.filterwarnings("ignore::frontlist.ConvergenceWarning")
@@ -57,9 +54,10 @@ def test_a_snapshot_holds_the_learner_and_the_measures(model):
     recommender.add_items([{"item": "new", "section": "a"}])
     recommender.learn(user="u", item="new", context="0", response=1)
     expected = recommender.recommend("1", related_to="0")
-    state = {name: value for name, value in recommender.__getstate__().items() if name != "clock"}
     twin = fl.Recommender(model)
-    twin.__setstate__(restore(dump(state, [model]), [model]))
+    twin.__setstate__(
+        restore(dump(recommender.__getstate__(), outside := [model, twin.clock]), outside)
+    )
     assert twin.recommend("1", related_to="0") == expected
 
 
@@ -79,10 +77,10 @@ def test_no_request_builds_the_related_index(start, model, monkeypatch):
 
 def test_items_put_during_a_build_are_kept(model):
     recommender = fl.Recommender(model)
-    twin = recommender._ranker.relatedness.twin()
+    twin = recommender.pipeline.relatedness.twin()
     recommender.add_items([{"item": "new", "section": "a"}])
     twin.prepare([fl.Related()])
-    recommender._ranker.relatedness.adopt(twin)
+    recommender.pipeline.relatedness.adopt(twin)
     assert "new" in {each.item for each in recommender.recommend(related_to=0).items}
 
 
@@ -191,7 +189,7 @@ def test_a_situation_is_served_learned_retrained_exported_and_replayed(start, ca
     replayed = ReplayLog.of(
         table, fl.read(table), tmp_path / "log.pools.parquet", None, None, False
     )
-    served, decisions = Served(replayed, fl.Recommender(case.model)), np.arange(len(log))
+    served, decisions = Replayed(replayed, fl.Recommender(case.model)), np.arange(len(log))
     means = served.means(decisions, *replayed.pools.offered(decisions))
     expected = case.model.predict(visits if case.kind == "time" else taught)["mean"]
     np.testing.assert_allclose(means, expected, rtol=1e-6)
@@ -207,23 +205,6 @@ def test_evaluate_sees_every_kind_of_situation(case):
     own = [value for name, value in found.items() if name.startswith("own")]
     assert len(own) == 2
     assert max(own) < 1.25 * NOISE < 0.8 * found["blind"]
-
-
-def test_an_erased_user_leaves_no_taste_and_no_dates_in_a_model(case):
-    model, row = copy.copy(case.model), case.model.fitted.roster.users.index("3")
-    assert forget(model, {"3": 1})
-    nameless, visits = model.fitted.roster.users[row], case.visits.filter(pl.col("user") != 3)
-    assert model.predict(visits).equals(case.model.predict(visits))
-    for term in model.fitted.terms:
-        for key, held in zip(Formula(term.products).keys, term.blocks, strict=True):
-            if key[0] == "user" and held.pairs:
-                assert row not in held.pairs.codes >> 32
-            elif key == ("user",):
-                means = held.population.means
-                assert abs(means[row] - means.mean(axis=0)).max() < 0.2 * means.std(axis=0).max()
-    if calendar := model.fitted.calendar:
-        assert calendar.habits[row, 1] == case.model.fitted.calendar.habits[:, 1].mean()
-    assert model.predict(visits.with_columns(user=pl.lit(nameless)))["mean"].is_finite().all()
 
 
 def test_a_visit_tomorrow_is_not_moved_by_todays_mood(start):

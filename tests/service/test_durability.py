@@ -129,18 +129,18 @@ def test_replicas_agree_and_one_takes_over_from_the_other(start, location):
         assert first.score("a") == second.score("a") > second.score("b")
 
         sites = first, second
-        learner = wait_for(lambda: next((s for s in sites if s.service.steward.fence), None))
+        learner = wait_for(lambda: next((s for s in sites if s.service.scheduler.fence), None))
         other = second if learner is first else first
-        learner.client.blocking_portal.call(learner.service.steward.stop)
+        learner.client.blocking_portal.call(learner.service.scheduler.stop)
         other.items(k=2)
         other.wait(60)
-        assert other.service.steward.fence > learner.service.steward.fence
+        assert other.service.scheduler.fence > learner.service.scheduler.fence
         assert other.service.state.tally.learned == 22
 
         # The stopped replica now needs records that have left the log.
         other.wait(200_000)
         assert learner.client.get("/health/ready").status_code == 503
-        learner.client.blocking_portal.call(learner.service.steward.start)
+        learner.client.blocking_portal.call(learner.service.scheduler.start)
         wait_for(lambda: learner.client.get("/health/ready").status_code == 200)
         assert learner.score("a") == other.score("a")
 

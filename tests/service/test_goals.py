@@ -45,13 +45,13 @@ def serve(site, visits=40, **request):
 
 def next_plan(site):
     site.clock.now += 60
-    wait_for(lambda: site.service.steward.pacing.pacers()["main"].tried == site.clock.now, 60)
+    wait_for(lambda: site.service.scheduler.pacing.pacers()["main"].tried == site.clock.now, 60)
     return site.send("GET", "plans")["main"]
 
 
 def first_plan(site):
     serve(site, 20)
-    wait_for(lambda: site.service.steward.pacing.pacers()["main"].tried, 60)
+    wait_for(lambda: site.service.scheduler.pacing.pacers()["main"].tried, 60)
     return site.send("GET", "plans")["main"]
 
 
@@ -74,7 +74,7 @@ def test_values_are_learned_planned_for_logged_and_kept_across_restarts(start, l
         assert dict(logged["item", "probability"].iter_rows()) == chances
         assert "The most seconds in bucket main" in site.client.get("/").text
         site.wait(700)
-        assert site.service.steward.manifest.snapshot
+        assert site.service.scheduler.manifest.snapshot
     # From the snapshot; and then from the history, as the settings have changed.
     for config in SECONDS, SECONDS.replace("group =", "half_life = 1e6, group ="):
         with start(location, config=config) as site:
@@ -124,7 +124,7 @@ def test_requests_are_answered_during_a_solve_and_dry_runs_are_not_planned_for(s
     with start(config=SECONDS) as site:
         stock(site)
         serve(site, 5, dry_run=True)
-        assert site.service.steward.pacing.pacers()["main"].policy.epoch.visits == 0
+        assert site.service.scheduler.pacing.pacers()["main"].policy.epoch.visits == 0
         monkeypatch.setattr(Planned, "replan", lambda *_: (begun.set(), release.wait(60), 1 / 0))
         serve(site, 20)
         assert begun.wait(60)

@@ -2,11 +2,11 @@ import asyncio
 
 from benchmarks.lifecycle import lifecycle
 from frontlist.evaluation.news_site import Scenario
-from frontlist.service import upkeep
+from frontlist.service import maintenance
 
 
 async def in_thread(job, threads):
-    await asyncio.to_thread(upkeep.run, job)
+    await asyncio.to_thread(maintenance.run, job)
     return True
 
 

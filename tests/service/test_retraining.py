@@ -10,7 +10,7 @@ import frontlist as fl
 from frontlist.data.dataset import Layout
 from frontlist.service.history import History
 from frontlist.service.importing import import_log
-from frontlist.service.lineup import load_version
+from frontlist.service.model_registry import load_version
 from frontlist.service.retraining import compare
 from frontlist.service.training import dataset_of
 from frontlist.store.base import open_store
@@ -127,7 +127,7 @@ def test_a_fit_sees_features_as_they_were(start, clock):
         site.post("feedback", [{"user": n, "item": "a", "response": 0} for n in range(100)])
         store, state = site.service.store, site.service.state
         history = History(store, store.manifest(), state.settings, state.number)
-        data = dataset_of(history, history.lessons("click", True, state.number, 1000), Layout())
+        data = dataset_of(history, history.examples("click", True, state.number, 1000), Layout())
     of_event, of_user, _ = (each.frame for each in data.events.features)
     assert of_user["plan"][:4].to_list() == ["free", "guest", "paid", "guest"]
     assert of_user["height"].to_list() == [None] * 4 + list(range(100))

@@ -11,7 +11,6 @@ import pytest
 import frontlist as fl
 from frontlist.errors import InputError
 from frontlist.models.registry import MODELS, create
-from frontlist.service.erasing import forget
 from frontlist.store.snapshot import SnapshotError, dump, restore
 
 
@@ -41,9 +40,8 @@ def test_a_restored_recommender_goes_on_exactly_as_the_first(saved):
     first, model = fl.Recommender(fl.load(path), seed=0, clock=float), fl.load(path)
     first.add_items([{"item": "new", "group": "a"}])
     first.learn(world.pairs(200, new_users=True))
-    attributes = {name: each for name, each in first.__getstate__().items() if name != "clock"}
     second = fl.Recommender.__new__(fl.Recommender)
-    second.__setstate__(restore(dump(attributes, [first.model]), [model]) | {"clock": float})
+    second.__setstate__(restore(dump(first.__getstate__(), [first.model, float]), [model, float]))
     assert second.model is model
     later = world.pairs(200, new_items=True)
     for each in first, second:
@@ -51,17 +49,6 @@ def test_a_restored_recommender_goes_on_exactly_as_the_first(saved):
         each.learn(user="stranger", item="newer", response=1)
     users = ["u1", "u55", "stranger", None]
     assert first.recommend_many(users, 30).equals(second.recommend_many(users, 30))
-
-
-def test_a_forgotten_user_leaves_the_model_and_nobody_else_changes(saved, tmp_path):
-    path, _ = saved
-    model, pairs = fl.load(path), [{"user": "u2", "item": f"i{n}"} for n in range(20)]
-    before = model.predict(pairs)
-    assert forget(model, {"u1": 1})
-    model.save(tmp_path / "scrubbed")
-    model = fl.load(tmp_path / "scrubbed")
-    assert b'"u1"' not in zipfile.ZipFile(tmp_path / "scrubbed").read("frontlist-model.json")
-    assert model.predict(pairs).equals(before)
 
 
 def test_plain_values_keep_their_types_and_sharing():

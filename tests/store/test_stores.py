@@ -7,10 +7,10 @@ import pytest
 from benchmarks.servers import Redis
 from frontlist.errors import InputError
 from frontlist.store.archive import Archive
-from frontlist.store.base import Deposed, Entry, Trimmed, Unavailable, open_store
+from frontlist.store.base import Entry, LeaseLost, Trimmed, Unavailable, open_store
+from frontlist.store.blobs import MissingFile, new_name
 from frontlist.store.manifest import Snapshot
 from frontlist.store.records import Blank, Removed, encode
-from frontlist.store.shelf import MissingFile, new_name
 
 RECORD = encode(Blank(1.0))
 
@@ -66,7 +66,7 @@ def test_a_former_learner_can_write_nothing(where):
         fence = new.lead(600)
         assert fence > stale
         assert old.append([Entry(RECORD, fence=stale), Entry(RECORD, fence=fence)]) == [0, 1]
-        with pytest.raises(Deposed):
+        with pytest.raises(LeaseLost):
             old.update(lambda manifest: None, 0, stale)
     old.close()
 

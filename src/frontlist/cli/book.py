@@ -6,8 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from frontlist.cli import options
-from frontlist.cli.findings import Report, check_report, show_findings
-from frontlist.cli.output import progress_bar
+from frontlist.cli.output import Report, check_report, progress_bar, show_findings
 
 
 def book(

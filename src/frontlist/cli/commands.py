@@ -12,7 +12,7 @@ WRITTEN = ("output", "curve", "plot", "report")
 REPLACEABLE = ("start_from",)
 
 
-class Group(NamedTuple):
+class OptionGroup(NamedTuple):
     """Annotates a parameter that stands for all the options of `gather`, and gets its result."""
 
     gather: Callable[..., Any]
@@ -24,7 +24,7 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, tuple[Callable[..., Any], list[str]]] = {}
     for name, parameter in inspect.signature(function).parameters.items():
         [mark, *_] = getattr(parameter.annotation, "__metadata__", [None])
-        if isinstance(mark, Group):
+        if isinstance(mark, OptionGroup):
             members = inspect.signature(mark.gather).parameters
             groups[name] = mark.gather, list(members)
             flat += members.values()

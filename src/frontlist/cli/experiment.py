@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from frontlist.cli import options
-from frontlist.cli.findings import By, Missing, Report, check_report, show_findings
 from frontlist.cli.options import joined
+from frontlist.cli.output import By, Missing, Report, check_report, show_findings
 from frontlist.errors import InputError
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from frontlist.cli import options
-from frontlist.cli.commands import Group
+from frontlist.cli.commands import OptionGroup
 from frontlist.cli.output import progress_bar, show
 from frontlist.cli.running import RunningOptions
 from frontlist.errors import InputError
@@ -43,7 +43,7 @@ def fit(
     *,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
     model: Annotated[str, Option(help="rlfm, popular, or another name in the manual.")] = "rlfm",
-    settings: Annotated[dict[str, Any], Group(_settings)],
+    settings: Annotated[dict[str, Any], OptionGroup(_settings)],
     reading: options.Reading,
     history: Annotated[
         Path | None, Option(metavar="LOG", help="An earlier log, to make profiles of users from.")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from frontlist.cli.commands import Group
+from frontlist.cli.commands import OptionGroup
 from frontlist.errors import InputError
 
 Listed = list[str] | None
@@ -76,7 +76,7 @@ def _reading(
     }
 
 
-Reading = Annotated[dict[str, Any], Group(_reading)]
+Reading = Annotated[dict[str, Any], OptionGroup(_reading)]
 """The options of a command that reads a log, as the keyword arguments of `frontlist.read`."""
 
 

@@ -61,7 +61,7 @@ def recommend(
     from frontlist.explore.policies import Greedy
     from frontlist.models.registry import load
     from frontlist.recommender.batch import explain, top_lists
-    from frontlist.recommender.loop import Recommender
+    from frontlist.recommender.recommender import Recommender
     from frontlist.recommender.related.settings import Related
     from frontlist.recommender.rules import Rules
 
@@ -77,7 +77,7 @@ def recommend(
         recommender.add_items(items)
     if related_to and recommender.learner.items.find([related_to])[0] < 0:
         raise InputError(f"the model knows no item {related_to!r}. Describe it with --items")
-    visit = _visit(context or [], recommender.learner.roster.layout)
+    visit = _visit(context or [], recommender.learner.vocabulary.layout)
     lists = top_lists(
         recommender, user or None, k, candidates, include_seen, threads, visit, related_to
     )

@@ -6,8 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from frontlist.cli import options
-from frontlist.cli.findings import Missing, Report, check_report, show_findings
-from frontlist.cli.output import progress_bar
+from frontlist.cli.output import Missing, Report, check_report, progress_bar, show_findings
 
 
 def replay(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from frontlist.cli.commands import Group
+from frontlist.cli.commands import OptionGroup
 from frontlist.errors import InputError
 
 if TYPE_CHECKING:
@@ -70,4 +70,4 @@ class Running:
         return fit_on_cluster(model, log, output, progress=progress, **how, **reading)
 
 
-RunningOptions = Annotated[Running, Group(Running)]
+RunningOptions = Annotated[Running, OptionGroup(Running)]

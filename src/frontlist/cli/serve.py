@@ -63,8 +63,8 @@ def serve(
     import sys
 
     from frontlist.service.core import Service
-    from frontlist.service.lineup import stored_settings
     from frontlist.service.logs import log_as_json
+    from frontlist.service.model_registry import stored_settings
     from frontlist.service.server import run
     from frontlist.service.settings import read_settings, with_changes
 

@@ -6,9 +6,15 @@ from typing import Annotated, Any
 from typer import Option
 
 from frontlist.cli import options
-from frontlist.cli.commands import Group
-from frontlist.cli.findings import Report, check_report, show_findings
-from frontlist.cli.output import check_output, check_table_output, progress_bar
+from frontlist.cli.commands import OptionGroup
+from frontlist.cli.output import (
+    Report,
+    check_output,
+    check_report,
+    check_table_output,
+    progress_bar,
+    show_findings,
+)
 
 PLOT_ENDINGS = ".png", ".svg", ".pdf"
 
@@ -43,7 +49,7 @@ def simulate(
         list[float] | None,
         Option(help="Views in an interval. Repeat it for a sweep. Default: 1000."),
     ] = None,
-    scenario: Annotated[dict[str, Any], Group(_scenario)],
+    scenario: Annotated[dict[str, Any], OptionGroup(_scenario)],
     delay: Annotated[int, Option(help="Intervals before clicks are known.")] = 0,
     discount: Annotated[
         float | None, Option(help="Counts kept each interval. Default: the likeliest.")

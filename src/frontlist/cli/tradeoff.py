@@ -7,9 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from frontlist.cli import options
-from frontlist.cli.findings import Missing, Report, check_report, show_findings
 from frontlist.cli.options import Listed
-from frontlist.cli.output import check_output, check_table_output, progress_bar
+from frontlist.cli.output import (
+    Missing,
+    Report,
+    check_output,
+    check_report,
+    check_table_output,
+    progress_bar,
+    show_findings,
+)
 from frontlist.errors import InputError
 
 if TYPE_CHECKING:

@@ -9,13 +9,13 @@ from typing import IO, Any
 
 import ray
 
-from frontlist.cluster import crew
-from frontlist.cluster.hub import Chunk
-from frontlist.cluster.worker import MODEL, Job, drained, work
+from frontlist.cluster import workers
+from frontlist.cluster.rendezvous import Chunk
+from frontlist.cluster.worker import MODEL, FitJob, drained, work
 from frontlist.data.writing import replacing
 from frontlist.errors import InputError
 from frontlist.models.base import Progress
-from frontlist.models.checkpoints import Folder
+from frontlist.models.checkpoints import CheckpointFolder
 
 MOST_LOSSES = 3  # in a row, without a new checkpoint between them
 _LOSSES = (
@@ -26,7 +26,9 @@ _LOSSES = (
 )
 
 
-def drive(job: Job, size: int, folder: Folder, output: Path, progress: Progress) -> dict[str, Any]:
+def drive(
+    job: FitJob, size: int, folder: CheckpointFolder, output: Path, progress: Progress
+) -> dict[str, Any]:
     """Write the model file, and return its summary."""
     losses: list[int | None] = []
     while True:
@@ -51,32 +53,36 @@ def drive(job: Job, size: int, folder: Folder, output: Path, progress: Progress)
 
 
 def _attempt(
-    job: Job, size: int, folder: Folder, output: Path, progress: Progress
+    job: FitJob, size: int, folder: CheckpointFolder, output: Path, progress: Progress
 ) -> dict[str, Any]:
-    with crew.hub_for(size) as hub, crew.hands(size) as hands, ExitStack() as stack:
+    with (
+        workers.rendezvous_for(size) as rendezvous,
+        workers.actors(size) as actors,
+        ExitStack() as stack,
+    ):
         call, arriving = pickle.dumps(partial(work, job)), dict[int, IO[bytes]]()
         running = [
-            hand.run.remote(call, hub, rank, size, threads, _saved(folder, rank))
-            for rank, (hand, threads) in enumerate(hands)
+            hand.run.remote(call, rendezvous, rank, size, threads, _saved(folder, rank))
+            for rank, (hand, threads) in enumerate(actors)
         ]
-        letters = crew.letters(hub, running)
-        while not isinstance(letter := next(letters), dict):
-            if not isinstance(letter, Chunk):
-                progress(*letter)
-            elif letter.content:
-                if letter.rank not in arriving:
+        messages = workers.messages(rendezvous, running)
+        while not isinstance(message := next(messages), dict):
+            if not isinstance(message, Chunk):
+                progress(*message)
+            elif message.content:
+                if message.rank not in arriving:
                     spool = tempfile.TemporaryFile(dir=output.parent)  # noqa: SIM115
-                    arriving[letter.rank] = stack.enter_context(spool)
-                arriving[letter.rank].write(letter.content)
-            elif letter.sweep != MODEL:
-                folder.write(letter.sweep, drained(arriving.pop(letter.rank)), letter.rank)
+                    arriving[message.rank] = stack.enter_context(spool)
+                arriving[message.rank].write(message.content)
+            elif message.sweep != MODEL:
+                folder.write(message.sweep, drained(arriving.pop(message.rank)), message.rank)
             else:
                 with replacing(output) as scratch, scratch.open("wb") as file:
-                    file.writelines(drained(arriving.pop(letter.rank)))
-        return letter
+                    file.writelines(drained(arriving.pop(message.rank)))
+        return message
 
 
-def _saved(folder: Folder, rank: int) -> tuple[int, list[Any]] | None:
+def _saved(folder: CheckpointFolder, rank: int) -> tuple[int, list[Any]] | None:
     if (sweep := folder.newest()) is None:
         return None
     return sweep, [ray.put(chunk) for chunk in drained(folder.files(sweep)[rank].open("rb"))]

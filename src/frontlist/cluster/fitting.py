@@ -11,7 +11,7 @@ from frontlist.data.files import Source, parquet_files
 from frontlist.data.writing import check_writable
 from frontlist.errors import ConvergenceWarning, InputError
 from frontlist.models.base import Model, Progress, no_progress
-from frontlist.models.checkpoints import SECONDS_BETWEEN, Folder
+from frontlist.models.checkpoints import SECONDS_BETWEEN, CheckpointFolder
 from frontlist.models.sampled import SampledModel
 
 CLUSTER_MODELS = ("rlfm", "tensor", "bst", "lat", "smf", "cmf", "time")
@@ -67,9 +67,9 @@ def fit_on_cluster(
         parquet_files(Path(log))
     check_writable(output := Path(output))
     with connected(cluster), tempfile.TemporaryDirectory(dir=output.parent, prefix=".") as scratch:
-        from frontlist.cluster.crew import node_cores
         from frontlist.cluster.driver import drive
-        from frontlist.cluster.worker import Job
+        from frontlist.cluster.worker import FitJob
+        from frontlist.cluster.workers import node_cores
 
         cores = node_cores()
         size = partitions or (int(sum(cores.values())) if cluster == LOCAL else len(cores))
@@ -78,7 +78,7 @@ def fit_on_cluster(
             "item": _absolute(items),
             "context": _absolute(contexts),
         }
-        job = Job(
+        job = FitJob(
             model,
             _absolute(log),
             tables,
@@ -87,7 +87,9 @@ def fit_on_cluster(
             _absolute(start_from),
             checkpoint_seconds,
         )
-        summary = drive(job, size, Folder(Path(checkpoints or scratch), size), output, progress)
+        summary = drive(
+            job, size, CheckpointFolder(Path(checkpoints or scratch), size), output, progress
+        )
     for message in summary.pop("warnings"):
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return summary

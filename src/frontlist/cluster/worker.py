@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 import ray
 
-from frontlist.cluster.hub import Chunk, RayTeam
+from frontlist.cluster.rendezvous import Chunk, RayTeam
 from frontlist.data.dataset import Dataset
 from frontlist.data.shards import read_shard
 from frontlist.errors import ConvergenceWarning
@@ -28,7 +28,7 @@ MODEL = -1
 
 
 @dataclass(frozen=True)
-class Job:
+class FitJob:
     model: SampledModel[Any]
     log: Path
     tables: Mapping[str, Any]
@@ -49,12 +49,12 @@ def drained(file: IO[bytes]) -> Iterator[bytes]:
 class _Post:
     """A `Store` of checkpoints on the driver's disk."""
 
-    hub: Any
+    rendezvous: Any
     rank: int
     saved: tuple[int, list[Any]] | None
 
-    def send(self, letter: Any) -> None:
-        ray.get(self.hub.post.remote(letter))
+    def send(self, message: Any) -> None:
+        ray.get(self.rendezvous.post.remote(message))
 
     def write(self, sweep: int, content: Iterable[bytes]) -> None:
         for piece in content:
@@ -67,27 +67,32 @@ class _Post:
 
 
 def work(
-    job: Job, hub: Any, rank: int, size: int, threads: int, saved: tuple[int, list[Any]] | None
+    job: FitJob,
+    rendezvous: Any,
+    rank: int,
+    size: int,
+    threads: int,
+    saved: tuple[int, list[Any]] | None,
 ) -> None:
     """The leader posts progress, the model file, and last of all a summary."""
-    team, post = RayTeam(hub, rank, size), _Post(hub, rank, saved)
+    team, post = RayTeam(rendezvous, rank, size), _Post(rendezvous, rank, saved)
     data = read_shard(job.log, job.tables, job.options, team if size > 1 else ALONE, job.divided_by)
     marks: list[tuple[float, int, int]] = []
 
     def progress(done: int, total: int) -> None:
         marks.append((time.perf_counter(), team.bytes_sent, team.rounds))
         if not rank:
-            hub.post.remote((done, total))
+            rendezvous.post.remote((done, total))
 
     model: Any = copy.copy(job.model)
     model.threads = job.model.settings()["threads"] or threads
-    settings, keeper = model.settings(), None
+    settings, checkpointer = model.settings(), None
     if not settings.get("partitions"):  # The book's algorithm has no one chain to save.
-        keeper = Checkpoints(post, data, settings, job.checkpoint_seconds)
+        checkpointer = Checkpoints(post, data, settings, job.checkpoint_seconds)
     earlier = model.earlier(job.start_from and load(job.start_from))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
-        model.carry_out(data, Run(progress, keeper, earlier))
+        model.carry_out(data, Run(progress, checkpointer, earlier))
     if rank:
         return
     job.model.fitted = model.fitted
@@ -97,7 +102,7 @@ def work(
     unsettled = [str(each.message) for each in caught if each.category is ConvergenceWarning]
     found = {
         "ignored": data.all_ignored,
-        "cluster": _costs(data, marks if keeper else []),
+        "cluster": _costs(data, marks if checkpointer else []),
         "warnings": unsettled,
     }
     post.send(job.model.summary() | found)

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frontlist.data.ids import SHORT, IdColumn
-from frontlist.data.numbering import number_cells
+from frontlist.data.ids import SHORT, IdColumn, number_cells
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.numerics.arrays import Floats

@@ -12,14 +12,14 @@ from frontlist.data.cells import as_text
 from frontlist.data.cleaning import Header
 from frontlist.data.encodings import Choice, Encoding, parse_encoding
 from frontlist.data.entities import EntityTable
-from frontlist.data.events import NUMERIC_ROLES, Descriptions, Events
+from frontlist.data.events import NUMERIC_ROLES, Events, FeatureTables
 from frontlist.data.files import Source, load_cells, load_table
 from frontlist.data.ids import IdColumn
 from frontlist.data.roles import SPELLINGS, Columns, assign_roles
 from frontlist.data.table import Table, plain
 from frontlist.errors import InputError
 from frontlist.numerics.arrays import Ints
-from frontlist.numerics.team import ALONE, Spread, Team
+from frontlist.numerics.team import ALONE, Partitioning, Team
 
 Names = str | Sequence[str]
 """Column names, as a list or separated by commas."""
@@ -39,7 +39,7 @@ class Layout(msgspec.Struct, frozen=True):
     facets: list[str] = []
     """Outcome columns besides the response."""
 
-    def descriptions(self, table: Table, context: str | None) -> Descriptions:
+    def descriptions(self, table: Table, context: str | None) -> FeatureTables:
         """The table's feature columns, under the names that they had in the log."""
 
         def columns(names: list[str]) -> Table:
@@ -53,7 +53,7 @@ class Layout(msgspec.Struct, frozen=True):
 
         # A visit asks for a facet by giving it as its context.
         of_event = [*self.features, "context"] if self.facets else self.features
-        return Descriptions(*map(columns, (of_event, self.user_features, self.item_features)))
+        return FeatureTables(*map(columns, (of_event, self.user_features, self.item_features)))
 
     def roles(
         self, table: Table, roles: Sequence[str], columns: Columns | None = None
@@ -128,9 +128,13 @@ class Dataset:
         items = events.items.united(self.spread("item").events)
         return replace(self, events=replace(events, users=users, items=items))
 
-    def spread(self, *columns: str) -> Spread:
+    def spread(self, *columns: str) -> Partitioning:
         """How the team holds the entities that these columns name, such as users in contexts."""
-        return Spread(rows=self.team) if self.divided_by in columns else Spread(events=self.team)
+        return (
+            Partitioning(rows=self.team)
+            if self.divided_by in columns
+            else Partitioning(events=self.team)
+        )
 
 
 def read(

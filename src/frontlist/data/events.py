@@ -40,15 +40,15 @@ FACET = "facet:"
 NO_COLUMNS = Table(pl.DataFrame(), "the event")
 
 
-class Descriptions(NamedTuple):
+class FeatureTables(NamedTuple):
     """Feature columns that come with events or visits, by what they describe."""
 
     event: Table = NO_COLUMNS
     user: Table = NO_COLUMNS
     item: Table = NO_COLUMNS
 
-    def take(self, rows: Ints) -> "Descriptions":
-        return Descriptions(*(each.take(rows) if each.frame.width else each for each in self))
+    def take(self, rows: Ints) -> "FeatureTables":
+        return FeatureTables(*(each.take(rows) if each.frame.width else each for each in self))
 
 
 Rows = Sequence[Mapping[str, Any] | None]
@@ -56,8 +56,8 @@ Rows = Sequence[Mapping[str, Any] | None]
 
 def describe_rows(
     of_event: Rows, of_user: Rows, contexts: Sequence[Any], of_item: Rows = ()
-) -> Descriptions:
-    """Descriptions from a mapping of features, or `None`, for each row."""
+) -> FeatureTables:
+    """FeatureTables from a mapping of features, or `None`, for each row."""
 
     def table(rows: Rows, what: str) -> Table:
         return load_table([row or {} for row in rows], what) if any(rows) else NO_COLUMNS
@@ -66,7 +66,7 @@ def describe_rows(
         row if context is None else {**(row or {}), "context": id_text(context)}
         for row, context in zip(of_event, contexts, strict=True)
     ]
-    return Descriptions(
+    return FeatureTables(
         table(of_event, "features"),
         table(of_user, "user_features"),
         table(of_item, "item_features"),
@@ -81,7 +81,7 @@ class Events:
     """A column for each numeric role that the log has. Times are seconds since 1970.
 
     A further outcome is under `FACET` and its name, with NaN where it was not observed."""
-    features: Descriptions
+    features: FeatureTables
     source: Table = NO_COLUMNS
     """No cells, only the name and the row numbers, for messages."""
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -95,7 +95,7 @@ class Events:
         cls,
         table: Table,
         roles: Mapping[str, str],
-        features: Descriptions,
+        features: FeatureTables,
         facets: Sequence[str] = (),
     ) -> "Events":
         if "item" not in roles:
@@ -127,7 +127,7 @@ class Events:
         return events
 
     @classmethod
-    def single(cls, values: Mapping[str, Any], features: Descriptions) -> "Events":
+    def single(cls, values: Mapping[str, Any], features: FeatureTables) -> "Events":
         """One event from its roles, without the cost of building a table."""
         if values.get("item") is None:
             raise InputError("the event has no item")
@@ -164,7 +164,7 @@ class Events:
             IdColumn(users.names, np.concatenate([log.users.codes for log in kept])),
             IdColumn(items.names, np.concatenate([log.items.codes for log in kept])),
             {role: np.concatenate([log.numbers[role] for log in kept]) for role in first.numbers},
-            Descriptions(*map(Table.stacked, zip(*(log.features for log in kept), strict=True))),
+            FeatureTables(*map(Table.stacked, zip(*(log.features for log in kept), strict=True))),
             Table.stacked([log.source for log in kept]),
             first.columns,
         )

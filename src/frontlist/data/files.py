@@ -1,6 +1,7 @@
 """Loading a table from a file or from Python."""
 
 import os
+import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,18 +9,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import fastexcel
 import polars as pl
 
-from frontlist.data.cleaning import Header
-from frontlist.data.delimited import read_delimited
+from frontlist.data.cleaning import MOST_TITLE_ROWS, Header, named
+from frontlist.data.delimited import read_delimited, read_text
 from frontlist.data.table import MOST_COLUMNS, MOST_ROWS, Table
-from frontlist.data.text import read_text
 from frontlist.errors import InputError
 
 Source = Any
 """A path, a Polars, pandas or Arrow table, a list of rows, or a mapping of columns."""
 
 PARQUET_ENDINGS = (".parquet", ".pq")
+MOST_UNPACKED_BYTES = 1 << 30
 
 
 def load_table(
@@ -84,7 +86,7 @@ def _read_file(path: Path, header: Header) -> Table:
         if ending in (".xls", ".ods"):
             raise InputError(f"{path} is a kind of workbook that is not read. Save it as .xlsx")
         if ending in (".xlsx", ".xlsm"):
-            from frontlist.data.workbooks import read_workbook
+            from frontlist.data.files import read_workbook
 
             return replace(read_workbook(path, header), is_tidy=False)
         return replace(read_delimited(path, header), is_tidy=False)
@@ -134,3 +136,31 @@ def reading(path: Path) -> Iterator[None]:
 
 def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
+
+
+def read_workbook(path: Path, header: Header) -> Table:
+    """The first sheet that has cells."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
+                raise InputError(f"{path} unpacks to over 1 GB. Save it as CSV")
+        book = fastexcel.read_excel(path)
+
+        def cells(sheet: str, **options: object) -> pl.DataFrame:
+            return book.load_sheet(sheet, header_row=None, **options).to_polars()  # type: ignore[call-overload]
+
+        tops = {
+            name: cells(name, skip_rows=0, n_rows=MOST_TITLE_ROWS, dtypes="string")
+            for name in book.sheet_names
+        }
+        found = {name: header.find(top, str(path)) for name, top in tops.items() if top.height}
+        if not found:
+            raise InputError(f"{path} is empty")
+        (sheet, (start, names)), *others = found.items()
+        for other, (other_start, other_names) in others:
+            if start and other_start and other_names == names:
+                raise InputError(f"{path} goes on from the sheet {sheet!r} in {other!r}. Join them")
+        # Read again below the header, so that numbers and dates keep all their digits.
+        return named(cells(sheet, skip_rows=start, schema_sample_rows=None), names, str(path))
+    except (zipfile.BadZipFile, fastexcel.FastExcelError) as error:
+        raise InputError(f"{path} is not an .xlsx workbook, or is damaged") from error

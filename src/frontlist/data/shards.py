@@ -12,7 +12,7 @@ import polars as pl
 from frontlist.data.cells import as_text
 from frontlist.data.dataset import Dataset, read_log, with_tables
 from frontlist.data.entities import EntityTable
-from frontlist.data.events import Descriptions, Events
+from frontlist.data.events import Events, FeatureTables
 from frontlist.data.files import Source, parquet_files, reading, require_same_columns
 from frontlist.data.table import MOST_ROWS, Table
 from frontlist.errors import InputError
@@ -165,7 +165,7 @@ def _in_whole_log(events: Events, log: Path, before: int) -> Events:
         return replace(table, name=str(log), row_numbers=numbers if table.frame.width else None)
 
     source = replace(events.source, row_numbers=numbers)
-    return replace(events, source=source, features=Descriptions(*map(renumbered, events.features)))
+    return replace(events, source=source, features=FeatureTables(*map(renumbered, events.features)))
 
 
 def whole_log(data: Dataset) -> Dataset | None:

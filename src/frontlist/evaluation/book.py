@@ -11,7 +11,7 @@ from frontlist.data.dataset import EVENT_ROLES, read
 from frontlist.data.files import load_table
 from frontlist.data.movielens import HOME, MovieLens, movielens
 from frontlist.errors import InputError
-from frontlist.evaluation.offline.entrants import variants_of
+from frontlist.evaluation.offline.evaluate import variants_of
 from frontlist.evaluation.offline.predictors import REFERENCES, Fitted, Predictor
 from frontlist.evaluation.offline.task import Task
 from frontlist.evaluation.report import Findings, Section, frame_of

@@ -10,7 +10,7 @@ from frontlist.explore.policies import Policy
 from frontlist.models.base import Model
 from frontlist.numerics.arrays import Ints
 from frontlist.online.gaussian import HOUR
-from frontlist.recommender.loop import Recommender
+from frontlist.recommender.recommender import Recommender
 
 STEPS_PER_HOUR = 12  # so feedback is up to five minutes late
 

@@ -1,9 +1,16 @@
 """How to plan an interval, and choose one visit's list with exact probabilities. Arrays only."""
 
 from frontlist.explore.bayes import Bayes2x2, BayesGeneral
-from frontlist.explore.gittins import gittins_index
 from frontlist.explore.heuristics import DecayingEpsilon, Exp3, FewViewsEpsilon, RateSoftMax
-from frontlist.explore.indexes import BUCB1, WTAUCB1, BPoker, Gittins, HorizonIndex, WTAPoker
+from frontlist.explore.indexes import (
+    BUCB1,
+    WTAUCB1,
+    BPoker,
+    Gittins,
+    HorizonIndex,
+    WTAPoker,
+    gittins_index,
+)
 from frontlist.explore.policies import UCB, EpsilonGreedy, Greedy, Policy, Scheme, SoftMax, Thompson
 from frontlist.explore.registry import POLICIES, name_of, policy
 from frontlist.explore.traffic import TrafficForecast

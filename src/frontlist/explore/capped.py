@@ -8,25 +8,31 @@ each ticket a distinct item of its category. So `P(item in slot) = t/(T·n)`, in
 
 import numpy as np
 
-from frontlist.explore.chance import mixed, stream_of, uniform
-from frontlist.explore.lists import LISTS, POOL, noise_for
-from frontlist.explore.policies import Policy
+from frontlist.explore.lists import LISTS, POOL, mixed, noise_for, stream_of, uniform
+from frontlist.explore.slates import ChoiceSets, Quotas, Slates
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import kernel
 
 
-def choose_capped(
-    policy: Policy, scores: Floats, categories: Ints, quotas: Ints, k: int, seed: int, visit: int
-) -> tuple[Ints, Floats]:
-    """The places of one visit's chosen items, and their probabilities.
-
-    `scores` is as `choose_lists` takes it. `categories` are places in `quotas`.
-    """
-    bonus, temper, temperature = policy.perturbation()
-    values, scales = scores[2] + bonus * scores[3], temperature + temper * scores[3]
+def draw_capped(
+    choices: ChoiceSets,
+    quotas: Quotas,
+    perturbation: tuple[float, float, float],
+    epsilon: float,
+    seed: int,
+    visit: int,
+    shares: Floats,
+) -> Slates:
+    """`Policy.choose`, for one visit with quotas."""
+    (bonus, temper, temperature), scores = perturbation, choices.scores
+    values = scores.utility + bonus * scores.utility_sd
+    scales, noise = temperature + temper * scores.utility_sd, noise_for(temperature > 0)
     lists = LISTS if temper > 0 or temperature > 0 else 1
-    noise, epsilon = noise_for(temperature > 0), float(policy.epsilon)
-    return _choose(values, scales, categories, quotas, k, lists, epsilon, noise, seed, visit)
+    places, chances = _choose(
+        values, scales, *quotas, choices.k, lists, epsilon, noise, seed, visit, shares
+    )
+    reported = np.column_stack([scores.mean[places], scores.sd[places], chances])
+    return Slates(choices.items[places][None], reported[None])
 
 
 @kernel
@@ -41,6 +47,7 @@ def _choose(
     noise: Floats,
     seed: int,
     visit: int,
+    shares: Floats,
 ) -> tuple[Ints, Floats]:
     count, stream = len(values), np.empty(1, np.uint64)
     stream[0] = stream_of(seed, visit)
@@ -89,4 +96,10 @@ def _choose(
             agreeing += leaders[each, slot] == leaders[served, slot]
         at_random = min(quotas[category], sizes[category]) / (total * sizes[category])
         probabilities[slot] = mixed(agreeing / lists, at_random, epsilon)
+    for slot in range(min(length, len(shares))):
+        for n in range(count):
+            size = sizes[categories[n]]
+            shares[slot, n] = epsilon * min(quotas[categories[n]], size) / (total * size)
+        for each in range(lists):
+            shares[slot, leaders[each, slot]] += (1 - epsilon) / lists
     return leaders[served], probabilities

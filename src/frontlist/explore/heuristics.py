@@ -1,4 +1,4 @@
-"""Schemes that need no measure of doubt (Agarwal and Chen 2016, 3.2.3 and 6.4)."""
+"""Schemes that need no measure of uncertainty (Agarwal and Chen 2016, 3.2.3 and 6.4)."""
 
 from dataclasses import dataclass
 

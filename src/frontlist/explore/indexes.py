@@ -1,4 +1,7 @@
-"""Schemes that give each item a priority (Agarwal and Chen 2016, 3.2 and 6.4)."""
+"""Schemes that give each item a priority (Agarwal and Chen 2016, 3.2 and 6.4).
+
+The Gittins index of a Beta-binomial arm (Gittins 1979; Agarwal and Chen 2016, 3.2.1).
+"""
 
 import math
 from collections.abc import Callable
@@ -6,13 +9,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import gammaincc
 
-from frontlist.explore.gittins import gittins_index
-from frontlist.explore.interval import Interval, winner
-from frontlist.explore.policies import Policy, Scheme
+from frontlist.errors import InputError
+from frontlist.explore.interval import Interval, checked_state, winner
+from frontlist.explore.policies import Policy, Scheme, gamma_state
+from frontlist.explore.slates import ChoiceSets, Outlook
 from frontlist.numerics.arrays import Floats
+from frontlist.numerics.jit import kernel
 
+DEEPEST = 10_000
 Priority = Callable[[Any, Floats], Floats]
 """Of some items, if they had so many views in all and kept their rates."""
 
@@ -20,6 +27,60 @@ Priority = Callable[[Any, Floats], Floats]
 _EDGES = np.linspace(0, 1, 33) ** 2
 _CHUNKS = np.diff(_EDGES)
 EVERY = slice(None)
+
+
+def gittins_index(
+    alpha: ArrayLike,
+    gamma: ArrayLike,
+    discount: float = 0.99,
+    *,
+    pulls: float = math.inf,
+    depth: int = 200,
+) -> Floats:
+    """The charge per pull at which stopping and going on are worth the same.
+
+    Args:
+        alpha, gamma: Each arm's successes and pulls, with its prior's.
+        discount: What a reward is worth if it comes one pull later.
+        pulls: The most pulls that are left. If finite, it gives the finite-horizon index.
+        depth: The pulls that are looked ahead. The arm is taken to learn nothing after them.
+
+    >>> gittins_index([1], [2], 0.9).round(4)
+    array([0.7029])
+    """
+    if not (0 <= discount <= 1 and pulls >= 1) or (discount == 1 and pulls == math.inf):
+        raise InputError("pulls must be at least 1, and discount from 0 to 1 (below 1 if endless)")
+    if not 1 <= depth <= DEEPEST:
+        raise InputError(f"depth must be from 1 to {DEEPEST:,}, not {depth}")
+    depth = int(min(depth, pulls))
+    beyond = pulls - depth if discount == 1 else (1 - discount ** (pulls - depth)) / (1 - discount)
+    return _indexes(*checked_state(alpha, gamma), float(discount), depth, float(beyond))
+
+
+@kernel
+def _indexes(alpha: Floats, gamma: Floats, discount: float, depth: int, beyond: float) -> Floats:
+    """Backward induction gives the value at a charge and its slope, for Newton's method."""
+    indexes = np.empty(len(alpha))
+    values, pulls = np.empty(depth + 1), np.empty(depth + 1)
+    for arm in range(len(alpha)):
+        charge = alpha[arm] / gamma[arm]
+        for _ in range(30):
+            for wins in range(depth + 1):
+                margin = (alpha[arm] + wins) / (gamma[arm] + depth) - charge
+                values[wins], pulls[wins] = max(margin, 0) * beyond, (margin > 0) * beyond
+            for done in range(depth - 1, -1, -1):
+                unit = 1 / (gamma[arm] + done)
+                for wins in range(done + 1):
+                    p = (alpha[arm] + wins) * unit
+                    value = p - charge + discount * (p * values[wins + 1] + (1 - p) * values[wins])
+                    count = 1 + discount * (p * pulls[wins + 1] + (1 - p) * pulls[wins])
+                    goes_on = value > 0 or done == 0
+                    values[wins], pulls[wins] = value * goes_on, count * goes_on
+            charge += values[0] / pulls[0]
+            if values[0] / pulls[0] < 1e-7 * charge:
+                break
+        indexes[arm] = charge
+    return indexes
 
 
 def hypothetical_run(priority: Priority, gamma: Floats, views: float) -> Floats:
@@ -40,9 +101,9 @@ def _ucb1(state: Interval, width: float) -> Priority:
     rates, log_total = state.rates, math.log(max(state.gamma.sum() + state.views / 2, 1))
 
     def priority(items: Any, views: Floats) -> Floats:
-        rate, doubt = rates[items], log_total / views
-        variance = np.minimum(0.25, rate * (1 - rate) + np.sqrt(2 * doubt))
-        return rate + width * np.sqrt(doubt * variance)
+        rate, uncertainty = rates[items], log_total / views
+        variance = np.minimum(0.25, rate * (1 - rate) + np.sqrt(2 * uncertainty))
+        return rate + width * np.sqrt(uncertainty * variance)
 
     return priority
 
@@ -134,6 +195,12 @@ class HorizonIndex(Policy):
 
     def _perturbation(self) -> tuple[float, float, float]:
         return 0.0, float(self.temper), 0.0
+
+    def _planned_utilities(self, choices: ChoiceSets, outlook: Outlook) -> Floats:
+        if self.serves_plans:
+            return super()._planned_utilities(choices, outlook)
+        alpha, gamma = gamma_state(choices.scores)
+        return choices.scores.utility + self.bonus(alpha / gamma, gamma, outlook.later)
 
     def _shares(self, state: Interval) -> Floats:
         rates = state.rates

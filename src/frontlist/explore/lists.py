@@ -10,14 +10,55 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtri
 
-from frontlist.explore.chance import deal, mixed, most_offered, stream_of, uniform
-from frontlist.explore.policies import Policy
+from frontlist.explore.slates import ChoiceSets, Slates
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
 
 LISTS = 256
 POOL = 2**15
-NO_SHARES = np.zeros((0, 0))
+
+
+@inlined
+def _mix(state: np.uint64) -> np.uint64:
+    """The finaliser of SplitMix64."""
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+@inlined
+def uniform(stream: Ints) -> float:
+    stream[0] += np.uint64(0x9E3779B97F4A7C15)
+    return (_mix(stream[0]) >> np.uint64(11)) * 2.0**-53
+
+
+@inlined
+def stream_of(seed: int, visit: int) -> np.uint64:
+    return _mix(_mix(np.uint64(seed)) + np.uint64(visit))
+
+
+@inlined
+def most_offered(starts: Ints) -> int:
+    most = 0
+    for visit in range(len(starts) - 1):
+        most = max(most, starts[visit + 1] - starts[visit])
+    return most
+
+
+@inlined
+def deal(hand: Ints, deck: Ints, stream: Ints) -> None:
+    """Fill `hand` with distinct numbers below the length of `deck`, which is scratch space."""
+    for n in range(len(deck)):
+        deck[n] = n
+    for slot in range(len(hand)):
+        pick = slot + int(uniform(stream) * (len(deck) - slot))
+        hand[slot], deck[pick] = deck[pick], deck[slot]
+
+
+@inlined
+def mixed(planned: float, at_random: float, epsilon: float) -> float:
+    """An item's probability in a slot, from its chances in a planned list and in a random one."""
+    return min((1 - epsilon) * planned + epsilon * at_random, 1.0)
 
 
 @cache
@@ -28,34 +69,29 @@ def noise_for(gumbel: bool) -> Floats:
     return np.concatenate([pool, pool[:LISTS]]).astype(np.float32)
 
 
-def choose_lists(
-    policy: Policy,
-    scores: Floats,
-    starts: Ints,
-    items: Ints,
-    k: int,
+def draw_lists(
+    choices: ChoiceSets,
+    perturbation: tuple[float, float, float],
+    epsilon: float,
     seed: int,
     first_visit: int,
-    shares: Floats = NO_SHARES,
-) -> tuple[Ints, Floats]:
-    """Choose up to `k` of `items[starts[v]:starts[v + 1]]` for each visit `v`.
-
-    `scores` has a column for each of `items`: the mean and sd to report, then the centre and sd to
-    rank by. Returns each slot's item, or -1, and its mean, sd and probability. A visit's
-    randomness depends only on `seed` and its number, so batches and single calls agree.
-
-    `shares`, a row of zeros for each slot, receives the probability of every one of `items`.
-    """
-    bonus, temper, temperature = policy.perturbation()
-    return _choose(
-        scores, items, starts, int(min(k, len(items))), bonus, temper, temperature,
-        float(policy.epsilon), noise_for(temperature > 0), seed, first_visit, shares,
+    shares: Floats,
+) -> Slates:
+    """`Policy.choose`, for lists without quotas."""
+    bonus, temper, temperature = perturbation
+    chosen = _choose(
+        *choices.scores, choices.items, choices.starts, int(min(choices.k, len(choices.items))),
+        bonus, temper, temperature, epsilon, noise_for(temperature > 0), seed, first_visit, shares,
     )  # fmt: skip
+    return Slates(*chosen)
 
 
 @kernel
 def _choose(
-    scores: Floats,
+    means: Floats,
+    sds: Floats,
+    utilities: Floats,
+    utility_sds: Floats,
     items: Ints,
     starts: Ints,
     k: int,
@@ -82,8 +118,8 @@ def _choose(
             continue
         stream[0] = stream_of(seed, first_visit + visit)
         for n in range(count):
-            values[n] = scores[2, first + n] + bonus * scores[3, first + n]
-            scales[n] = temperature + temper * scores[3, first + n]
+            values[n] = utilities[first + n] + bonus * utility_sds[first + n]
+            scales[n] = temperature + temper * utility_sds[first + n]
         _rank_once(values[:count], served[:length])
         if lists == 1:
             for slot in range(length):
@@ -103,7 +139,7 @@ def _choose(
                 agreeing += leaders[slot, each] == served[slot]
             n = first + served[slot]
             chosen[visit, slot] = items[n]
-            numbers[visit, slot, 0], numbers[visit, slot, 1] = scores[0, n], scores[1, n]
+            numbers[visit, slot, 0], numbers[visit, slot, 1] = means[n], sds[n]
             numbers[visit, slot, 2] = mixed(agreeing / lists, 1 / count, epsilon)
         for slot in range(min(length, len(shares))):
             shares[slot, first : first + count] = epsilon / count

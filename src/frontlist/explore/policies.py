@@ -6,6 +6,8 @@ and in units of the noise for ratings.
 
 import math
 from dataclasses import dataclass, fields
+from functools import lru_cache
+from itertools import pairwise
 from numbers import Real
 from typing import ClassVar
 
@@ -14,8 +16,10 @@ from numpy.typing import ArrayLike
 from scipy.special import log_ndtr
 
 from frontlist.errors import InputError
+from frontlist.explore.capped import draw_capped
 from frontlist.explore.interval import (
     Interval,
+    Upcoming,
     checked,
     checked_state,
     softmax,
@@ -23,9 +27,13 @@ from frontlist.explore.interval import (
     views_until,
     winner,
 )
+from frontlist.explore.lists import draw_lists
+from frontlist.explore.slates import NO_SHARES, ChoiceSets, Outlook, Slates
 from frontlist.numerics.arrays import Floats
+from frontlist.online.scores import PairScores
 
 _SHARES = ("epsilon", "cap", "share", "discount")
+_GAP = 16.0  # wider than the range of the Gumbel noise, so no draw crosses it
 _STEPS = np.linspace(0, 1, 49) ** 2
 
 
@@ -44,6 +52,8 @@ class Policy:
 
     uses_upcoming: ClassVar[bool] = False
     uses_gains: ClassVar[bool] = False
+    reads_users: ClassVar[bool] = False
+    """Whether two visits with equal scores can be treated differently."""
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -56,6 +66,29 @@ class Policy:
             raise InputError(f"interval must be at least 1 second, not {self.interval}")
         if self.cap < self.epsilon:
             raise InputError(f"cap includes epsilon, so it cannot be less than {self.epsilon}")
+
+    def choose(
+        self, choices: ChoiceSets, seed: int, first_visit: int, shares: Floats = NO_SHARES
+    ) -> Slates:
+        """Draw each visit's list. It changes nothing.
+
+        A visit's randomness depends only on `seed` and its number, so batches and single calls
+        agree. `shares`, a row of zeros for each slot, receives the probability of every pair.
+        """
+        if choices.outlook is not None:
+            utility = self._planned_utilities(choices, choices.outlook)
+            choices = choices._replace(scores=choices.scores._replace(utility=utility))
+        dice = self.perturbation(), float(self.epsilon), seed, first_visit, shares
+        if choices.quotas is None:
+            return draw_lists(choices, *dice)
+        return draw_capped(choices, choices.quotas, *dice)
+
+    def record(self, choices: ChoiceSets) -> None:
+        """Hear that these visits were really served."""
+
+    def worth(self, choices: ChoiceSets) -> Floats:
+        """What showing each pair would earn, for a caller that places the items itself."""
+        return choices.scores.mean
 
     def plan(
         self,
@@ -122,8 +155,13 @@ class Policy:
 
     @property
     def rescores(self) -> bool:
-        """Whether scores must pass through `frontlist.explore.rescoring` before they are ranked."""
+        """Whether `choose` needs an `Outlook`."""
         return self.serves_plans
+
+    @property
+    def is_greedy(self) -> bool:
+        """Whether every list is simply the items of highest utility."""
+        return not (self.epsilon or self.rescores or self.reads_users or any(self.perturbation()))
 
     def perturbation(self) -> tuple[float, float, float]:
         """`(a, b, c)`: rank by `score + a·sd + b·sd·normal + c·gumbel`, with `b` or `c` zero."""
@@ -134,6 +172,40 @@ class Policy:
 
     def _shares(self, state: Interval) -> Floats:
         return winner(state.rates)
+
+    def _planned_utilities(self, choices: ChoiceSets, outlook: Outlook) -> Floats:
+        """Utilities whose ranking under Gumbel noise follows the plan.
+
+        The `k − 1` items estimated best are held in order and the plan fills the last slot, because
+        the item to beat there is the one that exploring displaces.
+        """
+        live = np.array([*gamma_state(choices.scores), outlook.later, outlook.gains])
+        upcoming, utilities = np.array(outlook.upcoming).tobytes(), choices.scores.utility.copy()
+        for first, end in pairwise(choices.starts.tolist()):
+            if (length := min(choices.k, end - first)) > 0:
+                own = live[:, first:end].tobytes()
+                utilities[first:end] = _log_shares(self, length - 1, outlook.views, own, upcoming)
+        return utilities
+
+
+def gamma_state(scores: PairScores) -> tuple[Floats, Floats]:
+    """The clicks and views of Gamma distributions with these means and these sds of the log."""
+    alpha = np.maximum(scores.utility_sd, 1e-9) ** -2
+    return alpha, alpha / np.maximum(scores.mean, 1e-12)
+
+
+@lru_cache(maxsize=32)
+def _log_shares(policy: Policy, held: int, views: float, live: bytes, upcoming: bytes) -> Floats:
+    """The arrays come as bytes so that they can key the cache: many visits see the same state."""
+    alpha, gamma, later, gains = np.frombuffer(live).reshape(4, -1)
+    soon = Upcoming(*np.frombuffer(upcoming).reshape(4, -1))
+    state = Interval(alpha, gamma, later, views, 1.0, gains, soon)
+    order = np.argsort(-state.rates, kind="stable")
+    leaders, rest = order[:held], order[held:]
+    logs = np.empty(len(order))
+    logs[leaders] = _GAP * np.arange(held, 0, -1)
+    logs[rest] = np.log(np.maximum(policy.capped_shares(state.take(rest), policy.epsilon), 1e-30))
+    return logs
 
 
 @dataclass(frozen=True)
@@ -161,9 +233,9 @@ class Thompson(Policy):
 
     def _shares(self, state: Interval) -> Floats:
         # The cube root of a Gamma variable is very nearly normal (Wilson and Hilferty 1931).
-        doubt = np.minimum(state.alpha**-0.5, 10)
-        roots = np.cbrt(state.rates) * np.exp(np.minimum(self.optimism * doubt / 3, 50))
-        spread = np.maximum(self.temper * doubt / 3, 1e-9)
+        sd_of_log = np.minimum(state.alpha**-0.5, 10)
+        roots = np.cbrt(state.rates) * np.exp(np.minimum(self.optimism * sd_of_log / 3, 50))
+        spread = np.maximum(self.temper * sd_of_log / 3, 1e-9)
         return _chances_of_highest(roots * (1 - spread**2), roots * spread)
 
 

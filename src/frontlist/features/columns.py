@@ -11,9 +11,8 @@ from frontlist.data.times import NAMED_MONTH
 from frontlist.features.entries import Unused
 from frontlist.features.labels import BRACKETED, Category, Hierarchy, Tags, labels_of
 from frontlist.features.numbers import Bins, Date, Number, Vector, number_lists
-from frontlist.features.reduced import Reduced
+from frontlist.features.reduced import Reduced, Topics
 from frontlist.features.text import UNSPACED, Text
-from frontlist.features.topics import Topics
 
 Encoder = Number | Bins | Date | Vector | Category | Tags | Hierarchy | Text | Reduced | Topics
 

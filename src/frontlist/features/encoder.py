@@ -12,7 +12,7 @@ from frontlist.data.table import Table, plain
 from frontlist.features.columns import Encoder, fit_column
 from frontlist.features.entries import Bag, Entries, Unused
 from frontlist.features.few_rows import FEW, FewRows
-from frontlist.features.topics import Topics
+from frontlist.features.reduced import Topics
 from frontlist.numerics.arrays import Bools, Ints
 from frontlist.sampler.priors import Features
 

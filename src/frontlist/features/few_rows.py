@@ -6,9 +6,9 @@ column, goes to the column's own encoder, so that results and errors are the sam
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,9 +23,11 @@ FEW = 32
 _SPECIAL_WORDS = {*MISSING_WORDS, *TRUTH_WORDS}
 
 Cells = list[tuple[int, float]]
+MOST_CELLS, MOST_TABLES, LONGEST_KEY = 100, 4096, 2000
+Result = TypeVar("Result")
 
 
-class SparseRows(NamedTuple):
+class CSRArrays(NamedTuple):
     """The arrays of a CSR matrix, without the cost of building one."""
 
     values: Floats
@@ -47,7 +49,7 @@ class FewRows:
             if type(column) is Category or type(column) is Tags
         }
 
-    def encode(self, table: Table, rows: int) -> SparseRows:
+    def encode(self, table: Table, rows: int) -> CSRArrays:
         """What `TableEncoder.encode` gives, at a cost that follows the columns that `table` has."""
         given = table.frame.to_dict(as_series=False)
         found: dict[int, str] = {}
@@ -64,7 +66,7 @@ class FewRows:
                 read = self._read_slowly(place, table, name)
             for row, cells in zip(entries, read, strict=False):
                 row.extend([(first + column, value) for column, value in sorted(cells or ())])
-        return SparseRows(
+        return CSRArrays(
             np.array([value for row in entries for _, value in row], np.float32),
             np.array([column for row in entries for column, _ in row], np.int32),
             np.array([0, *accumulate(map(len, entries))], np.int64),
@@ -117,3 +119,22 @@ def _members(cell: Any) -> list[str] | None:
     if type(cell) is str and not cell.startswith("["):
         cell = cell.split("|")
     return cell if type(cell) is list and all(map(_is_clean, cell)) else None
+
+
+class Memo:
+    def __init__(self) -> None:
+        self._results: dict[str, Any] = {}
+
+    def get(self, table: Table, compute: Callable[[], Result]) -> Result:
+        """`compute()`, or its result for an earlier table with the same cells."""
+        height, width = table.frame.shape
+        if height * width > MOST_CELLS or table.separator != ",":
+            return compute()
+        key = repr(table.frame.to_dict(as_series=False))
+        if len(key) > LONGEST_KEY:
+            return compute()
+        if key not in self._results:
+            if len(self._results) >= MOST_TABLES:
+                self._results.clear()
+            self._results[key] = compute()
+        return self._results[key]

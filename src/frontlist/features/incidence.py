@@ -4,12 +4,14 @@ import numpy as np
 from scipy import sparse
 
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.numerics.team import UNDIVIDED, Spread, Team
+from frontlist.numerics.team import UNDIVIDED, Partitioning, Team
 
 DIRECTIONS, SPARE_DIRECTIONS, ROUNDS = 32, 10, 4
 
 
-def incidence_features(own: Ints, other: Ints, seed: int, spread: Spread = UNDIVIDED) -> Floats:
+def incidence_features(
+    own: Ints, other: Ints, seed: int, spread: Partitioning = UNDIVIDED
+) -> Floats:
     """Each entity's centred log count, and the leading directions of whom it met.
 
     Choosing to rate something reveals taste, whatever the rating. In a click log the same

@@ -9,8 +9,7 @@ from frontlist.data.table import Table
 from frontlist.data.times import as_seconds
 from frontlist.features.entries import Column, Entries, Unused
 from frontlist.features.labels import lists_of
-from frontlist.numerics.arrays import Floats, Ints
-from frontlist.numerics.stored import Array
+from frontlist.numerics.arrays import Array, Floats, Ints
 
 SKEWED = 3.0
 FURTHEST = 1e4  # in sds. It keeps scores finite, and no training value lies this far out.

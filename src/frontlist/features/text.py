@@ -12,7 +12,7 @@ from frontlist.data.cells import as_text
 from frontlist.data.encodings import Encoding
 from frontlist.data.table import Table
 from frontlist.features.entries import Bag, Entries, Unused
-from frontlist.numerics.stored import Array
+from frontlist.numerics.arrays import Array
 
 # Thai, kana and Han are written without spaces, so each character stands for a word.
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"

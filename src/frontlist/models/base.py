@@ -1,8 +1,9 @@
 """The contract that every model and its online learner keep."""
 
+import copy
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
@@ -10,19 +11,24 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from frontlist.data.cells import id_texts
 from frontlist.data.dataset import EVENT_ROLES, PAIR_ROLES, Dataset, Names, read, split_names
 from frontlist.data.entities import EntityTable
-from frontlist.data.events import Descriptions, Events
+from frontlist.data.events import Events, FeatureTables
 from frontlist.data.files import Source, load_table
 from frontlist.data.ids import IdColumn
 from frontlist.data.roles import Columns
 from frontlist.errors import InputError
+from frontlist.models.entities import Assignment, EntityState
 from frontlist.models.file import write_model
-from frontlist.models.roster import Roster
-from frontlist.numerics.arrays import Floats, Ints
+from frontlist.models.vocabulary import Vocabulary
+from frontlist.numerics.arrays import Bools, Floats, Ints
+from frontlist.online.scores import PairScores
 
 Progress = Callable[[int, int], None]
 """Called with the steps done and the steps in all."""
+Times = float | Floats
+"""One time for all visits, or a time for each."""
 
 
 class Separable(NamedTuple):
@@ -54,7 +60,10 @@ class Separable(NamedTuple):
 
 
 class Learner(ABC):
-    """A model's online state. It starts from the fit and never changes the model it came from."""
+    """A model's online state. It starts from the fit and never changes the model it came from.
+
+    Only `update`, `predict` with `online` and the `put_` methods change it.
+    """
 
     in_bulk = False
     """Lets `score` take a quicker way for many visits, whose last digits depend on the batch."""
@@ -63,17 +72,23 @@ class Learner(ABC):
     context_is_item = False
     """Whether a visit's context is the item being viewed."""
 
-    def __init__(self, roster: Roster, clicks: bool) -> None:
-        self.roster, self.clicks = roster, clicks
-        self.users, self.items = roster.user_index.copy(), roster.item_index.copy()
+    def __init__(self, vocabulary: Vocabulary, clicks: bool) -> None:
+        self.vocabulary, self.clicks = vocabulary, clicks
+        self._after_call: list[Assignment] = []
+        self.users = EntityState("user", vocabulary.user_index, [self], self._after_call)
+        self.items = EntityState("item", vocabulary.item_index, [self], self._after_call)
 
-    def add_items(self, names: Sequence[str]) -> Ints:
-        """Each item's row. A new item gets one, and the prior of an item without features."""
-        return self.items.add(names)
+    @abstractmethod
+    def start_rows(self, side: str, rows: Ints) -> None:
+        """See `RowOwner`."""
+
+    @abstractmethod
+    def reset_rows(self, side: str, rows: Ints) -> None:
+        """See `RowOwner`."""
 
     def put_items(self, table: EntityTable) -> Ints:
         """Set items' features, keeping what was learned about them. Returns their rows."""
-        return self.add_items(table.ids.names)
+        return self.items.add(table.ids.names)
 
     def put_users(self, table: EntityTable) -> None:
         """Set users' features, keeping what was learned about them."""
@@ -82,48 +97,51 @@ class Learner(ABC):
     def put_contexts(self, table: EntityTable) -> None:  # noqa: B027
         """Set contexts' features, in a model whose contexts have priors."""
 
-    def rename_user(self, old: str, new: str) -> None:
-        """Hand all that is known of a user to a name that is new."""
-        self.users.rename(old, new)
-
-    def reset_user(self, name: str) -> None:  # noqa: B027
-        """Drop a user's features and all that was learned about them."""
-
     def check(self, events: Events) -> None:
         """Raise now if learning these events would."""
-        events.require_clicks()
+        self._check_responses(events)
 
-    @abstractmethod
     def score(
-        self, users: IdColumn, features: Descriptions, starts: Ints, candidates: Ints
-    ) -> Floats:
-        """Score the item rows `candidates[starts[v]:starts[v + 1]]` for each visit `v`.
+        self,
+        users: IdColumn,
+        features: FeatureTables,
+        starts: Ints,
+        items: Ints,
+        now: Times = -np.inf,
+    ) -> PairScores:
+        """Score the item rows `items[starts[v]:starts[v + 1]]` for each visit `v`.
 
-        Returns four rows: the response's mean and sd in the first slot, and the centre and sd
-        that a policy ranks by.
+        `now` is the time of all the visits, or of each. It matters if `reads_time`.
         """
+        try:
+            table = self._score(users, features, starts, items, now)
+        finally:
+            self._end_call()
+        return PairScores(table[0], table[1], table[2], table[3])
 
-    def score_at(
-        self, now: float | Floats, users: IdColumn, features: Descriptions, *lists: Ints
-    ) -> Floats:
-        """`score`, for visits at one time or each at its own. It matters if `reads_time`."""
-        return self.score(users, features, *lists)
+    def approximate_utilities(self, user: IdColumn, features: FeatureTables, items: Ints) -> Floats:
+        """For one visit, rows of `utility` and `utility_sd`, or a quick guess that orders alike."""
+        try:
+            return self._approximate_utilities(user, features, items)
+        finally:
+            self._end_call()
 
-    def rough_scores(self, user: IdColumn, features: Descriptions, candidates: Ints) -> Floats:
-        """For one visit, the last two rows of `score`, or a quick guess that orders alike."""
-        return self.score(user, features, np.array([0, len(candidates)]), candidates)[2:]
+    def predict(self, events: Events, online: bool = False) -> dict[str, Floats]:
+        """Each event's `mean` and `sd`, and any further columns that the model has.
 
-    @abstractmethod
-    def follow(self, events: Events, now: float, *, predict: bool, learn: bool) -> Floats:
-        """Take the events in order; return rows of the mean and sd before each was learned.
-
-        `now` is the time of events that have none. If this raises, nothing was learned.
+        With `online`, each event is learned after it is predicted.
         """
+        try:
+            return self._predict(events, online)
+        finally:
+            self._end_call()
 
-    def predictions(self, events: Events, online: bool) -> dict[str, Floats]:
-        """The columns that `Model.predict` adds."""
-        mean, sd = self.follow(events, -np.inf, predict=True, learn=online)
-        return {"mean": mean, "sd": sd}
+    def update(self, events: Events, now: float = -np.inf) -> None:
+        """Learn events in order. Those without a time are at `now`. If this raises, none was."""
+        try:
+            self._process(events, now, predict=False, learn=True)
+        finally:
+            self._end_call()
 
     def stages(self, users: IdColumn, items: Ints) -> Floats:
         """Four rows of each pair's mean, as more is known. Their differences explain the last.
@@ -133,7 +151,7 @@ class Learner(ABC):
         """
         starts = np.arange(len(items) + 1)
         shared, own = (
-            self.score(who, Descriptions(), starts, items)[0]
+            self.score(who, FeatureTables(), starts, items).mean
             for who in (IdColumn.anonymous(len(items)), users)
         )
         return np.array([shared, own, own, own])
@@ -146,6 +164,31 @@ class Learner(ABC):
         """These rows' current `[bias, factors]`, in a model that has them. `NOBODY` is allowed."""
         raise NotImplementedError
 
+    @abstractmethod
+    def _score(
+        self, users: IdColumn, features: FeatureTables, starts: Ints, items: Ints, now: Times
+    ) -> Floats:
+        """A table with a row for each field of `PairScores`."""
+
+    @abstractmethod
+    def _process(self, events: Events, now: float, predict: bool, learn: bool) -> Floats:
+        """Take the events in order; return rows of the mean and sd before each was learned."""
+
+    def _approximate_utilities(
+        self, user: IdColumn, features: FeatureTables, items: Ints
+    ) -> Floats:
+        scores = self.score(user, features, np.array([0, len(items)]), items)
+        return np.array([scores.utility, scores.utility_sd])
+
+    def _predict(self, events: Events, online: bool) -> dict[str, Floats]:
+        mean, sd = self._process(events, -np.inf, predict=True, learn=online)
+        return {"mean": mean, "sd": sd}
+
+    def _end_call(self) -> None:
+        while self._after_call:
+            array, rows, values = self._after_call.pop()
+            array[rows] = values
+
     def _check_responses(self, events: Events) -> None:
         if self.clicks:
             events.require_clicks()
@@ -153,12 +196,17 @@ class Learner(ABC):
             raise InputError(f"{events.source.name} counts views, but this model is of ratings")
 
 
-class HasRoster(Protocol):
+class FittedState(Protocol):
+    """What a fit keeps, and a model file holds."""
+
     @property
-    def roster(self) -> Roster: ...
+    def vocabulary(self) -> Vocabulary: ...
+
+    def keeping_users(self, kept: Bools) -> Self:
+        """A copy with no trace of the users whose rows are not `kept`."""
 
 
-Fitted = TypeVar("Fitted", bound=HasRoster)
+Fitted = TypeVar("Fitted", bound=FittedState)
 
 
 @dataclass
@@ -201,7 +249,7 @@ class Model(ABC, Generic[Fitted]):
         `users` and `items` add or replace features. With `online`, each row is learned after it
         is predicted. The model itself never changes.
         """
-        layout, learner = self.fitted.roster.layout, self.learner()
+        layout, learner = self.fitted.vocabulary.layout, self.learner()
         table = load_table(pairs, "the pairs", split_names(names) if names else None)
         if users is not None:
             learner.put_users(layout.entities(users, "user"))
@@ -209,10 +257,20 @@ class Model(ABC, Generic[Fitted]):
             learner.put_items(layout.entities(items, "item"))
         roles = (*PAIR_ROLES, "time") if learner.reads_time else PAIR_ROLES
         events = layout.events(table, EVENT_ROLES if online else roles, columns)
-        added = learner.predictions(events, online)
+        added = learner.predict(events, online)
         # Unlike `with_columns`, this needs none of Polars's threads, which a fork leaves dead.
         kept = [column for column in table.frame if column.name not in added]
         return pl.DataFrame([*kept, *(pl.Series(*each) for each in added.items())])
+
+    def without_users(self, users: Iterable[str | int]) -> Self:
+        """A copy without these users' ids, features, histories and own parameters.
+
+        What they taught about items and about users in general stays, until the next fit.
+        """
+        vocabulary, erased = self.fitted.vocabulary, copy.copy(self)
+        rows = vocabulary.user_index.find(id_texts(users))
+        erased.fitted = self.fitted.keeping_users(~np.isin(np.arange(len(vocabulary.users)), rows))
+        return erased
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_model(path, self.name, self.settings(), self.fitted)  # type: ignore[arg-type]
@@ -223,13 +281,13 @@ class Model(ABC, Generic[Fitted]):
 
     def summary(self) -> dict[str, Any]:
         """What was fitted and how the columns were read, ready for JSON."""
-        roster = self.fitted.roster
+        vocabulary = self.fitted.vocabulary
         return {
             "model": self.name,
-            "events": roster.events,
-            "users": len(roster.users),
-            "items": len(roster.items),
-            "roles": {role: name for role, name in roster.layout.columns.items() if name},
+            "events": vocabulary.events,
+            "users": len(vocabulary.users),
+            "items": len(vocabulary.items),
+            "roles": {role: name for role, name in vocabulary.layout.columns.items() if name},
         }
 
     def exhibits(self) -> dict[str, pl.DataFrame]:

@@ -20,7 +20,7 @@ MOST_OVERHEAD = 0.03  # of the time, spent on saving
 _NAME = re.compile(r"sweep-(\d+)-part-\d+-of-\d+\.checkpoint")
 
 
-class Store(Protocol):
+class CheckpointStore(Protocol):
     """One member's checkpoints."""
 
     def write(self, sweep: int, content: Iterable[bytes]) -> None: ...
@@ -28,7 +28,7 @@ class Store(Protocol):
     def read(self) -> tuple[int, bytes] | None: ...
 
 
-class Folder:
+class CheckpointFolder:
     """Has a file for each member of a team. A sweep counts once all its files are there."""
 
     def __init__(self, path: Path, members: int = 1) -> None:
@@ -68,10 +68,10 @@ class Folder:
 
 
 class Checkpoints:
-    """A chain's `Keeper`. It passes over a state that is damaged, or is of another fit."""
+    """A chain's `Checkpointer`. It passes over a state that is damaged, or is of another fit."""
 
     def __init__(
-        self, store: Store, data: Dataset, settings: Mapping[str, Any], seconds: float
+        self, store: CheckpointStore, data: Dataset, settings: Mapping[str, Any], seconds: float
     ) -> None:
         self._store, self._team, self._fit = store, data.team, _fingerprint(data, settings)
         self._seconds, self._next = seconds, time.monotonic() + seconds

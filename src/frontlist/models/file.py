@@ -19,14 +19,14 @@ DOCUMENT = "frontlist-model.json"
 Content = TypeVar("Content")
 
 
-class Header(msgspec.Struct):
+class FileHeader(msgspec.Struct):
     format_version: int
     model: str
     settings: dict[str, Any]
     fitted: msgspec.Raw
 
 
-class _Version(msgspec.Struct):
+class _FileVersion(msgspec.Struct):
     format_version: int
 
 
@@ -42,24 +42,24 @@ def write_model(
             return name
 
         body = msgspec.Raw(msgspec.json.encode(fitted, enc_hook=put_array))
-        document = msgspec.json.encode(Header(FORMAT_VERSION, model, settings, body))
+        document = msgspec.json.encode(FileHeader(FORMAT_VERSION, model, settings, body))
         archive.writestr(zipfile.ZipInfo(DOCUMENT), document, zipfile.ZIP_DEFLATED)
 
 
 def read_model(
     path: str | os.PathLike[str], kind_of: Callable[[str], type[Content]]
-) -> tuple[Header, Content]:
+) -> tuple[FileHeader, Content]:
     """`kind_of` gives the type of the fitted state for a model's name."""
     try:
         with zipfile.ZipFile(path) as archive:
             document = archive.read(DOCUMENT)
-            version = msgspec.json.decode(document, type=_Version).format_version
+            version = msgspec.json.decode(document, type=_FileVersion).format_version
             if version > FORMAT_VERSION:
                 raise InputError(
                     f"{path} has format version {version}, and this frontlist reads up to "
                     f"{FORMAT_VERSION}. Upgrade frontlist"
                 )
-            header = msgspec.json.decode(document, type=Header)
+            header = msgspec.json.decode(document, type=FileHeader)
             try:
                 kind = kind_of(header.model)
             except InputError as error:

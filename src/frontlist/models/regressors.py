@@ -1,7 +1,9 @@
 """Any scikit-learn regressor as a prior's mean, stored without pickle."""
 
+import math
 import warnings
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import msgspec
@@ -9,9 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from frontlist.errors import InputError
-from frontlist.models.trees import Trees
-from frontlist.numerics.arrays import Floats
-from frontlist.numerics.stored import Array
+from frontlist.numerics.arrays import Array, Floats, Ints
+from frontlist.numerics.jit import kernel
 from frontlist.sampler.priors import Features
 
 FOLDS = 3
@@ -27,6 +28,91 @@ TRUSTED = [
 ]
 
 
+class Trees(msgspec.Struct, frozen=True, tag="trees"):
+    """The prediction is `start` plus the values of the leaf that a row reaches in each tree."""
+
+    start: Array
+    roots: Array
+    columns: Array
+    """For each node, the column that it tests, or a negative number for a leaf."""
+    thresholds: Array
+    children: Array
+    values: Array
+
+    def __post_init__(self) -> None:
+        # Kernels do not check bounds, so a file must not get to disagree with itself.
+        count, inner = len(self.columns), np.flatnonzero(self.columns >= 0)
+        shapes = self.thresholds.shape, self.children.shape, self.values.shape
+        if (
+            shapes != ((count,), (count, 2), (count, len(self.start)))
+            or not ((inner[:, None] < self.children[inner]) & (self.children[inner] < count)).all()
+            or not ((self.roots >= 0) & (self.roots < count)).all()
+        ):
+            raise ValueError("the nodes do not form trees")
+
+    @classmethod
+    def of(cls, fitted: Any, targets: int) -> "Trees | None":
+        """From a forest, or boosted trees for each target. Any other regressor gives `None`."""
+        from sklearn import ensemble
+
+        parts, unit = getattr(fitted, "estimators_", [None]), np.eye(targets)
+        if type(fitted) in (ensemble.RandomForestRegressor, ensemble.ExtraTreesRegressor):
+            start, weighted = np.zeros(targets), [(each.tree_, unit / len(parts)) for each in parts]
+        elif type(parts[0]) is ensemble.GradientBoostingRegressor and parts[0].init is None:
+            start = np.array([part.init_.constant_.item() for part in parts])
+            weighted = [
+                (each.tree_, part.learning_rate * unit[[target]])
+                for target, part in enumerate(parts)
+                for each in part.estimators_[:, 0]
+            ]
+        else:
+            return None
+        trees = [tree for tree, _ in weighted]
+        roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
+        children = (np.column_stack([tree.children_left, tree.children_right]) for tree in trees)
+        return cls(
+            start,
+            roots,
+            np.concatenate([tree.feature for tree in trees]).astype(np.int32),
+            np.concatenate([tree.threshold for tree in trees]),
+            np.concatenate(list(map(np.add, children, roots))).astype(np.int32),
+            np.concatenate([tree.value[..., 0] @ mix for tree, mix in weighted], dtype=np.float32),
+        )
+
+    def predict(self, matrix: sparse.csr_array) -> Floats:
+        sums = np.tile(self.start, (matrix.shape[0], 1))
+        row = np.zeros(max(matrix.shape[1], self.columns.max() + 1), np.float32)
+        rows = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data
+        nodes = self.roots, self.columns, self.thresholds, self.children, self.values
+        _add_leaves(*rows, *nodes, row, sums)
+        return sums
+
+
+@kernel
+def _add_leaves(
+    starts: Ints,
+    filled: Ints,
+    entries: Floats,
+    roots: Ints,
+    columns: Ints,
+    thresholds: Floats,
+    children: Ints,
+    values: Floats,
+    row: Floats,
+    sums: Floats,
+) -> None:
+    for number in range(len(sums)):
+        for n in range(starts[number], starts[number + 1]):
+            row[filled[n]] = entries[n]
+        for node in roots:
+            while columns[node] >= 0:
+                node = children[node, int(row[columns[node]] > thresholds[node])]
+            for target in range(sums.shape[1]):
+                sums[number, target] += values[node, target]
+        for n in range(starts[number], starts[number + 1]):
+            row[filled[n]] = 0
+
+
 def regressor_for(choice: Any, features: Features, seed: int) -> Any:
     """An unfitted regressor of several targets, from a short name, a class name or an estimator."""
     from sklearn import ensemble, linear_model
@@ -34,6 +120,8 @@ def regressor_for(choice: Any, features: Features, seed: int) -> Any:
     from sklearn.multioutput import MultiOutputRegressor
     from sklearn.utils import all_estimators, get_tags
 
+    if isinstance(choice, dict):
+        choice = from_document(choice)
     if isinstance(choice, str):
         is_small = min(features.matrix.shape) < 1000
         named = {
@@ -60,6 +148,55 @@ def regressor_for(choice: Any, features: Features, seed: int) -> Any:
     )
     is_multiple = get_tags(estimator).target_tags.multi_output
     return estimator if is_multiple else MultiOutputRegressor(estimator)
+
+
+def as_document(value: Any) -> Any:
+    """An estimator's class and parameters as JSON, so that a loaded model refits the same way."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, list):
+        return list(map(as_document, value))
+    if isinstance(value, tuple):
+        return {"tuple": as_document(list(value))}
+    if isinstance(value, dict):
+        return {"dict": as_document(list(value.items()))}
+    kind = type(value)
+    if not (hasattr(kind, "get_params") and kind.__module__.startswith("sklearn.")):
+        return {"class": kind.__name__}
+    # Private modules move between releases, and the public ones above them do not.
+    module = kind.__module__.partition("._")[0]
+    parameters = as_document(value.get_params(deep=False))
+    return {"class": kind.__name__, "module": module, "parameters": parameters}
+
+
+def from_document(document: Any) -> Any:
+    """The inverse of `as_document`. It builds nothing but scikit-learn's estimators."""
+    match document:
+        case list():
+            return list(map(from_document, document))
+        case {"float": text}:
+            return float(text)
+        case {"tuple": members}:
+            return tuple(from_document(members))
+        case {"dict": pairs}:
+            return dict(from_document(pairs))
+        case {"class": name}:
+            try:
+                if not (module := document.get("module", "")).startswith("sklearn."):
+                    raise TypeError("it is not one of scikit-learn's estimators")
+                if not hasattr(kind := getattr(import_module(module), name), "get_params"):
+                    raise TypeError("it is not an estimator")
+                return kind(**from_document(document["parameters"]))
+            except (ImportError, AttributeError, KeyError, TypeError) as error:
+                raise InputError(
+                    f"the regressor's {name} cannot be rebuilt from a model file: {error}. "
+                    "Give the regressor again"
+                ) from error
+    return document
 
 
 def out_of_fold(estimator: Any, features: Features, targets: Floats) -> Floats:

@@ -15,10 +15,9 @@ from frontlist.data.files import Source
 from frontlist.data.ids import NOBODY
 from frontlist.errors import ConvergenceWarning, InputError
 from frontlist.models.base import Fitted, Model, Progress, dataset_of, no_progress
-from frontlist.models.checkpoints import SECONDS_BETWEEN, Checkpoints, Folder
+from frontlist.models.checkpoints import SECONDS_BETWEEN, CheckpointFolder, Checkpoints
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.sampler import convergence
-from frontlist.sampler.chain import Chain
+from frontlist.sampler.chain import LIMIT, Chain
 from frontlist.sampler.factors import Side
 from frontlist.sampler.priors import HELD_DRAWS
 
@@ -61,9 +60,14 @@ class SampledModel(Model[Fitted]):
             checkpoint_seconds: The least time between two checkpoints.
             start_from: An earlier model of the same kind, whose factors the chain starts at.
         """
-        data, folder = dataset_of(data), None if checkpoints is None else Folder(Path(checkpoints))
-        keeper = Checkpoints(folder, data, self.settings(), checkpoint_seconds) if folder else None
-        self.carry_out(data, Run(progress or no_progress, keeper, self.earlier(start_from)))
+        data, folder = (
+            dataset_of(data),
+            None if checkpoints is None else CheckpointFolder(Path(checkpoints)),
+        )
+        checkpointer = (
+            Checkpoints(folder, data, self.settings(), checkpoint_seconds) if folder else None
+        )
+        self.carry_out(data, Run(progress or no_progress, checkpointer, self.earlier(start_from)))
         if folder is not None:
             folder.clear()
         return self
@@ -86,7 +90,7 @@ class SampledModel(Model[Fitted]):
 
 
 def has_converged(r_hat: float | None) -> bool:
-    return r_hat is not None and r_hat <= convergence.LIMIT
+    return r_hat is not None and r_hat <= LIMIT
 
 
 def warn_if_unsettled(r_hat: float | None, sweeps: int) -> None:

@@ -1,6 +1,6 @@
 """Array types, grouping, and packed symmetric matrices."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,10 @@ from frontlist.numerics.jit import kernel
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+if TYPE_CHECKING:
+    Array = np.ndarray[Any, Any]
+else:
+    Array = np.ndarray  # msgspec needs the bare class
 
 
 @kernel
@@ -51,3 +55,23 @@ def grown(array: NDArray[Any], rows: int) -> NDArray[Any]:
     larger = np.zeros((max(rows, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+def kept_rows(array: NDArray[Any], kept: Bools) -> NDArray[Any]:
+    """`array[kept]`, for an array that may cover only the first rows, or have spare ones."""
+    return array[: len(kept)][kept[: len(array)]]
+
+
+def renumbering(kept: Bools) -> Ints:
+    """Each row's number once the others are gone, or -1.
+
+    >>> renumbering(np.array([True, False, True])).tolist()
+    [0, -1, 1]
+    """
+    return np.where(kept, kept.cumsum() - 1, -1)
+
+
+def kept_runs(starts: Ints, kept: Bools) -> tuple[Ints, Bools]:
+    """For rows stored end to end: the starts of the kept ones, and which entries are theirs."""
+    sizes = np.diff(starts)
+    return np.append(0, sizes[kept].cumsum()).astype(starts.dtype), kept.repeat(sizes)

@@ -65,7 +65,7 @@ class Team:
 ALONE = Team()
 
 
-class Spread(NamedTuple):
+class Partitioning(NamedTuple):
     """How the entities of one kind lie across a team. At most one of the two is not `ALONE`."""
 
     rows: Team = ALONE
@@ -78,4 +78,4 @@ class Spread(NamedTuple):
         return self.rows if self.rows.size > 1 else self.events
 
 
-UNDIVIDED = Spread()
+UNDIVIDED = Partitioning()

@@ -8,16 +8,69 @@ import msgspec
 import numpy as np
 
 from frontlist.data.ids import Index
+from frontlist.errors import InputError
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.objectives.forecast import Visits
 from frontlist.objectives.goal import EACH_GROUP, VIEWS, Floor, Goal
 from frontlist.objectives.plan import Plan, solve_program
 from frontlist.objectives.program import Program
 from frontlist.objectives.scores import Labels, Scores, groups_of
-from frontlist.objectives.window import Window
 
 
-class Kept(NamedTuple):
+class Account(msgspec.Struct):
+    """One floor's totals in this window."""
+
+    asked: float = 0.0
+    got: float = 0.0
+    inherited: float = 0.0
+    """What the window before fell short by."""
+
+    @property
+    def owed(self) -> float:
+        return self.inherited + self.asked - self.got
+
+
+class Window:
+    """Windows follow one another. Sliding ones would echo each shortfall for ever.
+
+    >>> window, floors = Window(3), [Floor("clicks", keep=0.9)]
+    >>> window.record(floors, asked=[90], got=[80])
+    >>> window.extra(floors)
+    array([5.])
+    """
+
+    def __init__(self, epochs: int) -> None:
+        if not isinstance(epochs, int) or epochs < 1:
+            raise InputError(f"window must be a whole number of epochs, not {epochs!r}")
+        self.epochs, self.done = epochs, 0
+        self.accounts: dict[Floor, Account] = {}
+
+    def record(self, floors: Sequence[Floor], asked: Sequence[float], got: Sequence[float]) -> None:
+        """Add an epoch's totals."""
+        if self.done == self.epochs:
+            owing = {floor: self._carried(each) for floor, each in self.accounts.items()}
+            self.accounts = {floor: Account(inherited=x) for floor, x in owing.items() if x}
+            self.done = 0
+        # A floor that is given twice has one account.
+        for floor, totals in dict(zip(floors, zip(asked, got, strict=True), strict=True)).items():
+            account = self.accounts.setdefault(floor, Account())
+            account.asked, account.got = account.asked + totals[0], account.got + totals[1]
+        self.done += 1
+
+    def extra(self, floors: Sequence[Floor]) -> Floats:
+        """What the next epoch must add to each floor: an even part of all that is owed."""
+        accounts = [self.accounts.get(floor, Account()) for floor in floors]
+        if self.done == self.epochs:
+            return np.array([self._carried(each) for each in accounts]) / self.epochs
+        return np.array([each.owed for each in accounts]) / (self.epochs - self.done)
+
+    def _carried(self, account: Account) -> float:
+        """A surplus lapses, and so does a debt that a whole window could not repay."""
+        own = account.asked - account.got
+        return max(min(own, account.owed), 0.0) if self.epochs > 1 else 0.0
+
+
+class SampledVisit(NamedTuple):
     """One visit as it was served. It does not say who came."""
 
     names: list[str]
@@ -33,7 +86,7 @@ class Epoch:
 
     def __init__(self, size: int) -> None:
         self.size, self.visits = size, 0
-        self.kept: list[Kept] = []
+        self.kept: list[SampledVisit] = []
         self._random = random.Random(0)
 
     def note(self, visits: Visits, values: Floats, sds: Floats, k: int) -> None:
@@ -51,7 +104,7 @@ class Epoch:
             if len(starts) > 2:  # A view would keep the whole batch alive.
                 pairs = slice(starts[visit], starts[visit + 1])
                 arrays = visits.items[pairs].copy(), values[:, pairs].copy(), sds[pairs].copy()
-            self.kept[place : place + 1] = [Kept(visits.names, *arrays, segment, k)]
+            self.kept[place : place + 1] = [SampledVisit(visits.names, *arrays, segment, k)]
 
     def scores(self, objectives: Sequence[str], labels: Labels) -> Scores:
         kept, index = self.kept, Index()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frontlist.data.events import Descriptions
+from frontlist.data.events import FeatureTables
 from frontlist.data.ids import IdColumn
 from frontlist.errors import InputError
 from frontlist.models.base import Learner, Model
@@ -40,7 +40,7 @@ class Visits(NamedTuple):
     """Visit `v` is offered `items[starts[v]:starts[v + 1]]`, which are places in `names`."""
 
     users: IdColumn
-    described: Descriptions
+    described: FeatureTables
     segments: Sequence[str]
     starts: Ints
     items: Ints
@@ -86,7 +86,7 @@ class Forecast:
                 continue
             else:
                 items = self._numbers(row, visits.names).take(visits.items)
-                amounts = source.score(visits.users, visits.described, visits.starts, items)[0]
+                amounts = source.score(visits.users, visits.described, visits.starts, items).mean
             is_per_view = isinstance(self._objectives[row], PerView)
             np.multiply(amounts, 1.0 if is_per_view else values[0], out=values[row])
 
@@ -95,7 +95,7 @@ class Forecast:
         known, numbers = self._known.get(row, (None, _NO_NUMBERS))
         if known is not names or len(numbers) < len(names):
             numbers, source = numbers if known is names else _NO_NUMBERS, self._sources[row]
-            find = source.add_items if isinstance(source, Learner) else source.items.find
+            find = source.items.add if isinstance(source, Learner) else source.items.find
             numbers = np.append(numbers, find(names[len(numbers) :]))
             self._known[row] = names, numbers
         return numbers

@@ -8,13 +8,12 @@ import numpy as np
 import polars as pl
 
 from frontlist.errors import InputError
-from frontlist.explore.lists import NO_SHARES
+from frontlist.explore.slates import NO_SHARES, Slates
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.objectives.drawing import draw
 from frontlist.objectives.dual import InfeasibleFloors, find_prices
 from frontlist.objectives.goal import Floor, Goal
 from frontlist.objectives.program import TIE, Program, item_prices, membership, with_views
-from frontlist.objectives.projection import Ladder
+from frontlist.objectives.projection import SlotWeights, draw
 from frontlist.objectives.scores import Groups, Scores
 
 PARTS_OF_EXTRA = 1.0, 0.5, 0.2
@@ -101,7 +100,7 @@ class Converter:
 
     def __init__(self, prices: Floats, slots: Sequence[float], gamma: float) -> None:
         self.prices, self.gamma, self.slots = prices, float(gamma), len(slots)
-        self._ladder_slots, self._ladder = Ladder.of(np.array(slots, float))
+        self._ladder_slots, self._ladder = SlotWeights.of(np.array(slots, float))
 
     def choose(
         self,
@@ -112,18 +111,20 @@ class Converter:
         epsilon: float,
         seed: int,
         first_visit: int,
-        scores: Floats,
+        means: Floats,
+        sds: Floats,
         shares: Floats = NO_SHARES,
-    ) -> tuple[Ints, Floats]:
-        """Like `choose_lists`. Slots beyond the plan's take the next best items."""
-        return draw(
+    ) -> Slates:
+        """Slots beyond the plan's take the next best items. `means` and `sds` are only reported."""
+        chosen = draw(
             values, items, starts, self.prices, self._ladder, self._ladder_slots, self.gamma,
-            k, epsilon, seed, first_visit, scores, shares,
+            k, epsilon, seed, first_visit, means, sds, shares,
         )  # fmt: skip
+        return Slates(*chosen)
 
     def chances(self, values: Floats, items: Ints, starts: Ints) -> Floats:
-        shares, unused = np.zeros((self.slots, len(items))), np.empty((2, len(items)))
-        self.choose(values, items, starts, self.slots, 0.0, 0, 0, unused, shares)
+        shares, unused = np.zeros((self.slots, len(items))), np.empty(len(items))
+        self.choose(values, items, starts, self.slots, 0.0, 0, 0, unused, unused, shares)
         return shares
 
 

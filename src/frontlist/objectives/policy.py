@@ -8,24 +8,33 @@ import msgspec
 import numpy as np
 
 from frontlist.data.cells import as_text
-from frontlist.data.events import Descriptions
+from frontlist.data.events import FeatureTables
 from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.errors import InputError
-from frontlist.explore.lists import NO_SHARES
 from frontlist.explore.policies import Policy
-from frontlist.numerics.arrays import Bools, Floats, Ints
-from frontlist.objectives.epochs import Epoch, account_for, solve_with_debts, without_empty_groups
+from frontlist.explore.slates import NO_SHARES, ChoiceSets, Slates
+from frontlist.numerics.arrays import Bools, Floats
+from frontlist.objectives.epochs import (
+    Epoch,
+    Window,
+    account_for,
+    solve_with_debts,
+    without_empty_groups,
+)
 from frontlist.objectives.forecast import Forecast, Objective, Visits
 from frontlist.objectives.goal import Floor, Goal
 from frontlist.objectives.plan import Converter, Plan, Result
 from frontlist.objectives.projection import add_exploration
 from frontlist.objectives.scores import Labels, groups_of
 from frontlist.objectives.values import NO_SEGMENT
-from frontlist.objectives.window import Window
 
 EXPLORATION = "(exploration)"
 NOTHING_YET = Result(0.0, {}, {}, [])
 TIES_ONLY = 1e-12
+NO_QUOTAS = (
+    "per_category would change the lists that a goal plans, and break its floors. "
+    "Give groups floors on their views instead"
+)
 
 
 class InForce(NamedTuple):
@@ -60,6 +69,7 @@ class Planned(Policy):
     """
 
     __eq__, __hash__ = object.__eq__, object.__hash__
+    reads_users = True
 
     def __init__(
         self,
@@ -92,6 +102,7 @@ class Planned(Policy):
             self.goal, maximize={**self.goal.weights, EXPLORATION: 1.0}
         )
         self._in_force = InForce(goal if isinstance(goal, Plan) else self._first_plan(), forecast)
+        self._last_valued: tuple[ChoiceSets, Visits, Floats] | None = None
         self.regroup()
 
     @property
@@ -117,7 +128,7 @@ class Planned(Policy):
         account_for(self.window, scores, epoch.visits, goal, self.current)
         segments, nobody = [each.segment for each in epoch.kept], IdColumn.anonymous(0)
         names = list(scores.item_names)
-        visits = Visits(nobody, Descriptions(), segments, scores.starts, scores.items, names)
+        visits = Visits(nobody, FeatureTables(), segments, scores.starts, scores.items, names)
         values = scores.values.copy()
         forecast.fill(values, visits, tables_only=True)
         add_exploration(values, self._hopes, np.concatenate([each.sds for each in epoch.kept]))
@@ -129,52 +140,42 @@ class Planned(Policy):
         ended, self.epoch = self.epoch, Epoch(self.epoch.size)
         return ended
 
-    def visits(
-        self,
-        users: IdColumn,
-        described: Descriptions,
-        starts: Ints,
-        items: Ints,
-        names: list[str],
-        segment: str | None = None,
-    ) -> Visits:
-        """`segment` is that of a single visit, if the caller knows it."""
-        segments = self._segments_of(users, described) if segment is None else [segment]
-        return Visits(users, described, segments, starts, items, names)
-
     def choose(
-        self,
-        visits: Visits,
-        scores: Floats,
-        k: int,
-        seed: int,
-        first_visit: int,
-        shares: Floats = NO_SHARES,
-        counted: bool = True,
-    ) -> tuple[Ints, Floats]:
-        """Like `choose_lists`. Visits that are `counted` go toward the next plan."""
-        (plan, forecast), items = self._in_force, visits.items
-        values = self._values(forecast, visits, scores)
-        if counted:
-            self.epoch.note(visits, values, scores[1], k)
+        self, choices: ChoiceSets, seed: int, first_visit: int, shares: Floats = NO_SHARES
+    ) -> Slates:
+        if choices.quotas is not None:
+            raise InputError(NO_QUOTAS)
+        (plan, forecast), items, scores = self._in_force, choices.items, choices.scores
+        visits, values = self._valued(forecast, choices)
         return self._converter(plan, visits).choose(
-            values, items, visits.starts, int(min(k, len(items))), float(self.epsilon),
-            seed, first_visit, scores, shares,
+            values, items, choices.starts, int(min(choices.k, len(items))), float(self.epsilon),
+            seed, first_visit, scores.mean, scores.sd, shares,
         )  # fmt: skip
 
-    def worth(self, visits: Visits, scores: Floats) -> Floats:
-        """What the plan ranks each pair by."""
-        plan, forecast = self._in_force
-        prices = self._converter(plan, visits).prices[:, visits.items]
-        return (prices * self._values(forecast, visits, scores)).sum(axis=0)
+    def record(self, choices: ChoiceSets) -> None:
+        """The visits go toward the next plan."""
+        self.epoch.note(
+            *self._valued(self._in_force.forecast, choices), choices.scores.sd, choices.k
+        )
 
-    def _values(self, forecast: Forecast, visits: Visits, scores: Floats) -> Floats:
-        """A row for each of `rows`."""
+    def worth(self, choices: ChoiceSets) -> Floats:
+        plan, forecast = self._in_force
+        visits, values = self._valued(forecast, choices)
+        return (self._converter(plan, visits).prices[:, visits.items] * values).sum(axis=0)
+
+    def _valued(self, forecast: Forecast, choices: ChoiceSets) -> tuple[Visits, Floats]:
+        """The values have a row for each of `rows`. `record` reuses those that `choose` found."""
+        if (last := self._last_valued) and last[0] is choices:
+            return last[1], last[2]
+        users, features, given = choices.users, choices.features, choices.segment
+        segments = self._segments_of(users, features) if given is None else [given]
+        visits = Visits(users, features, segments, choices.starts, choices.items, choices.names)
         values = np.empty((len(self.rows), len(visits.items)))
-        values[0] = scores[0]
+        values[0] = choices.scores.mean
         forecast.fill(values, visits)
-        add_exploration(values, self._hopes, scores[1])
-        return values
+        add_exploration(values, self._hopes, choices.scores.sd)
+        self._last_valued = choices, visits, values
+        return visits, values
 
     def _first_plan(self) -> Plan:
         goal = (
@@ -197,7 +198,7 @@ class Planned(Policy):
             known.is_priced[new] = True
         return known.converter
 
-    def _segments_of(self, users: IdColumn, described: Descriptions) -> Sequence[str]:
+    def _segments_of(self, users: IdColumn, described: FeatureTables) -> Sequence[str]:
         if not (self.segment or self.segments):
             return [NO_SEGMENT] * len(users.codes)
         stored = [self.segments.get(name, NO_SEGMENT) for name in users.names]

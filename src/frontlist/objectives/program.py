@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from frontlist.errors import InputError
 from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.objectives.goal import EACH_GROUP, MOST_FLOORS, VIEWS, Floor, Goal
-from frontlist.objectives.projection import Ladder, tally
+from frontlist.objectives.projection import SlotWeights, tally
 from frontlist.objectives.scores import Groups, Scores
 
 TIE = 1e-13
@@ -51,7 +51,7 @@ class Program:
         self.floors = _each_floor(goal.floors, scores.groups)
         self.rows = np.array([scores.row(floor.objective) for floor in self.floors], np.int64)
         self.members = membership(self.floors, scores.groups, len(scores.item_names))
-        self.ladder = Ladder.of(np.array(goal.slots, float))
+        self.ladder = SlotWeights.of(np.array(goal.slots, float))
         self.weights = np.zeros(len(scores.objectives))
         for name, weight in goal.weights.items():
             self.weights[scores.row(name)] = weight

@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import kernel
-from frontlist.online.beliefs import Beliefs, recall
+from frontlist.online.beliefs import GaussianState, recall
 from frontlist.online.gaussian import LEVEL, NOW, SLOTS_IN_USE, Site, score_lists
 from frontlist.online.link import SPACING, moments_from_odds
 
@@ -25,8 +25,8 @@ _thread_pools = cache(ThreadpoolController)
 
 
 def score_visits(
-    users: Beliefs,
-    items: Beliefs,
+    users: GaussianState,
+    items: GaussianState,
     site: Site,
     visitors: Ints,
     offsets: Floats,
@@ -90,7 +90,7 @@ def _distinct(candidates: Ints, items: int) -> tuple[Ints, Ints]:
 
 
 @kernel
-def _item_terms(items: Beliefs, site: Site, shown: Ints) -> tuple[Floats, Floats, Floats]:
+def _item_terms(items: GaussianState, site: Site, shown: Ints) -> tuple[Floats, Floats, Floats]:
     size, slots = items.start_means.shape[1], int(site.state[SLOTS_IN_USE])
     means, pulls = np.ones((len(shown), size + 1)), np.empty((slots, size))
     own = np.empty((len(shown), len(items.newcomer_covariance)))
@@ -121,7 +121,7 @@ def _item_terms(items: Beliefs, site: Site, shown: Ints) -> tuple[Floats, Floats
 
 @kernel
 def _user_terms(
-    users: Beliefs, state: Floats, visitors: Ints, offsets: Floats
+    users: GaussianState, state: Floats, visitors: Ints, offsets: Floats
 ) -> tuple[Floats, Floats, Floats]:
     size, entries = users.start_means.shape[1], len(users.newcomer_covariance)
     means = np.empty((len(visitors), size + 1))

@@ -31,8 +31,12 @@ def with_room(cells: Cells, more: int) -> Cells:
 def only(cells: Cells, kept: Bools, room: int = 0) -> Cells:
     """A new table of the places that are `kept`."""
     kept = kept & (cells.keys != EMPTY)
-    fresh = start_cells(cells.values.shape[1], 2 << int(kept.sum() + room).bit_length())
-    fresh.values[_claim_all(fresh, cells.keys[kept])] = cells.values[kept]
+    return table_of(cells.keys[kept], cells.values[kept], room)
+
+
+def table_of(keys: Ints, values: Floats, room: int = 0) -> Cells:
+    fresh = start_cells(values.shape[1], 2 << (len(keys) + room).bit_length())
+    fresh.values[_claim_all(fresh, keys)] = values
     return fresh
 
 

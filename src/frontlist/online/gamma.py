@@ -1,6 +1,6 @@
 """Gamma-Poisson and Beta-binomial click rates (Agarwal and Chen 2016, chapter 6).
 
-    clicks ~ Poisson(views · site level · slot effect · segment effect · repeat effect · rate)
+clicks ~ Poisson(views · site level · slot effect · segment effect · repeat effect · rate)
     rate ~ Gamma(the item's shape, mean = prior mean · the item's lift)
 
 Views are kept by slot, so a better estimate of a slot's effect corrects every item shown in it.
@@ -10,6 +10,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import betaln, gammaln, xlogy
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
@@ -64,6 +65,15 @@ def _posterior(rates: Rates, item: int) -> tuple[float, float, float]:
     views = prior_shape / (rates.state[PRIOR_MEAN] * rates.items[item, LIFT]) + exposure
     shape = prior_shape + rates.items[item, CLICKS]
     return shape / views, shape, exposure / views
+
+
+def pairs_in(seen: Cells) -> tuple[Ints, Ints]:
+    """The user and the item of each place. An empty one has the user -1."""
+    return (seen.keys >> USER_SHIFT) - 1, seen.keys & (1 << USER_SHIFT) - 1
+
+
+def pair_keys(users: Ints, items: Ints) -> Ints:
+    return ((users + 1) << USER_SHIFT) + items
 
 
 @inlined
@@ -224,3 +234,24 @@ def refit(rates: Rates, in_use: int) -> None:
     state[PRIOR_MEAN] *= unit
     for slot in range(SLOTS):
         rates.slot_effects[slot] /= unit
+
+
+def negative_binomial(clicks: Floats, views: Floats, alpha: Floats, gamma: Floats) -> Floats:
+    """For Poisson clicks and a Gamma rate.
+
+    >>> float(np.exp(negative_binomial(np.arange(500), 100, 4, 100)).sum().round(9))
+    1.0
+    """
+    ways = gammaln(clicks + alpha) - gammaln(alpha) - gammaln(clicks + 1)
+    return ways - alpha * np.log1p(views / gamma) + xlogy(clicks, views / (gamma + views))
+
+
+def beta_binomial(clicks: Floats, views: Floats, alpha: Floats, gamma: Floats) -> Floats:
+    """For binomial clicks and a Beta rate.
+
+    >>> float(np.exp(beta_binomial(np.arange(101), 100, 4, 100)).sum().round(9))
+    1.0
+    """
+    misses, beta = views - clicks, np.maximum(gamma - alpha, 1e-9)
+    ways = -np.log1p(views) - betaln(clicks + 1, misses + 1)
+    return ways + betaln(clicks + alpha, misses + beta) - betaln(alpha, beta)

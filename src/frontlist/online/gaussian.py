@@ -13,7 +13,7 @@ import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
-from frontlist.online.beliefs import GUEST, Beliefs, project, recall, remember
+from frontlist.online.beliefs import GUEST, GaussianState, project, recall, remember
 from frontlist.online.link import click_moments, observe
 from frontlist.online.slots import SLOTS
 
@@ -72,7 +72,9 @@ def _scratch(size: int) -> _Pair:
 
 
 @inlined
-def _meet(items: Beliefs, item: int, site: Site, pair: _Pair) -> tuple[float, float, float, float]:
+def _meet(
+    items: GaussianState, item: int, site: Site, pair: _Pair
+) -> tuple[float, float, float, float]:
     """Bring an item to the user in `pair`.
 
     Returns the score's mean in the first slot; its variance given the slots' effects; the item's
@@ -121,8 +123,8 @@ def _on_response_scale(score: float, variance: float, noise_variance: float) -> 
 
 @kernel
 def score_lists(
-    users: Beliefs,
-    items: Beliefs,
+    users: GaussianState,
+    items: GaussianState,
     site: Site,
     visitors: Ints,
     offsets: Floats,
@@ -150,8 +152,8 @@ def score_lists(
 
 @kernel
 def follow_events(
-    users: Beliefs,
-    items: Beliefs,
+    users: GaussianState,
+    items: GaussianState,
     site: Site,
     user_rows: Ints,
     item_rows: Ints,
@@ -224,7 +226,7 @@ def _advance(site: Site, time: float, slot: int) -> None:
 
 @inlined
 def _update_item(
-    items: Beliefs,
+    items: GaussianState,
     item: int,
     kept: float,
     site: Site,

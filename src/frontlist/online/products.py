@@ -10,15 +10,15 @@ import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
+from frontlist.online.beliefs import INACTIVE
 from frontlist.online.link import click_moments, observe
-from frontlist.online.records import INACTIVE
-from frontlist.sampler.formula import ABSENT, BLOCK, LANE, MOST_FACTORS, STEP, Plan
+from frontlist.sampler.formula import ABSENT, BLOCK, LANE, MOST_FACTORS, STEP, CompiledFormula
 
 KNOWN, OF_ITEM, OF_VISIT, OF_SITE = range(4)
-"""A known block's record is its mean alone. The site's doubt is left out of predictions."""
+"""A known block's record is its mean alone. The site's uncertainty is left out of predictions."""
 
 
-class Blocks(NamedTuple):
+class OnlineBlocks(NamedTuple):
     starts: Ints
     """Where each block begins, and the last ends, if their vectors are laid end to end."""
     kinds: Ints
@@ -27,8 +27,8 @@ class Blocks(NamedTuple):
 
 @kernel
 def follow_products(
-    plan: Plan,
-    blocks: Blocks,
+    plan: CompiledFormula,
+    blocks: OnlineBlocks,
     records: Floats,
     places: Ints,
     columns: Floats,
@@ -130,7 +130,7 @@ def _multiply(
 
 @inlined
 def _joint_doubt(
-    factors: Ints, width: int, blocks: Blocks, records: Floats, at: Ints, weights: Floats
+    factors: Ints, width: int, blocks: OnlineBlocks, records: Floats, at: Ints, weights: Floats
 ) -> float:
     """`Var(u'v)` has the trace of `S_u·S_v` besides its slopes. It is most of a cold pair's."""
     one, two = factors[0, BLOCK], factors[1, BLOCK]

@@ -10,8 +10,8 @@ import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints, grown
 from frontlist.numerics.jit import kernel
-from frontlist.online.ladder import Partners
 from frontlist.online.link import click_moments, counts_update
+from frontlist.online.rank_selection import Partners
 
 
 class Saturated:
@@ -21,15 +21,15 @@ class Saturated:
         self.means, self.variances = np.array(means, np.float32), np.array(variances, np.float32)
         self._learns, self._prior, self._noise = np.ones(len(means), bool), prior, float(noise)
 
-    def start(self, first: int, spreads: Floats, learns: bool) -> None:
-        end = first + len(spreads)
+    def start(self, rows: Ints, spreads: Floats, learns: bool) -> None:
+        end = int(rows.max(initial=-1)) + 1
         self.means, self.variances = grown(self.means, end), grown(self.variances, end)
         self._learns = grown(self._learns, end)
-        self.means[first:end], self.variances[first:end] = 0, self._prior
-        self._learns[first:end] = learns
+        self.means[rows], self.variances[rows] = 0, self._prior
+        self._learns[rows] = learns
 
-    def reset(self, row: int, spread: float) -> None:
-        self.start(row, np.ones(1), learns=True)
+    def reset(self, rows: Ints, spreads: Floats) -> None:
+        self.start(rows, spreads, learns=True)
 
     def redescribe(self, rows: Ints, shifts: Floats, spreads: Floats) -> None:
         """An entity's own features play no part here."""
@@ -37,7 +37,7 @@ class Saturated:
     def score(self, partners: Partners, met: Ints, rows: Ints, offsets: Floats) -> Floats:
         return self._run(partners, met, rows, offsets[None], learn=False)
 
-    def follow(
+    def process(
         self, partners: Partners, rows: Ints, slots: Ints, columns: Floats, learn: bool
     ) -> Floats:
         return self._run(partners, np.arange(len(rows), dtype=np.int32), rows, columns, learn)[:2]

@@ -1,47 +1,64 @@
-"""Which items may be shown, and to whom."""
+"""Which items may be shown, and what each user has already seen or been shown."""
 
 import copy
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
 from frontlist.data.ids import NOBODY
-from frontlist.models.roster import Roster
+from frontlist.models.base import Learner
+from frontlist.models.entities import NO_ROWS
 from frontlist.numerics.arrays import Floats, Ints, grown
 from frontlist.numerics.jit import kernel
+from frontlist.online.gaussian import DAY
 
 # An unlisted item has only been named as a candidate: it is shown to callers who name it.
 UNLISTED, LISTED, REMOVED = range(3)
 STATUSES = pl.Enum(["unlisted", "listed", "removed"])
-NO_ROWS = np.zeros(0, np.int32)
 
 
 class Catalogue:
     """Items' lifetimes and users' histories, by the learner's row numbers."""
 
-    def __init__(self, roster: Roster, now: float) -> None:
-        self._status = np.full(len(roster.items), LISTED, np.int8)
-        self._starts, self._ends = roster.starts.copy(), roster.ends.copy()
-        self.births = np.where(np.isfinite(roster.starts), roster.starts, now)
+    def __init__(self, learner: Learner, clock: Callable[[], float]) -> None:
+        vocabulary, now, self.clock = learner.vocabulary, clock(), clock
+        learner.items.owners.append(self)
+        learner.users.owners.append(self)
+        self._status = np.full(len(vocabulary.items), LISTED, np.int8)
+        self._starts, self._ends = vocabulary.starts.copy(), vocabulary.ends.copy()
+        self.births = np.where(np.isfinite(vocabulary.starts), vocabulary.starts, now)
         """When each item started, or else when it was first met."""
-        self._covered = len(roster.items)
         self._pool, self._pool_span = NO_ROWS, (np.inf, -np.inf)
-        self._marks, self._stamp = np.zeros(len(roster.items), np.int64), 0
+        self._marks, self._stamp = np.zeros(len(vocabulary.items), np.int64), 0
 
-        self._fitted_seen = roster.seen_starts, roster.seen_items
+        self._fitted_seen = vocabulary.seen_starts, vocabulary.seen_items
         # Online history is a linked list for each user. Link 0 ends a list.
         self._heads, self._links, self._used = np.zeros(0, np.int64), np.zeros((1, 2), np.int64), 1
+        self.noted = 0
+        """How much the histories have grown since the fit."""
 
-    def reach(self, items: int, now: float) -> None:
-        """Cover this many item rows."""
-        if items > (known := len(self._status)):
-            self._status, self._marks = grown(self._status, items), grown(self._marks, items)
-            self._starts, self._ends = grown(self._starts, items), grown(self._ends, items)
-            self._starts[known:], self._ends[known:] = -np.inf, np.inf
-        if items > self._covered:
-            self.births = grown(self.births, items)
-            self.births[self._covered : items], self._covered = now, items
+    def start_rows(self, side: str, rows: Ints) -> None:
+        if side == "item":
+            count = int(rows.max()) + 1
+            self._status, self._marks = grown(self._status, count), grown(self._marks, count)
+            self._starts, self._ends = grown(self._starts, count), grown(self._ends, count)
+            self.births = grown(self.births, count)
+            self._starts[rows], self._ends[rows], self.births[rows] = -np.inf, np.inf, self.clock()
+
+    def reset_rows(self, side: str, rows: Ints) -> None:
+        dropped = np.zeros(len(self._status), bool)
+        if side == "item":
+            self.start_rows(side, rows)
+            self._set_status(rows, UNLISTED)
+            dropped[rows] = True
+        else:
+            self._forget_seen(rows)
+        # New arrays, since a frozen copy may be reading the old ones.
+        self._heads, links = self._heads.copy(), np.zeros((self._used, 2), np.int64)
+        self._used = _compact(self._heads, self._links, dropped, links)
+        self._links = links
 
     def put(self, rows: Ints, starts: Floats | float, ends: Floats | float) -> None:
         self._starts[rows], self._ends[rows] = starts, ends
@@ -71,6 +88,9 @@ class Catalogue:
     def remove(self, rows: Ints) -> None:
         self._set_status(rows, REMOVED)
 
+    def removed(self) -> list[int]:
+        return np.flatnonzero(self._status == REMOVED).tolist()
+
     def pool(self, now: float) -> Ints:
         """The listed items that are live. It is kept until the next one starts or ends."""
         if not self._pool_span[0] <= now < self._pool_span[1]:
@@ -80,11 +100,6 @@ class Catalogue:
             changes = np.concatenate([starts, ends, [-np.inf, np.inf]])
             self._pool_span = changes[changes <= now].max(), changes[changes > now].min()
         return self._pool
-
-    def live(self, rows: Ints, now: float) -> Ints:
-        """Those of these candidates that may be shown."""
-        is_current = (self._starts[rows] <= now) & (now < self._ends[rows])
-        return rows[is_current & (self._status[rows] != REMOVED)]
 
     def lifetimes(self, rows: Ints) -> tuple[Floats, Floats]:
         return self._starts[rows], self._ends[rows]
@@ -97,18 +112,14 @@ class Catalogue:
         self._heads = grown(self._heads, user_count)
         self._links = grown(self._links, self._used + len(items))
         self._used = _link(users, items, self._heads, self._links, self._used)
+        self.noted += len(items)
 
     def has_seen_any(self, user: int) -> bool:
         starts, heads = self._fitted_seen[0], self._heads
         in_fit = 0 <= user < len(starts) - 1 and starts[user] < starts[user + 1]
         return bool(in_fit or (0 <= user < len(heads) and heads[user]))
 
-    @property
-    def noted(self) -> int:
-        """How much the histories have grown since the fit."""
-        return self._used - 1
-
-    def forget_seen(self, users: Ints) -> None:
+    def _forget_seen(self, users: Ints) -> None:
         self._heads[users[users < len(self._heads)]] = 0
         starts, items = self._fitted_seen
         users = users[users < len(starts) - 1]
@@ -141,16 +152,17 @@ class Catalogue:
         return twin
 
     def eligible(
-        self, users: Ints, bounds: Ints, offered: Ints, excluded: Ints, now: float
+        self, users: Ints, bounds: Ints, offered: Ints, excluded: Ints, now: float | None
     ) -> tuple[Ints, Ints]:
         """Visit `v` is offered `offered[bounds[v, 0]:bounds[v, 1]]`. Returns what remains of it.
 
         That is each live item once, less `excluded` and the history of `users[v]`, as the start
-        of each visit's run and the runs themselves.
+        of each visit's run and the runs themselves. Without `now`, lifetimes are not checked.
         """
         stamp, self._stamp = self._stamp, self._stamp + len(users)
         return _eligible(
-            users, bounds, offered, excluded, now, self._status, self._starts, self._ends,
+            users, bounds, offered, excluded, np.nan if now is None else now,
+            self._status, self._starts, self._ends,
             *self._fitted_seen, self._heads, self._links, self._marks, stamp,
         )  # fmt: skip
 
@@ -159,12 +171,61 @@ class Catalogue:
         self._pool_span = np.inf, -np.inf
 
 
+class ImpressionCounts:
+    """How often each user was shown each item, in this period of the clock and the one before."""
+
+    def __init__(self) -> None:
+        self._periods: dict[int, dict[str, dict[str, int]]] = {}
+
+    def note(self, user: str, items: Iterable[str], now: float) -> None:
+        if (users := self._periods.get(period := int(now // DAY))) is None:
+            self._periods = {at: each for at, each in self._periods.items() if at >= period - 1}
+            users = self._periods[period] = {}
+        counts = users.setdefault(user, {})
+        for item in items:
+            counts[item] = counts.get(item, 0) + 1
+
+    def of(self, user: str | None, now: float) -> Mapping[str, int]:
+        total: dict[str, int] = {}
+        for period, users in self._periods.items():
+            if period >= now // DAY - 1 and user in users:
+                for item, count in users[user].items():
+                    total[item] = total.get(item, 0) + count
+        return total
+
+    def move(self, old: str, new: str | None) -> None:
+        """Give one user's counts to another, or to nobody."""
+        for users in self._periods.values():
+            for item, count in users.pop(old, {}).items():
+                if new is not None:
+                    counts = users.setdefault(new, {})
+                    counts[item] = counts.get(item, 0) + count
+
+
 @kernel
 def _link(users: Ints, items: Ints, heads: Ints, links: Ints, used: int) -> int:
     for n, user in enumerate(users):
         links[used, 0], links[used, 1] = items[n], heads[user]
         heads[user] = used
         used += 1
+    return used
+
+
+@kernel
+def _compact(heads: Ints, links: Ints, dropped: Ints, kept: Ints) -> int:
+    """Copy to `kept` the links that some user still reaches, less those to `dropped` items."""
+    used = 1
+    for user in range(len(heads)):
+        link, last, heads[user] = heads[user], 0, 0
+        while link:
+            if not dropped[links[link, 0]]:
+                kept[used, 0] = links[link, 0]
+                if last:
+                    kept[last, 1] = used
+                else:
+                    heads[user] = used
+                last, used = used, used + 1
+            link = links[link, 1]
     return used
 
 
@@ -204,7 +265,9 @@ def _eligible(
             link = links[link, 1]
         for n in range(bounds[visit, 0], bounds[visit, 1]):
             item = offered[n]
-            is_live = status[item] != REMOVED and item_starts[item] <= now < item_ends[item]
+            is_live = not (
+                status[item] == REMOVED or now < item_starts[item] or now >= item_ends[item]
+            )
             if is_live and marks[item] != stamp:
                 marks[item] = stamp
                 kept[count] = item

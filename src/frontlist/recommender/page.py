@@ -6,18 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from frontlist.data.cells import id_text, id_texts
-from frontlist.data.events import describe_rows
 from frontlist.errors import InputError
+from frontlist.explore.policies import EpsilonGreedy
+from frontlist.explore.slates import ChoiceSets
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.objectives.goal import MOST_SLOTS, check_slots
 from frontlist.objectives.page import EMPTY, arrange, likeness
-from frontlist.objectives.policy import Planned
 from frontlist.objectives.scores import Labels, groups_of
 from frontlist.recommender.decision import Decision, Shown
-from frontlist.recommender.knowledge import Candidate, Features, Id
-from frontlist.recommender.lessons import with_roles
-from frontlist.recommender.loop import Recommender
-from frontlist.recommender.ranking import Question
+from frontlist.recommender.query import Candidates, Scored, one_user
+from frontlist.recommender.recommender import Candidate, Features, Id, Recommender
 
 SHORTLIST = 200
 
@@ -77,48 +75,34 @@ class Page:
         name, rules = None if user in (None, "") else id_text(user), recommender.rules
         if rules.pins or rules.per_category:
             raise InputError("a page places every item itself, so it takes no pins or per_category")
-        names, policy = recommender.learner.items.names, recommender.policy
-        features = with_roles(features, recommender.learner.roster.layout)
-        with recommender.held():
-            now, dice = float(recommender.clock()), (recommender._seed, recommender.visits)
-            showings = recommender._showings.of(name, now)
+        pipeline, policy, visitor = recommender.pipeline, recommender.policy, one_user(name)
+        with recommender.lock:
+            seed, visit, worths = recommender.seed, recommender.visits, []
             for module in modules.values():
-                described = describe_rows([features], [user_features], [module.context])
-                given = module.candidates
-                listed = None if given is None else recommender.register(given)
-                question = Question(
-                    name, described, len(weights), listed, excluded, False, rules, showings
+                described = recommender.visit_features(features, user_features, module.context)
+                query = recommender.queries(
+                    visitor, described, len(weights), module.candidates, excluded
                 )
-                (*_, items, scores), _ = recommender._ranker.offer(question, policy, now, *dice)
-                worth = scores[0]
-                if isinstance(policy, Planned):
-                    visits = policy.visits(
-                        question.users, described, np.array([0, len(items)]), items, names
-                    )
-                    worth = policy.worth(visits, scores)
-                offers.append((items, scores, worth))
-            recommender.visits += 1
-        random = np.random.default_rng([*dice, 1])
-        sizes = [len(module.slots) for module in modules.values()]
-        page = self._arranged([(items, worth) for items, _, worth in offers], sizes, weights)
-
-        decisions, lists = {}, np.split(page, np.cumsum(sizes)[:-1])
-        for label, (items, scores, _), own in zip(modules, offers, lists, strict=True):
-            best = own.copy()
-            free = np.setdiff1d(items, np.setdiff1d(page, own))
-            slots = np.flatnonzero(own != EMPTY)
-            if random.random() < policy.epsilon:
-                own[slots] = random.choice(free, len(slots), replace=False)  # This changes `page`.
-            shown = []
-            for position, slot in enumerate(slots, 1):
-                mean, sd = scores[:2, (items == own[slot]).argmax()].tolist()
-                is_planned = own[slot] == best[slot]
-                chance = (1 - policy.epsilon) * is_planned + policy.epsilon / len(free)
-                shown.append(Shown(names[own[slot]], position, mean, sd, min(float(chance), 1.0)))
-            decisions[label] = Decision(shown)
-        if name and rules.counts_showings:
-            with recommender.held():
-                recommender._showings.note(name, (names[row] for row in page[page != EMPTY]), now)
+                scored = pipeline.prepare(recommender.with_impressions(query), policy, seed, visit)
+                offers.append(scored)
+                worth = policy.worth(pipeline.choice_sets(query, policy, scored))
+                worths.append((scored.candidates.items, worth))
+            sizes = [len(module.slots) for module in modules.values()]
+            page, names = self._arranged(worths, sizes, weights), recommender.learner.items.names
+            decisions, explorer = {}, EpsilonGreedy(epsilon=policy.epsilon)
+            lists = np.split(page, np.cumsum(sizes)[:-1])
+            for label, scored, own in zip(modules, offers, lists, strict=True):
+                choices = _following(scored, own[own != EMPTY], np.setdiff1d(page, own))
+                rows, values = explorer.choose(choices, seed, recommender.visits)
+                own[own != EMPTY] = rows[0]  # This changes `page`.
+                slots = enumerate(zip(rows[0].tolist(), values[0].tolist(), strict=True), 1)
+                decisions[label] = Decision(
+                    [Shown(names[row], n, *each) for n, (row, each) in slots]
+                )
+                recommender.visits += 1
+            if name and rules.counts_impressions:
+                shown = (names[row] for row in page[page != EMPTY])
+                recommender.impressions.note(name, shown, query.now)
         return decisions
 
     def _arranged(
@@ -137,3 +121,13 @@ class Page:
         return np.append(rows, EMPTY)[
             arrange(values.repeat(sizes, 0), weights, alike, self.discount)
         ]
+
+
+def _following(scored: Scored, arranged: Ints, taken: Ints) -> ChoiceSets:
+    """A module's choice among the items not `taken`, of which the best list is `arranged`."""
+    is_free = ~np.isin(scored.candidates.items, taken)
+    starts, items = Candidates.of_one(scored.candidates.items[is_free])
+    ranks = (items[:, None] == arranged) @ np.arange(len(arranged), 0, -1.0)
+    return ChoiceSets(
+        starts, items, scored.scores.take(is_free)._replace(utility=ranks), len(arranged)
+    )

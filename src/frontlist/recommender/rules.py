@@ -1,35 +1,16 @@
-"""Ranking rules, and the classes of an item's age."""
+"""Ranking rules."""
 
 from functools import cached_property
 from typing import Annotated
 
 import msgspec
-import numpy as np
-import polars as pl
 from msgspec import Meta
 
 from frontlist.errors import InputError
-from frontlist.numerics.arrays import Floats, Ints
-from frontlist.online.gaussian import DAY, HOUR
 from frontlist.recommender.related.settings import Related
 
 Value = str | int | float | bool
 Positive = Annotated[int, Meta(ge=1)]
-
-AGE = "item_age"
-_AGES = {"15m": HOUR / 4, "1h": HOUR, "3h": 3 * HOUR, "6h": 6 * HOUR, "12h": 12 * HOUR}
-_AGES |= {"1d": DAY, "3d": 3 * DAY, "7d": 7 * DAY, "30d": 30 * DAY}
-AGE_LABELS = pl.Series(AGE, [*(f"under {name}" for name in _AGES), "older"])
-_AGE_LIMITS = np.array(list(_AGES.values()))
-
-
-def age_classes(seconds: Floats) -> Ints:
-    """Places in `AGE_LABELS`. Classes let a model learn any shape of ageing.
-
-    >>> AGE_LABELS[age_classes(np.array([60, 7200, 1e9]))].to_list()
-    ['under 15m', 'under 3h', 'older']
-    """
-    return _AGE_LIMITS.searchsorted(seconds, "right")
 
 
 class Rules(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=True):
@@ -83,16 +64,16 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         return bool(self.only or self.never or self.at_least or self.at_most)
 
     @cached_property
-    def counts_showings(self) -> bool:
+    def restricts_items(self) -> bool:
+        return self.has_filters or self.max_age is not None
+
+    @cached_property
+    def vary_by_visit(self) -> bool:
+        return bool(self.pins or self.per_category or self.shortlist or self.counts_impressions)
+
+    @cached_property
+    def counts_impressions(self) -> bool:
         return self.frequency_cap is not None or self.repeat_discount < 1
 
 
 NO_RULES = Rules()
-
-
-def require_no_quota(rules: Rules) -> None:
-    if rules.per_category is not None:
-        raise InputError(
-            "per_category would change the lists that a goal plans, and break its floors. "
-            "Give groups floors on their views instead"
-        )

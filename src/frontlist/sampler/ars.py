@@ -11,8 +11,8 @@ from frontlist.sampler.em import EstimatedPrior, UnturnedTerm
 from frontlist.sampler.families import ALL_ONES, Logistic
 from frontlist.sampler.priors import RegressionPrior
 from frontlist.sampler.rejection import MASS, MOST_TANGENTS, draw_step
-from frontlist.sampler.workers import Part, Task
-from frontlist.sampler.working import Working
+from frontlist.sampler.terms import Working
+from frontlist.sampler.workers import RowRange, Task
 
 
 class RejectionLogistic(Logistic):
@@ -25,7 +25,7 @@ class RejectionLogistic(Logistic):
         super().__init__(clicks, views)
         self.targets = np.zeros(len(clicks), np.float32)
 
-    def fill(self, part: Part, scores: Floats, own: Floats, pairs: Floats) -> float:
+    def fill(self, part: RowRange, scores: Floats, own: Floats, pairs: Floats) -> float:
         super().fill(part, scores, own, pairs)
         self.targets[part.rows] = pairs[:, 0] + scores - own
         return 0.0
@@ -57,7 +57,7 @@ class RejectionBlock(Block):
     def draw(self, design: Floats, working: Working, meanwhile: Sequence[Task] = ()) -> None:
         family, prior = self._family, self.prior
 
-        def draw_part(part: Part) -> None:
+        def draw_part(part: RowRange) -> None:
             rows = part.rows
             _draw_coordinates(
                 self._starts[rows.start : rows.stop + 1],

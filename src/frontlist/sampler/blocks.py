@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints, group_by
-from frontlist.numerics.team import ALONE, Spread, Team
+from frontlist.numerics.team import ALONE, Partitioning, Team
 from frontlist.sampler.draws import draw_blocks, invert_blocks
 from frontlist.sampler.grams import gram_size, sum_grams
 from frontlist.sampler.priors import RegressionPrior
 from frontlist.sampler.state import Rota
-from frontlist.sampler.workers import Part, Task, cuts, divide
-from frontlist.sampler.working import Working
+from frontlist.sampler.terms import Working
+from frontlist.sampler.workers import RowRange, Task, cuts, divide
 
 ENTITY_COST = 20  # drawing an entity takes about as long as summing this many events
 THIN = 10  # the information, in units of the response's variance, below which an entity is thin
@@ -37,7 +37,7 @@ class Block:
         rng: np.random.Generator,
         team: Team = ALONE,
     ) -> None:
-        self.spread, rng = Spread(prior.team, team), prior.team.own(rng)
+        self.spread, rng = Partitioning(prior.team, team), prior.team.own(rng)
         self.entities, self.prior, self.size = entities, prior, prior.size
         count = len(prior.means)
         order, self._starts = group_by(entities, count)
@@ -72,14 +72,16 @@ class Block:
 
     def draw(self, design: Floats, working: Working, meanwhile: Sequence[Task] = ()) -> None:
         """Draw every entity. `meanwhile` is independent serial work to overlap with it."""
-        self._each_part(partial(self._draw_part, working.rebound), design, working, meanwhile)
+        self._each_part(
+            partial(self._draw_part, working.overrelaxation), design, working, meanwhile
+        )
         if self._grams is not None and next(self._interweave):
             self.prior.draw_with_blocks(self._grams, self.values)
 
     def solve(self, design: Floats, working: Working, centres: Floats) -> None:
         """Set every entity to its conditional mean, under priors centred on `centres`."""
 
-        def solve_part(part: Part, grams: Floats) -> None:
+        def solve_part(part: RowRange, grams: Floats) -> None:
             rows = part.rows
             still, precision = np.zeros((len(grams), self.size), np.float32), self.prior.precision
             draw_blocks(
@@ -114,7 +116,7 @@ class Block:
         self._grams = None
         packed = np.empty((len(self.values), gram_size(self.size - 1)), np.float32)
 
-        def invert(part: Part, grams: Floats) -> None:
+        def invert(part: RowRange, grams: Floats) -> None:
             invert_blocks(grams, self.prior.precision, packed[part.rows])
 
         self._each_part(invert, design, working)
@@ -133,7 +135,7 @@ class Block:
 
     def _each_part(
         self,
-        use: Callable[[Part, Floats], None],
+        use: Callable[[RowRange, Floats], None],
         design: Floats,
         working: Working,
         meanwhile: Sequence[Task] = (),
@@ -141,7 +143,7 @@ class Block:
         """Call `use` with each part and its Grams over all events."""
         each, parts, team = working.workers.map, self._parts, self.spread.events
 
-        def own(part: Part) -> Floats:
+        def own(part: RowRange) -> Floats:
             return self.grams(part.rows, design, working)
 
         if team.size == 1:
@@ -152,10 +154,10 @@ class Block:
             self._grams = grams
         each(lambda part: use(part, grams[part.rows]), parts)
 
-    def _draw_part(self, rebound: float, part: Part, grams: Floats) -> None:
+    def _draw_part(self, overrelaxation: float, part: RowRange, grams: Floats) -> None:
         rows, prior = part.rows, self.prior
         noise = part.rng.standard_normal((len(grams), self.size), np.float32)
         if not self.noisy:
             noise[:] = 0
         drawn = self.means[rows], self.values[rows]
-        draw_blocks(grams, prior.precision, prior.means[rows], noise, rebound, *drawn)
+        draw_blocks(grams, prior.precision, prior.means[rows], noise, overrelaxation, *drawn)

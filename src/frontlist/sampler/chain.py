@@ -1,27 +1,95 @@
-"""The chain: a family and a list of terms, swept in turn."""
+"""The chain: a family and a list of terms, swept in turn.
+
+Freeing a chain from a poor mode.
+
+When contexts weigh a factor with opposite signs and there is little noise, the chain can lock half
+the users to the wrong sign. Tempering the likelihood melts such a mode and spares a better one.
+"""
 
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from functools import partial
-from itertools import pairwise
+from itertools import cycle, islice, pairwise
+from typing import Any
 
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import kernel
 from frontlist.sampler import state
-from frontlist.sampler.averages import Averages
-from frontlist.sampler.convergence import split_r_hat
 from frontlist.sampler.families import Family, Logistic
 from frontlist.sampler.ordinal import Ordinal
 from frontlist.sampler.stretch import stretch_every, stretch_move
-from frontlist.sampler.terms import Term
-from frontlist.sampler.workers import Part, Task, Workers, divide_evenly
-from frontlist.sampler.working import Working
+from frontlist.sampler.terms import Term, Working
+from frontlist.sampler.workers import RowRange, Task, Workers, divide_evenly
 
+LIMIT = 1.1
+LOW_NOISE = 0.25  # as a share of the response's variance; with more, poor modes melt unaided
+HEATS, HOT_SWEEPS, COOL_SWEEPS = (4, 8, 16), 20, 12
+PATIENCE, MOST_ROUNDS, CLEAR_GAIN = 6, 30, 0.8
 PROBES = 1000
-REBOUND = 0.7
+OVERRELAXATION = 0.7
 CUTS_EVERY = 3
+
+
+class Averages:
+    """The mean of each named quantity over the draws added so far.
+
+    >>> averages = Averages()
+    >>> averages.add(x=1.0), averages.add(x=2.0)
+    (None, None)
+    >>> float(averages["x"])
+    1.5
+    """
+
+    changing = ("count", "sums")
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.sums: dict[str, Any] = {}
+
+    def add(self, **draws: Any) -> None:
+        for name, draw in draws.items():
+            if self.count:
+                self.sums[name] += draw
+            else:
+                self.sums[name] = np.array(draw)
+        self.count += 1
+
+    def __getitem__(self, name: str) -> Any:
+        return self.sums[name] / self.count
+
+
+def split_r_hat(scores: Floats) -> float:
+    """Gelman and Rubin's ratio between a chain's two halves, pooled over probe events.
+
+    `scores` has a row for each kept sweep and a column for each probe. Scores are used because
+    the parameters behind them wander along directions that change no prediction. The ratio is
+    near 1 when the halves agree, and infinite when there are too few sweeps to tell.
+    """
+    half = len(scores) // 2
+    if half < 4:
+        return float("inf")
+    halves = np.stack([scores[:half], scores[-half:]]).astype(np.float64)
+    within = halves.var(axis=1, ddof=1).mean()
+    between = halves.mean(axis=1).var(axis=0, ddof=1).mean()
+    return float(np.sqrt((half - 1) / half + between / within))
+
+
+def reheat(chain: "Chain") -> None:
+    """Heat and cool a Gaussian chain, until it is at a low of noise that has stood for a while."""
+    family = chain.family
+    lowest, idle = family.noise_variance, 0
+    for heat in islice(cycle(HEATS), MOST_ROUNDS if 0 < lowest < LOW_NOISE else 0):
+        for sweep in range(HOT_SWEEPS + COOL_SWEEPS):
+            if sweep < HOT_SWEEPS:
+                chain.working.precision = 1 / min(heat * lowest, 1)
+            chain.sweep()
+        idle += 1
+        if family.noise_variance < CLEAR_GAIN * lowest:
+            lowest, idle = family.noise_variance, 0
+        if idle >= PATIENCE and CLEAR_GAIN * family.noise_variance < lowest:
+            break
 
 
 class Pace(Enum):
@@ -61,7 +129,7 @@ class Chain:
         self,
         sweeps: int,
         on_sweep: Callable[[int], None] = lambda done: None,
-        keeper: state.Keeper | None = None,
+        checkpointer: state.Checkpointer | None = None,
     ) -> float:
         """Sweep, then leave the terms at their posterior means. Returns the convergence ratio.
 
@@ -72,7 +140,7 @@ class Chain:
         paces = [Pace.HURRIED] * (burn_in // 2) + [Pace.FORCED] * (burn_in * 2 // 5)
         paces += [Pace.EXACT] * (sweeps - len(paces))
         first = 0
-        if saved := keeper and keeper.load():
+        if saved := checkpointer and checkpointer.load():
             sweep, first = saved[0], saved[0] + 1
             state.restore(self, saved[1])
             self._conclude(self.terms, paces[sweep], keep=sweep >= burn_in)
@@ -80,8 +148,8 @@ class Chain:
         for sweep in range(first, sweeps):
             stale = self._draw(paces[sweep])
             # Here each event's working response is about to be drawn, so none needs saving.
-            if keeper and keeper.is_due():
-                keeper.save(sweep, state.dump(self))
+            if checkpointer and checkpointer.is_due():
+                checkpointer.save(sweep, state.dump(self))
             self._conclude(stale, paces[sweep], keep=sweep >= burn_in)
             on_sweep(sweep + 1)
         self.family.level = float(self._averages["level"])
@@ -91,7 +159,7 @@ class Chain:
         for term in self.terms:
             term.settle()
 
-        def linearise(part: Part) -> float:
+        def linearise(part: RowRange) -> float:
             _evaluate(self.terms, part)
             return self.family.linearise(
                 part, self.scores(part.rows), self.working.pairs[part.rows]
@@ -114,13 +182,13 @@ class Chain:
         stale = terms[-1:]
         if isinstance(family, Logistic) and pace is not Pace.HURRIED:
             forced = pace is Pace.FORCED
-            working.rebound = 0.0 if forced else REBOUND
+            working.overrelaxation = 0.0 if forced else OVERRELAXATION
             if forced or self._sweeps % stretch_every(family) == 0:
                 working.each_part(partial(_evaluate, stale))
                 stale = stretch_move(family, terms, self.scores, working, self._rng, forced)
         if isinstance(family, Ordinal):
             forced = pace is not Pace.EXACT
-            working.rebound = 0.0 if forced else REBOUND
+            working.overrelaxation = 0.0 if forced else OVERRELAXATION
             if forced or self._sweeps % CUTS_EVERY == 0:
                 working.each_part(partial(_evaluate, stale))
                 family.draw_cuts(self.scores(slice(None)), working, self._rng, forced)
@@ -153,7 +221,7 @@ class Chain:
             family.hurry if isinstance(family, Logistic) and pace is Pace.HURRIED else family.fill
         )
 
-        def respond(part: Part) -> float:
+        def respond(part: RowRange) -> float:
             _evaluate(stale, part)
             own, pairs = first.values[part.rows], working.pairs[part.rows]
             return fill(part, self.scores(part.rows), own, pairs)
@@ -161,7 +229,7 @@ class Chain:
         statistics = working.each_part(respond, meanwhile)
         working.precision = self.family.draw(self._team.sum(sum(statistics)), self._rng)
 
-    def _hand_over(self, drawn: Term, following: Term, part: Part) -> None:
+    def _hand_over(self, drawn: Term, following: Term, part: RowRange) -> None:
         drawn.evaluate(part.rows)
         _swap(self.working.pairs[part.rows], following.values[part.rows], drawn.values[part.rows])
 
@@ -172,6 +240,6 @@ def _swap(pairs: Floats, added: Floats, taken: Floats) -> None:
         pairs[n, 0] += added[n] - taken[n]
 
 
-def _evaluate(terms: Sequence[Term], part: Part) -> None:
+def _evaluate(terms: Sequence[Term], part: RowRange) -> None:
     for term in terms:
         term.evaluate(part.rows)

@@ -11,7 +11,7 @@ from frontlist.numerics.arrays import Floats, Ints, group_by
 from frontlist.numerics.jit import kernel
 from frontlist.numerics.simd import LANES, load, load_one, prefetch, splat, store, total
 from frontlist.numerics.team import ALONE, Team
-from frontlist.sampler.formula import ABSENT, BLOCK, LANE, STEP, Plan
+from frontlist.sampler.formula import ABSENT, BLOCK, LANE, STEP, CompiledFormula
 
 BATCH = 64  # cells at once: their rows stay in the first-level cache
 LOOK_AHEAD = 64
@@ -65,7 +65,7 @@ def find_cells(rows: Sequence[Ints], own: int) -> tuple[Ints, Ints]:
 
 @kernel
 def fill_design(
-    plan: Plan,
+    plan: CompiledFormula,
     own: int,
     size: int,
     numbers: Floats,

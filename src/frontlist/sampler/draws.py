@@ -17,7 +17,7 @@ def draw_blocks(
     prior_precision: Floats,
     prior_means: Floats,
     noise: Floats,
-    rebound: float,
+    overrelaxation: float,
     means: Floats,
     draws: Floats,
 ) -> None:
@@ -26,11 +26,11 @@ def draw_blocks(
     With `P = Σ⁻¹ + Σ w·f·f' = LL'` and `h = Σ⁻¹·prior mean + Σ w·e·f`, the mean is `L'⁻¹L⁻¹h`
     and the draw adds `L'⁻¹·noise`. Factoring the Gram with `h` as its last row yields `L⁻¹h`.
 
-    A `rebound` `r` over-relaxes (Adler 1981): the draw is centred on `mean + r·(mean − last draw)`,
+    With `overrelaxation` `r` (Adler 1981), the draw is centred on `mean + r·(mean − last draw)`,
     with its noise shrunk to match. The distribution is the same, and slow directions mix faster.
     """
     size = len(prior_precision)
-    fresh = np.sqrt(1 - rebound * rebound)
+    fresh = np.sqrt(1 - overrelaxation * overrelaxation)
     shift_row = size * (size + 1) // 2
     factor = np.empty((grams.shape[1], LANES))
     pivots = np.empty((size, LANES))  # the reciprocals of L's diagonal
@@ -78,7 +78,7 @@ def draw_blocks(
         for lane in range(min(LANES, len(grams) - first)):
             for a in range(size):
                 means[first + lane, a] = mean[a, lane]
-                opposite = mean[a, lane] + rebound * (mean[a, lane] - draws[first + lane, a])
+                opposite = mean[a, lane] + overrelaxation * (mean[a, lane] - draws[first + lane, a])
                 draws[first + lane, a] = opposite + fresh * offset[a, lane]
 
 

@@ -4,10 +4,9 @@ import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import kernel
-from frontlist.numerics.team import UNDIVIDED, Spread
-from frontlist.sampler.averages import Averages
-from frontlist.sampler.terms import Stretch
-from frontlist.sampler.working import Working
+from frontlist.numerics.team import UNDIVIDED, Partitioning
+from frontlist.sampler.chain import Averages
+from frontlist.sampler.terms import Stretch, Working
 
 FIRST_VARIANCE = 0.02
 SHARED_FREEDOM, SHARED_SQUARES = 1.0, 1e-3
@@ -23,7 +22,7 @@ class EffectTerm:
     changing = ("effects", "shared", "relative", "_means", "_averages", "_rng", "_cell_rng")
 
     def __init__(
-        self, cells: Ints, groups: Ints, rng: np.random.Generator, spread: Spread = UNDIVIDED
+        self, cells: Ints, groups: Ints, rng: np.random.Generator, spread: Partitioning = UNDIVIDED
     ) -> None:
         self._cells, self._groups, self._rng = cells, groups, rng
         self._spread, self._cell_rng, self._averages = spread, spread.rows.own(rng), Averages()
@@ -48,7 +47,7 @@ class EffectTerm:
         rng = self._rng
         sums = _draw_cells(
             self.grams(working), working.precision, self._groups, 1 / self.variances,
-            working.rebound, self._cell_rng, self._means, self.effects,
+            working.overrelaxation, self._cell_rng, self._means, self.effects,
         )  # fmt: skip
         squares, slopes, curvatures = self._spread.rows.sum(sums).T
         self.relative = (GROUP_FREEDOM + squares / self.shared) / rng.chisquare(
@@ -118,22 +117,22 @@ def _draw_cells(
     precision: float,
     groups: Ints,
     prior_precisions: Floats,
-    rebound: float,
+    overrelaxation: float,
     rng: np.random.Generator,
     means: Floats,
     draws: Floats,
 ) -> Floats:
     """Returns each group's `Σ ε²`, and the slope and curvature of scaling its draws.
 
-    See `draw_blocks` for `rebound`.
+    See `draw_blocks` for `overrelaxation`.
     """
-    sums, fresh = np.zeros((len(prior_precisions), 3)), 1 - rebound * rebound
+    sums, fresh = np.zeros((len(prior_precisions), 3)), 1 - overrelaxation * overrelaxation
     for cell in range(len(groups)):
         group = np.uintp(groups[cell])
         weight, shift = precision * grams[cell, 0], precision * grams[cell, 1]
         variance = 1 / (weight + prior_precisions[group])
         mean, noise = shift * variance, np.sqrt(fresh * variance) * rng.standard_normal()
-        draw = mean + rebound * (mean - draws[cell]) + noise
+        draw = mean + overrelaxation * (mean - draws[cell]) + noise
         means[cell], draws[cell] = mean, draw
         sums[group, 0] += draw * draw
         sums[group, 1] += shift * draw

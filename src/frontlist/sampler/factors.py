@@ -9,13 +9,12 @@ from scipy.linalg import block_diag
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import kernel
-from frontlist.sampler.averages import Averages
 from frontlist.sampler.blocks import Block
+from frontlist.sampler.chain import Averages
 from frontlist.sampler.grams import score_pairs
 from frontlist.sampler.priors import RegressionPrior
 from frontlist.sampler.state import Rota
-from frontlist.sampler.terms import Stretch
-from frontlist.sampler.working import Working
+from frontlist.sampler.terms import Stretch, Working
 
 
 @dataclass
@@ -61,7 +60,7 @@ class Side:
         sums = prior.team.sum(np.ones(len(values), np.float32) @ values)
         return sums[1 : self.block.size] / prior.count
 
-    def doubt(self) -> Floats:
+    def uncertainty(self) -> Floats:
         """The posterior covariance of `G'x`, averaged over entities.
 
         Predictions use the mean of `G`, so this is added to `Σ` to keep their intervals honest.
@@ -72,7 +71,7 @@ class Side:
 
     def settle(self) -> None:
         self.block.values[:, : self.block.size] = self.averages["blocks"]
-        self.block.prior.precision = np.linalg.inv(self.averages["covariance"] + self.doubt())
+        self.block.prior.precision = np.linalg.inv(self.averages["covariance"] + self.uncertainty())
 
     def allow_for_choice(self, other: "Side") -> None:
         """Find the shift of the newcomers' mean that best stands in for the blocks, event by event.

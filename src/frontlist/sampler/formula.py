@@ -47,7 +47,7 @@ Product = tuple[Factor, ...]
 """Factors with different keys, multiplied number by number and summed. One number is repeated."""
 
 
-class Plan(NamedTuple):
+class CompiledFormula(NamedTuple):
     """The products, for kernels."""
 
     widths: Ints
@@ -86,14 +86,14 @@ class Formula:
     def variances(self, key: Key) -> Floats:
         return np.array([factor.variance for factor in self._by_lane(key)], float)
 
-    def plan(self, first_block: int = 0) -> Plan:
+    def plan(self, first_block: int = 0) -> CompiledFormula:
         factors = np.full((len(self.products), MOST_FACTORS, 3), ABSENT)
         for row, product in zip(factors, self.products, strict=True):
             for place, factor in enumerate(product):
                 block = first_block + self.keys.index(factor.key)
                 row[place] = block, self.lanes(factor).start, factor.width > 1
         widths = [max(factor.width for factor in product) for product in self.products]
-        return Plan(np.array(widths, np.int64), factors)
+        return CompiledFormula(np.array(widths, np.int64), factors)
 
     def free_spaces(self) -> list[list[Factor]]:
         """The factors of each space that is made of inner products, and so can be rotated."""
@@ -108,11 +108,11 @@ class Formula:
         return [factor for factor in self.factors if factor.key == key for _ in range(factor.size)]
 
 
-def joined(plans: Sequence[Plan]) -> Plan:
-    return Plan(*map(np.concatenate, zip(*plans, strict=True)))
+def joined(plans: Sequence[CompiledFormula]) -> CompiledFormula:
+    return CompiledFormula(*map(np.concatenate, zip(*plans, strict=True)))
 
 
-def merged(plan: Plan) -> Plan:
+def merged(plan: CompiledFormula) -> CompiledFormula:
     """The same score in fewer products: one whose factors carry on from the last's joins it."""
     widths: list[int] = []
     kept: list[Ints] = []
@@ -127,7 +127,7 @@ def merged(plan: Plan) -> Plan:
                 continue
         widths.append(width)
         kept.append(own)
-    return Plan(np.array(widths, np.int64), np.array(kept))
+    return CompiledFormula(np.array(widths, np.int64), np.array(kept))
 
 
 def _whole(factor: Factor) -> Factor:

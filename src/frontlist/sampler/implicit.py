@@ -17,8 +17,8 @@ from frontlist.sampler.blocks import THIN, Block
 from frontlist.sampler.draws import JITTER
 from frontlist.sampler.families import Gaussian
 from frontlist.sampler.priors import RegressionPrior
-from frontlist.sampler.workers import Part, Task
-from frontlist.sampler.working import Working
+from frontlist.sampler.terms import Working
+from frontlist.sampler.workers import RowRange, Task
 
 TOLERANCE = 0.05  # of a solve, in posterior sds
 MOST_STEPS = 60
@@ -88,7 +88,7 @@ class ImplicitBlock(Block):
         shift = (inverse @ zeros[size, :size]).astype(np.float32)
         partners = design[:, :size] @ whiten.T
 
-        def draw_part(part: Part) -> None:
+        def draw_part(part: RowRange) -> None:
             rows = part.rows
             starts = self._starts[rows.start : rows.stop + 1]
             span = slice(starts[0], starts[-1])

@@ -7,7 +7,7 @@ from scipy.special import gammaln
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.simd import padded
-from frontlist.sampler.averages import Averages
+from frontlist.sampler.chain import Averages
 from frontlist.sampler.words import NO_RESPONSES, WordTable, draw_words
 
 MOST_WORDS = 5000  # of one item. They fix each share to about 0.005, and more would swamp the rest

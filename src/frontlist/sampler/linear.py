@@ -5,11 +5,10 @@ from scipy import linalg, sparse
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import kernel
-from frontlist.sampler.averages import Averages
+from frontlist.sampler.chain import Averages
 from frontlist.sampler.priors import Features, draw_penalties
-from frontlist.sampler.terms import Stretch
-from frontlist.sampler.workers import Part
-from frontlist.sampler.working import Working
+from frontlist.sampler.terms import Stretch, Working
+from frontlist.sampler.workers import RowRange
 
 
 class LinearTerm:
@@ -39,7 +38,7 @@ class LinearTerm:
         """The precision of `b`, and its product with the mean, given everything else."""
         size = len(self.coefficients)
 
-        def sum_part(part: Part) -> Floats:
+        def sum_part(part: RowRange) -> Floats:
             sums = np.zeros((size + 1, size))
             starts = self._starts[part.rows.start :]
             _sum_products(starts, self._columns, self._entries, working.pairs[part.rows], sums)

@@ -7,8 +7,7 @@ import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.sampler.state import Rota
-from frontlist.sampler.terms import Stretch, Term
-from frontlist.sampler.working import Working
+from frontlist.sampler.terms import Stretch, Term, Working
 
 
 class LocalTerms:

@@ -9,8 +9,8 @@ from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
 from frontlist.numerics.team import ALONE, Team
 from frontlist.sampler.families import ALL_ONES
-from frontlist.sampler.workers import Part
-from frontlist.sampler.working import Working
+from frontlist.sampler.terms import Working
+from frontlist.sampler.workers import RowRange
 
 CUT_VARIANCE = 25.0
 FAR = 1e3  # stands for the infinite outer cuts
@@ -35,7 +35,7 @@ class Ordinal:
     def information(self) -> Floats | float:
         return self._weights if len(self._weights) else 1.0
 
-    def fill(self, part: Part, scores: Floats, own: Floats, pairs: Floats) -> float:
+    def fill(self, part: RowRange, scores: Floats, own: Floats, pairs: Floats) -> float:
         levels, weights = self.responses[part.rows].astype(np.intp), self._weights[part.rows]
         edges = _edges(self.cuts)
         low, high = edges[levels] - scores, edges[levels + 1] - scores
@@ -50,7 +50,7 @@ class Ordinal:
     def draw(self, statistic: float, rng: np.random.Generator) -> float:
         return 1.0
 
-    def linearise(self, part: Part, scores: Floats, pairs: Floats) -> float:
+    def linearise(self, part: RowRange, scores: Floats, pairs: Floats) -> float:
         levels, weights = self.responses[part.rows].astype(np.intp), self._weights[part.rows]
         edges = _edges(self.cuts)
         _, variances = truncated_moments(edges[levels] - scores, edges[levels + 1] - scores)
@@ -66,7 +66,7 @@ class Ordinal:
         """
 
         def expand(cuts: Floats) -> tuple[float, Floats, Floats]:
-            def sum_part(part: Part) -> Floats:
+            def sum_part(part: RowRange) -> Floats:
                 rows = part.rows
                 return _expand(
                     self.responses[rows], self._weights[rows], scores[rows], _edges(cuts)

@@ -9,17 +9,16 @@ import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints, unpack
 from frontlist.numerics.simd import padded
-from frontlist.numerics.team import UNDIVIDED, Spread
+from frontlist.numerics.team import UNDIVIDED, Partitioning
 from frontlist.sampler.alignment import Alignment
-from frontlist.sampler.averages import Averages
+from frontlist.sampler.chain import Averages
 from frontlist.sampler.designs import LINE, aligned_zeros, fill_design, find_cells, score_cells
 from frontlist.sampler.factors import Side
 from frontlist.sampler.formula import Formula, Key, merged
 from frontlist.sampler.grams import gram_size
 from frontlist.sampler.state import Rota
-from frontlist.sampler.terms import Stretch
+from frontlist.sampler.terms import Stretch, Working
 from frontlist.sampler.workers import cuts
-from frontlist.sampler.working import Working
 
 EARLY_SWEEPS, SELDOM = 12, 5
 MATCH, MATCHING_ROUNDS = 4.0, 4
@@ -44,7 +43,7 @@ class ProductTerm:
         make_side: MakeSide,
         known: Mapping[Key, Floats],
         seldom: Collection[Key] = (),
-        spread: Callable[[Key], Spread] = lambda key: UNDIVIDED,
+        spread: Callable[[Key], Partitioning] = lambda key: UNDIVIDED,
     ) -> None:
         self.formula, self._plan, keys = formula, merged(formula.plan()), formula.keys
         columns = [rows[key] for key in keys]

@@ -15,7 +15,7 @@ Turn = TypeVar("Turn")
 ARRAY, SCALAR = range(2)
 
 
-class Keeper(Protocol):
+class Checkpointer(Protocol):
     """Where a chain's states go."""
 
     def is_due(self) -> bool: ...

@@ -15,9 +15,8 @@ from scipy.linalg import block_diag
 
 from frontlist.numerics.arrays import Floats
 from frontlist.sampler.families import Logistic
-from frontlist.sampler.terms import Term
-from frontlist.sampler.workers import Part
-from frontlist.sampler.working import Working
+from frontlist.sampler.terms import Term, Working
+from frontlist.sampler.workers import RowRange
 
 LARGEST_FORCED_STEP = 0.3
 
@@ -60,7 +59,7 @@ def stretch_move(
         scales = np.exp(np.append(0, point[1:]))
         steps = np.append(point[0], scales[1:] - 1)
 
-        def sum_part(part: Part) -> Floats:
+        def sum_part(part: RowRange) -> Floats:
             score = scores(part.rows)
             pieces = [piece for each in stretches.values() for piece in each.pieces(part.rows)]
             return family.expand(part.rows, score, np.stack([np.ones_like(score), *pieces]), steps)

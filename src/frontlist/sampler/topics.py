@@ -21,8 +21,7 @@ from frontlist.sampler.implicit import ImplicitBlock
 from frontlist.sampler.lda import Allocation
 from frontlist.sampler.priors import RegressionPrior
 from frontlist.sampler.state import Rota
-from frontlist.sampler.terms import Stretch
-from frontlist.sampler.working import Working
+from frontlist.sampler.terms import Stretch, Working
 
 GRAM_ENTRIES = 2**18  # held at once by each task
 FIRST_STRETCH = 3.0  # Shares vary less than factors do, so affinities start this much wider.
@@ -77,7 +76,7 @@ class TopicTerm(FactorTerm):
         design = self.users.design()
         self._draw_words(design, working)
         # Over-relaxing needs the last draw to have come from this conditional, and it has not.
-        self.free.block.draw(design, replace(working, rebound=0.0), [self.users.draw_priors])
+        self.free.block.draw(design, replace(working, overrelaxation=0.0), [self.users.draw_priors])
         self._join()
         self.users.block.draw(self.items.design(), working, [self.free.draw_priors])
 

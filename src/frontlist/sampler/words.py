@@ -14,17 +14,21 @@ from typing import NamedTuple
 import numpy as np
 
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.numerics.choice import (
+from frontlist.numerics.jit import inlined, kernel
+from frontlist.numerics.simd import (
+    LANES,
     count_below,
     larger,
     largest,
     last,
+    load,
     power_of_two,
+    prefetch,
     quotient,
     running_sums,
+    splat,
+    store,
 )
-from frontlist.numerics.jit import inlined, kernel
-from frontlist.numerics.simd import LANES, load, prefetch, splat, store
 
 MOST_TOPICS = 255  # a word's topic is a byte, with one value left for "none yet"
 NO_RESPONSES = np.empty((0, 0), np.float32)

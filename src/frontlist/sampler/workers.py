@@ -24,7 +24,7 @@ LARGEST_PART = 150_000
 
 
 @dataclass(frozen=True)
-class Part:
+class RowRange:
     """A range of rows with its own random stream, so any thread draws the same numbers for it."""
 
     changing = ("rng",)
@@ -42,13 +42,15 @@ def cuts(work: int) -> Ints:
     return np.array(ends)
 
 
-def divide(bounds: Ints, rng: np.random.Generator) -> list[Part]:
+def divide(bounds: Ints, rng: np.random.Generator) -> list[RowRange]:
     edges = np.unique(bounds).tolist()
     streams = rng.spawn(len(edges) - 1)
-    return [Part(slice(*ends), each) for ends, each in zip(pairwise(edges), streams, strict=True)]
+    return [
+        RowRange(slice(*ends), each) for ends, each in zip(pairwise(edges), streams, strict=True)
+    ]
 
 
-def divide_evenly(rows: int, rng: np.random.Generator) -> list[Part]:
+def divide_evenly(rows: int, rng: np.random.Generator) -> list[RowRange]:
     return divide(cuts(rows), rng)
 
 
@@ -75,8 +77,8 @@ class Workers:
 
     def map(
         self,
-        function: Callable[[Part], Result],
-        parts: Sequence[Part],
+        function: Callable[[RowRange], Result],
+        parts: Sequence[RowRange],
         meanwhile: Sequence[Task] = (),
     ) -> list[Result]:
         """`meanwhile` is independent serial work to overlap with the parts."""

@@ -113,11 +113,11 @@ def create_app(service: Service, keys: Keys | None = None) -> Litestar:
 
     @asynccontextmanager
     async def running(_: Litestar) -> AsyncIterator[None]:
-        await service.steward.start()
+        await service.scheduler.start()
         try:
             yield
         finally:
-            await service.steward.stop()
+            await service.scheduler.stop()
             service.store.close()
             log.info("stopped")
 

@@ -9,24 +9,30 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from frontlist.data.events import FeatureTables
+from frontlist.data.ids import IdColumn
 from frontlist.data.table import Table
 from frontlist.errors import InputError
+from frontlist.feedback.events import refused_by
+from frontlist.feedback.tables import is_positive_only, takes_clicks
+from frontlist.feedback.training import IS_BARE, IS_IMPORTED, IS_SHOWN, is_from_buckets
 from frontlist.models.base import Learner, Model
-from frontlist.models.roster import ROW
-from frontlist.recommender.earnings import Earnings
-from frontlist.recommender.lessons import is_positive_only, takes_clicks
-from frontlist.recommender.rewards import refused_by
+from frontlist.models.vocabulary import ROW
+from frontlist.objectives.goal import CLICKS, Floor, Goal
+from frontlist.objectives.policy import Planned
+from frontlist.recommender.post_click import PostClickValues
+from frontlist.recommender.query import Queries, one_user
 from frontlist.recommender.shared import SharedRecommender
 from frontlist.service.columns import expand
-from frontlist.service.history import IS_BARE, IS_IMPORTED, IS_SHOWN, History
-from frontlist.service.lineup import load_version, plan_of, settings_of
+from frontlist.service.history import History
+from frontlist.service.model_registry import load_version, plan_of, settings_of
 from frontlist.service.rows import decoded
 from frontlist.service.snapshots import Pause, load
 from frontlist.service.state import Served, State
 from frontlist.service.training import events_from
 from frontlist.store.base import Store
+from frontlist.store.blobs import MissingFile
 from frontlist.store.manifest import Manifest, Version
-from frontlist.store.shelf import MissingFile
 from frontlist.store.snapshot import SnapshotError, code_version
 
 log = logging.getLogger("frontlist")
@@ -69,11 +75,11 @@ def conform(store: Store, manifest: Manifest, state: State, history: History | N
             version = manifest.models[name].version
             model = load_version(store, version)
             recommender = stocked(model, history, state, name)
-            lessons = lessons_of(history, state, name, recommender.learner)
-            catch_up(recommender, unseen_by(version, lessons))
-            if recommender.earnings:
+            examples = training_rows(history, state, name, recommender.learner)
+            catch_up(recommender, unseen_by(version, examples))
+            if recommender.post_click:
                 click, most = settings.outcome_of(True), settings.retraining.window_events
-                recommender.earnings.catch_up(*history.events(click, True, most), click)
+                recommender.post_click.catch_up(*history.events(click, True, most), click)
             served = Served(version, key, recommender)
         models[name] = served
     state.models = models
@@ -84,11 +90,11 @@ def stocked(model: Model[Any], history: History, state: State, name: str) -> Sha
     recommender = SharedRecommender(model, clock=state.clock)
     for bucket in state.settings.buckets:
         if bucket.model == name:
-            recommender.planner_of(bucket.chosen_policy)
+            recommender.follow(bucket.chosen_policy)
     if tracked := state.settings.tracked_by(name):
         if not recommender.learner.clicks:
             raise InputError(f"a goal needs a model of clicks, and {name!r} is of ratings")
-        recommender.earnings = Earnings(tracked)
+        recommender.post_click = PostClickValues(tracked)
     recommender.remove_users(history.deleted)
     for cookie, login in history.links.iter_rows():
         recommender.link_user(cookie, login)
@@ -107,52 +113,73 @@ def stocked(model: Model[Any], history: History, state: State, name: str) -> Sha
 def _describe_listed(recommender: SharedRecommender, history: History) -> None:
     """Rules and goals read the features that came in any model's file, in every bucket."""
     listed = history.listed_items().unique("id", keep="last", maintain_order=True)
-    if recommender.earnings:
+    if recommender.post_click:
         pairs = zip(decoded(listed["row"]), listed["id"], strict=True)
-        recommender.earnings.put("item", (row | {"item": own} for row, own in pairs))
-    roster = recommender.learner.roster
-    described = pl.Series(roster.items, dtype=pl.String).gather(roster.item_frame()[ROW])
+        recommender.post_click.put("item", (row | {"item": own} for row, own in pairs))
+    vocabulary = recommender.learner.vocabulary
+    described = pl.Series(vocabulary.items, dtype=pl.String).gather(vocabulary.item_frame()[ROW])
     others = listed.filter(~pl.col("id").is_in(described.implode()))
     if (features := expand(others["row"], ["starts", "ends"])).width:
-        recommender.note_features(others["id"].to_list(), Table(features, "the items"))
+        rows = recommender.learner.items.add(others["id"].to_list())
+        recommender.pipeline.put(rows, Table(features, "the items"))
 
 
-def lessons_of(
+def training_rows(
     history: History, state: State, name: str, learner: Learner, at_least: int = 0
 ) -> pl.DataFrame:
     """The window of events that the model of this name may learn."""
     settings, clicks = state.settings, takes_clicks(learner)
     most = max(settings.retraining.window_events, at_least)
     outcome = settings.outcome_of(clicks)
-    facets = history.facets([learner.roster])
-    lessons = history.lessons(outcome, clicks, state.rewards.settled, most, facets)
-    if (buckets := settings.served[name].learns_from) is not None:
-        lessons = lessons.filter(~IS_SHOWN | pl.col("bucket").is_in(buckets))
-    return lessons.tail(most)
+    facets = history.facets([learner.vocabulary])
+    examples = history.examples(outcome, clicks, state.rewards.settled, most, facets)
+    return examples.filter(is_from_buckets(settings.served[name].learns_from)).tail(most)
 
 
-def unseen_by(version: Version, lessons: pl.DataFrame) -> pl.DataFrame:
+def unseen_by(version: Version, examples: pl.DataFrame) -> pl.DataFrame:
     """The events that cannot have been in a version's fit."""
     if version.cutoff is not None:
         last = pl.when(IS_SHOWN).then(version.settled).otherwise(version.position)
-        lessons = lessons.filter((pl.col("time") >= version.cutoff) | (pl.col("number") > last))
-    return lessons.filter(~IS_IMPORTED) if version.file and not version.retrained else lessons
+        examples = examples.filter((pl.col("time") >= version.cutoff) | (pl.col("number") > last))
+    return examples.filter(~IS_IMPORTED) if version.file and not version.retrained else examples
 
 
-def are_clicks(lessons: pl.DataFrame) -> bool:
+def are_clicks(examples: pl.DataFrame) -> bool:
     response, views = pl.col("response"), pl.col("views")
     fits = pl.when(views.is_null()).then(response.is_in([0.0, 1.0])).otherwise(response <= views)
-    return lessons.select(fits.all()).item()
+    return examples.select(fits.all()).item()
 
 
-def catch_up(recommender: SharedRecommender, lessons: pl.DataFrame) -> None:
-    if recommender.learner.clicks and not are_clicks(lessons):
-        lessons = lessons.filter(~IS_IMPORTED)  # Imported ratings wait for a model of ratings.
+def catch_up(recommender: SharedRecommender, examples: pl.DataFrame) -> None:
+    if recommender.learner.clicks and not are_clicks(examples):
+        examples = examples.filter(~IS_IMPORTED)  # Imported ratings wait for a model of ratings.
 
     def learn(run: pl.DataFrame) -> None:
-        layout = recommender.learner.roster.layout
+        layout = recommender.learner.vocabulary.layout
         refused_by(lambda rows: recommender.learn(events_from(run[rows], layout)), range(len(run)))
 
-    learn(lessons.filter(~IS_BARE))
+    learn(examples.filter(~IS_BARE))
     if is_positive_only(recommender.model):
-        learn(lessons.filter(IS_BARE))
+        learn(examples.filter(IS_BARE))
+
+
+def warm_up(state: State) -> None:
+    """Load or compile every kernel that a request can need, so that no visitor waits for one."""
+    settings = state.settings
+    every_rules = settings.rules, *settings.modules.values()
+    for bucket in settings.buckets:
+        recommender = state.models[bucket.model].recommender
+        for rules in every_rules:
+            recommender.pipeline.filter.mask_for(rules, len(recommender.learner.items))
+        spare = SharedRecommender(recommender.model, bucket.chosen_policy)
+        spare.learn(user="user", item="item", response=1)
+        rows = spare.register(["item", "another"])
+        for rules in every_rules:
+            query = Queries(one_user("user"), FeatureTables(), 1, spare.clock(), rules, rows)
+            spare.pipeline.rank(query, spare.policy, 0, 0)
+        if bucket.goal:
+            planned = Planned(Goal(CLICKS, [Floor(CLICKS, 0.5)]))
+            planned.record(spare.pipeline.rank(query, planned, 0, 0).choices)
+            planned.replan()
+        spare.learner.approximate_utilities(IdColumn.anonymous(1), FeatureTables(), rows)
+        spare.remove_users(["user"])

@@ -3,20 +3,23 @@
 import secrets
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
 from frontlist.data.files import load_table
+from frontlist.data.ids import NOBODY
 from frontlist.errors import InputError
-from frontlist.recommender.lessons import describe, is_positive_only
-from frontlist.recommender.ranking import Choice, Question
-from frontlist.recommender.rewards import Impression
+from frontlist.feedback.events import Impression
+from frontlist.feedback.tables import describe, is_positive_only
+from frontlist.recommender.query import Queries, Scored, one_user
+from frontlist.recommender.reasons import reason
 from frontlist.service import feedback, messages
-from frontlist.service.building import advance, open_state
+from frontlist.service.building import advance, open_state, warm_up
 from frontlist.service.journal import Journal
-from frontlist.service.lineup import install, stored_settings
+from frontlist.service.model_registry import install, stored_settings
 from frontlist.service.rows import (
     decoded,
     documents,
@@ -25,10 +28,9 @@ from frontlist.service.rows import (
     require_readable,
     require_short,
 )
+from frontlist.service.scheduler import JobRunner, Scheduler, run_in_process
 from frontlist.service.settings import DEFAULT, Settings
 from frontlist.service.state import Served, State
-from frontlist.service.steward import JobRunner, Steward, run_in_process
-from frontlist.service.warming import warm_up
 from frontlist.store import records
 from frontlist.store.base import Store
 from frontlist.store.manifest import Manifest
@@ -62,10 +64,11 @@ class Service:
         files |= {DEFAULT: model} if model else {}
         install(store, settings or stored_settings(store), files, clock())
         self.journal = Journal(store, store.consistently(partial(_current_state, store)))
-        self.steward = Steward(self.journal, clock, run_job)
+        self.scheduler = Scheduler(self.journal, clock, run_job)
         self._seed = secrets.randbits(63) if seed is None else seed % 2**63
         self._visits, self._dry_runs = self.state.tally.decisions, 0
-        self._pools: dict[tuple[str, bytes], str] = {}
+        self._pools: dict[tuple[str, bytes], tuple[list[str], str]] = {}
+        """For a model's item rows: the ids that they were numbered by, and the pool's key."""
         self._pools_of: State | None = None
 
     @property
@@ -73,54 +76,60 @@ class Service:
         return self.journal.state
 
     async def recommend(self, request: messages.RecommendRequest) -> messages.Recommendation:
-        candidates = None if request.candidates is None else await self._names(request.candidates)
+        is_dry, candidates = request.dry_run or request.explain is not None, None
+        if request.candidates is not None:
+            candidates = await self._names(request.candidates, is_dry)
         if request.related_to is not None:
-            await self.steward.relating.require()
+            await self.scheduler.relating.require()
         state, token = self.state, secrets.token_hex(8)
         state.now = now = self.clock()
         settings, visit = state.settings, feedback.visit_of(request, state)
-        bucket, is_dry = settings.buckets[0], request.dry_run or request.explain is not None
+        bucket = settings.buckets[0]
         if len(settings.buckets) > 1:
             self._dry_runs += is_dry
             key = f"{self._seed} {-self._dry_runs if is_dry else self._visits}"
             arm = settings.assignment.assign(visit.user, key)
             bucket = settings.bucket_named[arm]
         served, rules = state.models[bucket.model], settings.rules_of(visit.module)
-        recommender, policy, segment = served.recommender, bucket.chosen_policy, None
-        if bucket.goal and (earnings := recommender.earnings):
-            policy = self.steward.pacing.pacer_of(bucket, earnings).policy
-            segment = earnings.segment_of(visit)
+        recommender, policy, segment = (
+            served.recommender,
+            bucket.chosen_policy or served.recommender.policy,
+            None,
+        )
+        if bucket.goal and (post_click := recommender.post_click):
+            policy = self.scheduler.pacing.pacer_of(bucket, post_click).policy
+            segment = post_click.segment_of(visit)
         viewed = None if request.related_to is None else str(request.related_to)
         if viewed is not None and (
             recommender.learner.context_is_item
             or (visit.context is None and state.takes_item_as_context())
         ):
             visit.context = viewed  # It is logged, so that feedback is learned in this context.
-        question = Question(
-            visit.user,
-            describe(visit, recommender.learner.roster.layout),
-            request.k,
-            None if candidates is None else recommender.register(candidates),
-            list(map(str, request.exclude)) if request.exclude else (),
-            request.include_seen,
-            rules,
-            state.showings.of(visit.user, now) if rules.counts_showings else {},
-            segment,
-            is_dry,
-            viewed,
-        )
-        choice = recommender.choose(question, policy, self._seed, self._visits)
-        answer = messages.Recommendation(None, served.version.name, bucket.name, choice.shown)
-        if is_dry:
-            asked = list(map(str, request.explain or ()))
-            reasons = recommender.reasons(question, choice, asked)
-            answer.explanations = [messages.Explanation(*each) for each in reasons]
-            return answer
+        pipeline, items = recommender.pipeline, recommender.learner.items
+        # Only the log may give an item a row, so a dry run's new candidates are guests.
+        with nullcontext() if candidates is None else items.borrowed(candidates) as rows:
+            query = Queries(
+                one_user(visit.user), describe(visit, recommender.learner.vocabulary.layout),
+                request.k, now, rules, rows, None,
+                list(map(str, request.exclude)) if request.exclude else (),
+                request.include_seen, viewed,
+                state.impressions.of(visit.user, now) if rules.counts_impressions else {}, segment,
+            )  # fmt: skip
+            ranking = pipeline.rank(query, policy, self._seed, self._visits)
+            listed = ranking.shown()
+            answer = messages.Recommendation(None, served.version.name, bucket.name, listed)
+            if is_dry:
+                answer.explanations = [
+                    messages.Explanation(item, *reason(pipeline, query, ranking, item))
+                    for item in map(str, request.explain or ())
+                ]
+                return answer
+            policy.record(ranking.choices)
+            pool, left_out = self._log_pool(bucket.model, served, ranking.scored, now)
 
         self._visits += 1
-        shown = Impression(token, bucket.name, visit, tuple([each.item for each in choice.shown]))
-        probabilities = [each.probability for each in choice.shown]
-        pool, left_out = self._log_pool(bucket.model, served, choice, now)
+        shown = Impression(token, bucket.name, visit, tuple([each.item for each in listed]))
+        probabilities = [each.probability for each in listed]
         record = records.Decided(now, shown, probabilities, answer.model, pool, left_out)
         answer.decision = f"{await self.journal.commit(record)}-{token}"
         return answer
@@ -135,7 +144,7 @@ class Service:
             require_narrow(rows)
             recommenders = self.state.recommenders()
             source = load_table(rows, "the candidates" if digests else f"the {side}s")
-            table = recommenders[0].learner.roster.layout.entities(source, side)
+            table = recommenders[0].learner.vocabulary.layout.entities(source, side)
             require_readable(table, side, recommenders)
             rows = decoded(documents(entity_members(table, side), len(table.ids.codes)))
             if side == "user":
@@ -195,12 +204,12 @@ class Service:
         await self.journal.call(self.store.update, change, self.clock())
 
     async def describe_models(self) -> dict[str, dict[str, Any]]:
-        manifest, described = await self.steward.refresh(), {}
+        manifest, described = await self.scheduler.refresh(), {}
         for name, served in self.state.models.items():
             line = manifest.models[name]
             described[name] = {
                 "serving": served.version.name,
-                "pending": bool(line.asked) or served.key != self.steward.plan.get(name),
+                "pending": bool(line.asked) or served.key != self.scheduler.plan.get(name),
                 "versions": line.versions,
                 "last_attempt": line.attempt,
             }
@@ -218,25 +227,25 @@ class Service:
         needs_zeros = not all(is_positive_only(each.model) for each in state.recommenders())
         if state.clicks and needs_zeros and state.tally.fed_only_clicks():
             alarms["only_clicks"] = "The models are fed only clicks. Send non-clicks as well."
-        if self.steward.has_failed:
+        if self.scheduler.has_failed:
             alarms["upkeep_failed"] = "The last snapshot, erasure or fit failed. See the log."
         failures = [
             f"The bucket {bucket} keeps its last plan, as {pacer.failure}."
-            for bucket, pacer in self.steward.pacing.pacers().items()
+            for bucket, pacer in self.scheduler.pacing.pacers().items()
             if pacer.failure
         ]
         return alarms | ({"plan_failed": " ".join(failures)} if failures else {})
 
     def describe_plans(self) -> dict[str, dict[str, Any]]:
-        return {name: pacer.describe() for name, pacer in self.steward.pacing.pacers().items()}
+        return {name: pacer.describe() for name, pacer in self.scheduler.pacing.pacers().items()}
 
     def _model_named(self, name: str) -> str:
         if name not in self.state.models:
             raise InputError(f"the model must be one of {', '.join(self.state.models)}")
         return name
 
-    async def _names(self, candidates: Sequence[Any]) -> list[str]:
-        """The candidates' ids. Features that are new go into the log first, for every model."""
+    async def _names(self, candidates: Sequence[Any], is_dry: bool) -> list[str]:
+        """The candidates' ids. New ids and features go into the log first, for every model."""
         names, changed, digests, known = [], {}, {}, self.state.descriptions
         for candidate in candidates:
             if isinstance(candidate, messages.DescribedCandidate):
@@ -246,28 +255,34 @@ class Service:
             else:
                 names.append(str(candidate))
         await self.put("item", list(changed.values()), digests)
+        if not is_dry:
+            rows = self.state.recommenders()[0].learner.items.find(names)
+            if len(places := (rows == NOBODY).nonzero()[0]):
+                new = list(dict.fromkeys(names[place] for place in places.tolist()))
+                await self.journal.commit(records.Pool(self.clock(), _digest(new), new))
         return names
 
     def _log_pool(
-        self, model: str, served: Served, choice: Choice, now: float
+        self, model: str, served: Served, scored: Scored, now: float
     ) -> tuple[str, list[str]]:
         """The key of what was on offer, which is logged once, and what this visit did without."""
         state, names = self.state, served.recommender.learner.items.names
         if self._pools_of is not state or len(self._pools) > POOLS_REMEMBERED:
             self._pools, self._pools_of = {}, state
-        rows = model, choice.offered.tobytes()
-        if (key := self._pools.get(rows)) not in state.pools:
-            items = list(dict.fromkeys([names[row] for row in choice.offered.tolist()]))
-            key = self._pools[rows] = _digest(items)
+        rows = model, scored.pool.tobytes()
+        numbering, key = self._pools.get(rows, (None, ""))
+        if numbering is not names or key not in state.pools:
+            items = list(dict.fromkeys([names[row] for row in scored.pool.tolist()]))
+            self._pools[rows] = names, (key := _digest(items))
             if key not in state.pools:
                 # It shares the decision's commit, and so its fate.
                 logged = self.journal.commit(records.Pool(now, key, items))
                 logged.add_done_callback(lambda done: done.exception())
         left_out = []
-        if len(choice.eligible) < len(choice.offered):
-            gone = set(choice.offered.tolist()).difference(choice.eligible.tolist())
+        if len(scored.candidates.items) < len(scored.pool):
+            gone = set(scored.pool.tolist()).difference(scored.candidates.items.tolist())
             left_out = [names[row] for row in sorted(gone)]
-        return key or "", left_out
+        return key, left_out
 
 
 def _under_logins(rows: list[dict[str, Any]], logins: dict[str, str]) -> list[dict[str, Any]]:

@@ -93,9 +93,9 @@ def _items(state: State) -> tuple[int, list[dict[str, Any]]]:
     shown = sum(map(Counter, state.tally.hours.values()), Counter[str]())
     live = recommender.live_items()
     names = sorted(live, key=shown.__getitem__, reverse=True)[:MOST_ITEMS]
-    means, sds = recommender.scores_of(names)
+    means, sds, _, _ = recommender.scores_of(names)
     if state.clicks:
-        # A click rate's doubt is skewed, as is the Beta distribution with its mean and sd.
+        # A click rate's uncertainty is skewed, as is the Beta distribution with its mean and sd.
         views = np.maximum(means * (1 - means) / np.maximum(sds, 1e-9) ** 2 - 1, 1e-3)
         shape = means * views + 1e-9, (1 - means) * views + 1e-9
         lows, highs = (betaincinv(*shape, share) for share in (0.025, 0.975))

@@ -1,22 +1,12 @@
 """Taking deleted users out of everything that is stored."""
 
-import secrets
 from collections.abc import Callable, Mapping
 from itertools import islice
-from typing import Any
 
-import msgspec
-import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from frontlist.data.ids import NOBODY
-from frontlist.models.base import Model
-from frontlist.models.context.calendar import Calendar
-from frontlist.models.context.parameters import FittedTerm, Held
-from frontlist.models.roster import Roster
-from frontlist.sampler.formula import Formula
-from frontlist.service.lineup import load_version, shelve
+from frontlist.service.model_registry import load_version, store_model
 from frontlist.store import records
 from frontlist.store.archive import Archive
 from frontlist.store.base import Store
@@ -39,8 +29,11 @@ class Erasure:
         parts = {repr(part): self._part(part) for part in manifest.parts}
         files = {}
         for version in (each for line in manifest.models.values() for each in line.versions):
-            if version.file and forget(model := load_version(self._store, version), self._deleted):
-                files[version.file] = shelve(self._store, model)[1]
+            model = load_version(self._store, version)
+            if version.file and not self._deleted.keys().isdisjoint(model.fitted.vocabulary.users):
+                files[version.file] = store_model(self._store, model.without_users(self._deleted))[
+                    1
+                ]
 
         def change(latest: Manifest) -> None:
             latest.parts = [parts.get(repr(part), part) for part in latest.parts]
@@ -92,50 +85,3 @@ class Erasure:
             case records.Linked():
                 return replace(record, logins={a: b for a, b in record.logins.items() if stays(a)})
         return record
-
-
-def forget(model: Model[Any], users: Mapping[str, int]) -> bool:
-    """Make the users' rows of a fitted model nameless and average. Returns whether it had any."""
-    roster: Roster = model.fitted.roster
-    rows = roster.user_index.find(list(users))
-    if not len(rows := rows[rows != NOBODY]):
-        return False
-    names, counts = list(roster.users), np.diff(roster.seen_starts)
-    for row in rows:
-        names[row] = f"deleted-{secrets.token_hex(8)}"
-    kept = ~np.isin(np.arange(len(counts)), rows)
-    seen_starts = np.append(0, np.cumsum(counts * kept)).astype(roster.seen_starts.dtype)
-    seen_items = roster.seen_items[kept.repeat(counts)]
-    nameless = replace(roster, users=names, seen_starts=seen_starts, seen_items=seen_items)
-
-    def cleared(value: Any, is_users: bool) -> Any:
-        if isinstance(value, Roster):
-            return nameless if value.users == roster.users else value
-        if isinstance(value, np.ndarray) and is_users and value.shape[:1] == (len(names),):
-            if value.dtype.kind == "f":
-                value = value.copy()
-                value[rows] = value.mean(axis=0)
-        elif isinstance(value, FittedTerm):
-            blocks = zip(Formula(value.products).keys, value.blocks, strict=True)
-            return replace(value, blocks=[emptied(h) if k[0] == "user" else h for k, h in blocks])
-        elif isinstance(value, Calendar):
-            return replace(value, habits=cleared(value.habits, True))
-        elif isinstance(value, list) and value and isinstance(value[0], FittedTerm):
-            return [cleared(each, False) for each in value]
-        elif isinstance(value, msgspec.Struct):
-            fields = {}
-            for name, each in msgspec.structs.asdict(value).items():
-                inherits = is_users and isinstance(each, np.ndarray)
-                fields[name] = cleared(each, inherits or name == "users" or name[:5] == "user_")
-            return replace(value, **fields)
-        return value
-
-    def emptied(held: Held) -> Held:
-        if (pairs := held.pairs) is None:
-            return replace(held, population=cleared(held.population, True))
-        others = ~np.isin(pairs.codes >> 32, rows)
-        arrays = {name: getattr(pairs, name)[others] for name in ("codes", "means", "covariances")}
-        return replace(held, pairs=replace(pairs, **arrays))
-
-    model.fitted = cleared(model.fitted, False)
-    return True

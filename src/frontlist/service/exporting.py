@@ -10,13 +10,14 @@ from frontlist.data.dataset import CONTEXT_ROLES, Layout
 from frontlist.data.roles import SPELLINGS
 from frontlist.data.table import plain
 from frontlist.data.writing import for_spreadsheets, replacing, write_table
+from frontlist.feedback.events import RATING, SEEN
+from frontlist.feedback.tables import takes_clicks
+from frontlist.feedback.training import IS_IMPORTED, IS_SHOWN
 from frontlist.models.facets import Facet
-from frontlist.recommender.lessons import takes_clicks
-from frontlist.recommender.rewards import RATING, SEEN
-from frontlist.recommender.rules import AGE
+from frontlist.recommender.age import AGE
 from frontlist.service.columns import expand, observed, reported
-from frontlist.service.history import IS_IMPORTED, IS_SHOWN, History
-from frontlist.service.lineup import load_version, settings_of
+from frontlist.service.history import History
+from frontlist.service.model_registry import load_version, settings_of
 from frontlist.service.training import entity_frame, layout_for, sent_features
 from frontlist.store.base import Store
 from frontlist.store.manifest import Manifest
@@ -46,8 +47,8 @@ def _export(
     versions = (history.manifest.models[name].version for name in settings.served)
     models = [load_version(store, version) for version in versions]
     clicks = takes_clicks(models[0].learner())
-    facets = history.facets(model.fitted.roster for model in models)
-    layout = layout_for(history, models[0].fitted.roster)
+    facets = history.facets(model.fitted.vocabulary for model in models)
+    layout = layout_for(history, models[0].fitted.vocabulary)
     outcome = settings.outcome_of(clicks)
     events, outcomes = history.events(outcome, clicks)
     events = events.filter(~IS_IMPORTED)

@@ -7,17 +7,17 @@ import msgspec
 
 from frontlist.data.table import plain
 from frontlist.errors import InputError
-from frontlist.recommender.lessons import events_of
-from frontlist.recommender.rewards import (
+from frontlist.feedback.events import (
     CLICK,
     RATING,
     SEEN,
     Impression,
-    Lesson,
     Outcome,
     Response,
+    TrainingEvent,
     Visit,
 )
+from frontlist.feedback.tables import events_of
 from frontlist.service.journal import Journal
 from frontlist.service.messages import Feedback, FeedbackReceipt, FromVisit, Refusal
 from frontlist.service.rows import require_narrow
@@ -152,10 +152,10 @@ def _value_of(feedback: Feedback, index: int, state: State) -> float:
 
 def _check(responses: list[Response], state: State, now: float) -> None:
     if responses:
-        lessons = [Lesson(each, now) for each in responses]
+        examples = [TrainingEvent(each, now) for each in responses]
         for recommender in state.recommenders():
-            for run in runs_for(recommender, lessons):
-                recommender.learner.check(events_of(run, recommender.learner.roster))
+            for run in runs_for(recommender, examples):
+                recommender.learner.check(events_of(run, recommender.learner.vocabulary))
 
 
 def _receipt(key: str) -> int:

@@ -6,10 +6,16 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from frontlist.feedback.training import (
+    IS_IMPORTED,
+    is_settled,
+    is_within_cap,
+    join_rewards,
+    login_of,
+)
 from frontlist.models.facets import Facet, further_facets
-from frontlist.models.roster import Roster
-from frontlist.recommender.rewards import CAP_PERIOD, SEEN
-from frontlist.recommender.rules import AGE, AGE_LABELS, age_classes
+from frontlist.models.vocabulary import Vocabulary
+from frontlist.recommender.age import AGE, AGE_LABELS, age_classes
 from frontlist.service.columns import facet_columns
 from frontlist.service.settings import Settings
 from frontlist.store.archive import Archive
@@ -17,8 +23,6 @@ from frontlist.store.base import Store
 from frontlist.store.manifest import Manifest
 from frontlist.store.tables import Tables, tabulate
 
-IS_SHOWN, IS_IMPORTED = pl.col("token").is_not_null(), pl.col("number") == 0
-IS_BARE = pl.col("is_bare")
 _CHANGE, _ID = pl.col("change"), pl.col("id")
 
 
@@ -63,10 +67,10 @@ class History:
         )
         return listed.select("id", pl.lit(-np.inf).alias("time"), "change", "row")
 
-    def facets(self, rosters: Iterable[Roster]) -> list[Facet]:
+    def facets(self, vocabularies: Iterable[Vocabulary]) -> list[Facet]:
         """The outcomes besides the response that these models, or any import, have."""
         imports = (part.facets for part in self.manifest.parts)
-        return further_facets([*(roster.facets for roster in rosters), *imports])
+        return further_facets([*(vocabulary.facets for vocabulary in vocabularies), *imports])
 
     @cached_property
     def catalogue(self) -> pl.DataFrame:
@@ -96,46 +100,27 @@ class History:
     def events(
         self, outcome: str, clicks: bool, most: int | None = None
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """At least the `most` latest events, in time order; and their outcomes.
-
-        A shown item's `response` is its `outcome`, however late that came. `seen` says whether
-        it counts as seen, by the rule of `RewardJoiner.settle`. A bare event's is 1.
-        """
+        """At least the `most` latest events, in time order; and their outcomes."""
         tables = Tables.joined([*reversed(list(self._latest_parts(most))), self._recent])
         events = tables.events.filter(self._survives("user"))
-        kind, value = pl.col("type"), pl.col("value")
-        is_single = kind.first().is_in([outcome, SEEN])
-        total = pl.when(is_single).then(value.last()).otherwise(value.sum())
-        outcomes = tables.outcomes.group_by("item", "type", number="decision").agg(total)
-        for name, label in (outcome, "given"), (SEEN, "seen"):
-            found = outcomes.filter(kind == name).select("number", "item", value.alias(label))
-            events = events.join(found, ["number", "item"], "left", maintain_order="left")
-        given, seen = pl.col("given"), pl.col("seen").is_not_null()
-        reports_seen = seen.any().over("number") | self.settings.require_seen
+        events, outcomes = join_rewards(
+            events, tables.outcomes, outcome, clicks, self.settings.require_seen
+        )
         births = self.catalogue.select("item", "birth")
         events = events.join(births, "item", "left", maintain_order="left")
         ages = age_classes((events["time"] - events["birth"]).to_numpy())
         events = events.with_columns(
             self._login_of("user"),
             pl.when(~IS_IMPORTED).then(AGE_LABELS.gather(ages)).alias(AGE),
-            is_bare=~IS_SHOWN & pl.col("response").is_null(),
-            response=pl.when(IS_SHOWN)
-            .then(pl.coalesce(given, 0.0 if clicks else None))
-            .otherwise(pl.col("response").fill_null(1.0)),
-            seen=~IS_SHOWN | seen | given.is_not_null() | ~reports_seen,
         )
-        return events.drop("given", "birth").sort("time", maintain_order=True), outcomes
+        return events.drop("birth").sort("time", maintain_order=True), outcomes
 
-    def lessons(
+    def examples(
         self, outcome: str, clicks: bool, settled: int, most: int, facets: Sequence[Facet] = ()
     ) -> pl.DataFrame:
         """The events that a model may learn: settled, seen, answered, and within users' caps."""
         events, outcomes = self.events(outcome, clicks, most)
-        is_settled = ~IS_SHOWN | (pl.col("number") <= settled)
-        events = events.filter(is_settled, "seen", pl.col("response").is_not_null())
-        if cap := self.settings.user_cap:
-            taught = pl.int_range(pl.len()).over("user", pl.col("time") // CAP_PERIOD)
-            events = events.filter(IS_IMPORTED | pl.col("user").is_null() | (taught < cap))
+        events = events.filter(is_settled(settled)).filter(is_within_cap(self.settings.user_cap))
         return events.with_columns(facet_columns(events, outcomes, facets))
 
     def _latest_parts(self, most: int | None) -> Iterator[Tables]:
@@ -160,4 +145,4 @@ class History:
 
     def _login_of(self, column: str) -> pl.Expr:
         first = self.links.unique("id", keep="first")
-        return pl.col(column).replace(first["id"], first["row"])
+        return login_of(column, first["id"], first["row"])

@@ -15,9 +15,9 @@ from frontlist.data.events import FACET
 from frontlist.data.ids import Index
 from frontlist.data.table import Table
 from frontlist.errors import InputError
+from frontlist.feedback.tables import is_positive_only
 from frontlist.models.facets import facets_of
-from frontlist.recommender.lessons import is_positive_only
-from frontlist.service.lineup import install, load_version, settings_of, stored_settings
+from frontlist.service.model_registry import install, load_version, settings_of, stored_settings
 from frontlist.service.rows import Members, documents, entity_members, members_of
 from frontlist.store.archive import Archive
 from frontlist.store.base import Store

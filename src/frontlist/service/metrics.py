@@ -39,7 +39,7 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         service, state = self._service, self._service.state
-        steward, now = service.steward, service.clock()
+        scheduler, now = service.scheduler, service.clock()
         events = CounterMetricFamily("frontlist_events", "For the whole site.", labels=["kind"])
         for kind, count in msgspec.structs.asdict(state.tally).items():
             if isinstance(count, int):
@@ -50,15 +50,15 @@ class Metrics:
         overdue = now - oldest.time - state.settings.learn_after if oldest else 0
         for name, meaning, value in [
             ("log_position", "The last record applied.", state.number),
-            ("log_records", "Those not yet archived.", state.number - steward.manifest.archived),
+            ("log_records", "Those not yet archived.", state.number - scheduler.manifest.archived),
             ("waiting_decisions", "Decisions not yet learned.", len(state.rewards.waiting)),
             ("learning_lag_seconds", "How overdue the oldest of those is.", max(overdue, 0)),
-            ("is_learner", "Whether this replica holds the lease.", steward.fence is not None),
-            ("upkeep_running", "Whether its second process is at work.", steward.is_working),
+            ("is_learner", "Whether this replica holds the lease.", scheduler.fence is not None),
+            ("upkeep_running", "Whether its second process is at work.", scheduler.is_working),
             (
                 "erasure_pending",
                 "Whether a deleted user is still in some file.",
-                state.last_forgotten > steward.manifest.scrubbed,
+                state.last_forgotten > scheduler.manifest.scrubbed,
             ),
         ]:
             yield GaugeMetricFamily(f"frontlist_{name}", meaning, float(value))

@@ -7,9 +7,8 @@ from typing import Any
 
 from frontlist.errors import InputError
 from frontlist.objectives.policy import Planned
-from frontlist.recommender.earnings import Earnings
-from frontlist.service.goals import GoalSettings
-from frontlist.service.settings import Bucket
+from frontlist.recommender.post_click import PostClickValues
+from frontlist.service.settings import Bucket, GoalSettings
 from frontlist.service.state import State
 
 log = logging.getLogger("frontlist")
@@ -18,10 +17,15 @@ log = logging.getLogger("frontlist")
 class Pacer:
     """It outlives changes of model, so that those keep the plan and what its floors are owed."""
 
-    def __init__(self, settings: GoalSettings, earnings: Earnings) -> None:
-        self.settings, self._earnings, self._regroupings = settings, earnings, earnings.regroupings
+    def __init__(self, settings: GoalSettings, post_click: PostClickValues) -> None:
+        self.settings, self._post_click, self._regroupings = (
+            settings,
+            post_click,
+            post_click.regroupings,
+        )
         self.policy = Planned(
-            settings.goal, earnings.objectives(), groups=earnings.groups, window=settings.window,
+            settings.goal, post_click.objectives(), groups=post_click.groups,
+            window=settings.window,
             sample=settings.sample, optimism=settings.optimism, epsilon=settings.epsilon,
         )  # fmt: skip
         self.tried: float | None = None
@@ -29,10 +33,10 @@ class Pacer:
         self.failure: str | None = None
         self._floors: list[dict[str, Any]] = []
 
-    def follow(self, earnings: Earnings) -> None:
-        if earnings is not self._earnings or earnings.regroupings != self._regroupings:
-            self._earnings, self._regroupings = earnings, earnings.regroupings
-            self.policy.objectives, self.policy.groups = earnings.objectives(), earnings.groups
+    def follow(self, post_click: PostClickValues) -> None:
+        if post_click is not self._post_click or post_click.regroupings != self._regroupings:
+            self._post_click, self._regroupings = post_click, post_click.regroupings
+            self.policy.objectives, self.policy.groups = post_click.objectives(), post_click.groups
             self.policy.regroup()
 
     def is_due(self, now: float) -> bool:
@@ -62,7 +66,7 @@ class Pacer:
         goal, result, reported = (
             self.policy.goal,
             self.policy.current.result,
-            self._earnings.reported,
+            self._post_click.reported,
         )
         notes = [f"No item of the last epoch counts for {f.name}." for f in self.policy.left_out]
         notes += [
@@ -89,20 +93,20 @@ class Pacing:
         self._state, self._clock = state, clock
         self._pacers: dict[str, Pacer] = {}
 
-    def pacer_of(self, bucket: Bucket, earnings: Earnings) -> Pacer:
+    def pacer_of(self, bucket: Bucket, post_click: PostClickValues) -> Pacer:
         assert bucket.goal is not None
         pacer = self._pacers.get(bucket.name)
         if pacer is None or pacer.settings != bucket.goal:
-            pacer = self._pacers[bucket.name] = Pacer(bucket.goal, earnings)
-        pacer.follow(earnings)
+            pacer = self._pacers[bucket.name] = Pacer(bucket.goal, post_click)
+        pacer.follow(post_click)
         return pacer
 
     def pacers(self) -> dict[str, Pacer]:
         state = self._state()
         return {
-            bucket.name: self.pacer_of(bucket, earnings)
+            bucket.name: self.pacer_of(bucket, post_click)
             for bucket in state.settings.buckets
-            if bucket.goal and (earnings := state.models[bucket.model].recommender.earnings)
+            if bucket.goal and (post_click := state.models[bucket.model].recommender.post_click)
         }
 
     async def solve_due(self) -> None:

@@ -26,7 +26,7 @@ class Relating:
         settings = _settings(state)
         is_wanted = self._was_asked or settings != {Related()} or state.takes_item_as_context()
         for recommender in state.recommenders():
-            relatedness = recommender.relatedness
+            relatedness = recommender.pipeline.relatedness
             if is_wanted or len(recommender.learner.items) <= FEW_ITEMS:
                 async with self._building:
                     if relatedness.is_stale(settings, 1) or (is_wanted and relatedness.is_behind):
@@ -36,13 +36,15 @@ class Relating:
         """Wait, while other requests go on, if what there is cannot serve."""
         self._was_asked, state = True, self._state()
         settings = _settings(state)
-        if any(each.relatedness.is_stale(settings, PATIENCE) for each in state.recommenders()):
+        if any(
+            each.pipeline.relatedness.is_stale(settings, PATIENCE) for each in state.recommenders()
+        ):
             await asyncio.shield(self.renew())
 
     async def _build(self, recommender: SharedRecommender, settings: set[Related]) -> None:
         if time.monotonic() < self._rest_until:
             return
-        relatedness, built = recommender.relatedness, None
+        relatedness, built = recommender.pipeline.relatedness, None
         relatedness.patience, twin = PATIENCE, relatedness.twin()
         try:
             await asyncio.to_thread(twin.prepare, settings)

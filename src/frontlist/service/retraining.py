@@ -8,24 +8,70 @@ import numpy as np
 import polars as pl
 
 from frontlist.errors import ConvergenceWarning, InputError
-from frontlist.models.base import Model
+from frontlist.feedback.events import refused_by
+from frontlist.feedback.tables import is_positive_only, takes_clicks
+from frontlist.feedback.training import IS_BARE, IS_IMPORTED
+from frontlist.metrics.accuracy import click_losses
+from frontlist.models.base import Model, weighted_counts
 from frontlist.models.registry import create
-from frontlist.recommender.lessons import is_positive_only, takes_clicks
-from frontlist.service.building import are_clicks, catch_up, lessons_of, stocked, unseen_by
-from frontlist.service.history import IS_BARE, IS_IMPORTED, History
-from frontlist.service.lineup import shelve
-from frontlist.service.losses import rank_losses, response_losses
+from frontlist.numerics.arrays import Floats
+from frontlist.recommender.shared import SharedRecommender
+from frontlist.service.building import are_clicks, catch_up, stocked, training_rows, unseen_by
+from frontlist.service.history import History
+from frontlist.service.model_registry import store_model
 from frontlist.service.state import State
-from frontlist.service.training import dataset_of, layout_for
+from frontlist.service.training import dataset_of, events_from, layout_for
 from frontlist.store.base import Store
 from frontlist.store.manifest import Comparison, Version
 
+STEPS, RIVALS = 20, 30
 HELD_OUT_SHARE, FEWEST_HELD_OUT, MOST_HELD_OUT = 0.1, 100, 200_000
 LEAST_HISTORY = 0.5  # of the events that the version in use was fitted on
 _TIME = pl.col("time")
 
 
-class Kept(Exception):
+def response_losses(recommender: SharedRecommender, tested: pl.DataFrame) -> Floats:
+    learner, losses = recommender.learner, np.full(len(tested), np.nan)
+
+    def follow(rows: Any) -> None:
+        events = events_from(tested[rows], learner.vocabulary.layout)
+        means = learner.predict(events, online=True)["mean"]
+        responses, views = weighted_counts(events)
+        if learner.clicks:
+            losses[rows] = click_losses(responses, means, views)
+        else:
+            losses[rows] = views * (events.responses - means) ** 2
+
+    refused_by(follow, range(len(tested)))
+    return losses
+
+
+def rank_losses(recommender: SharedRecommender, tested: pl.DataFrame) -> Floats:
+    """The share of random held-out items that outscore a chosen one. Every model gets the same.
+
+    A positive-only model's scores are not chances, so only their order can be judged.
+    """
+    learner, losses = recommender.learner, np.full(len(tested), np.nan)
+    names, rng = tested["item"].unique().sort(), np.random.default_rng(0)
+    pool, places = recommender.register(names), names.search_sorted(tested["item"]).to_numpy()
+    rivals = rng.integers(len(pool), size=(len(tested), RIVALS))
+    lists = pool[np.column_stack([places, rivals])]
+
+    def rank(rows: Any) -> None:
+        events = events_from(tested[rows], learner.vocabulary.layout)
+        starts = np.arange(len(rows) + 1) * (RIVALS + 1)
+        means = learner.score(events.users, events.features, starts, lists[rows].ravel()).mean
+        table = means.reshape(len(rows), -1)
+        losses[rows] = (1 + np.sign(table[:, 1:] - table[:, :1]).mean(axis=1)) / 2
+
+    is_chosen = (tested["response"] > 0).to_numpy()
+    for step in np.array_split(np.arange(len(tested)), STEPS):
+        refused_by(rank, step[is_chosen[step]].tolist())
+        catch_up(recommender, tested[step])
+    return losses
+
+
+class NoBetterVersion(Exception):
     """The version in use stays."""
 
     def __init__(self, reason: str, comparison: Comparison | None = None) -> None:
@@ -38,39 +84,41 @@ def retrain(
 ) -> Version:
     """A new version, stored but not yet published. `force` takes it however it compares."""
     old, clicks = state.models[name], state.clicks
-    lessons = lessons_of(history, state, name, old.recommender.learner, 2 * old.version.events)
+    examples = training_rows(history, state, name, old.recommender.learner, 2 * old.version.events)
     # Bare events are no evidence of a click rate, so they choose the family or are left out.
     ranks_only = state.is_positive_only(name) or (
-        old.version.file is None and lessons["is_bare"].any()
+        old.version.file is None and examples["is_bare"].any()
     )
     ranks_only &= state.settings.served[name].settings.get("family", "implicit") == "implicit"
     if not ranks_only:
-        lessons = lessons.filter(~IS_BARE)
+        examples = examples.filter(~IS_BARE)
     # Without a model the service takes its responses for clicks, until ratings are imported.
-    becomes_ratings = clicks and old.version.file is None and not are_clicks(lessons)
+    becomes_ratings = clicks and old.version.file is None and not are_clicks(examples)
     if becomes_ratings:
         policies = (bucket.chosen_policy for bucket in state.settings.buckets)
         if len(state.models) > 1 or any(each and each.rescores for each in policies):
-            raise Kept("the imported events are ratings, but the buckets need clicks")
-        lessons = lessons.filter(IS_IMPORTED)
-    unseen = unseen_by(old.version, lessons)
-    held_out = min(max(int(HELD_OUT_SHARE * len(lessons)), FEWEST_HELD_OUT), MOST_HELD_OUT)
+            raise NoBetterVersion("the imported events are ratings, but the buckets need clicks")
+        examples = examples.filter(IS_IMPORTED)
+    unseen = unseen_by(old.version, examples)
+    held_out = min(max(int(HELD_OUT_SHARE * len(examples)), FEWEST_HELD_OUT), MOST_HELD_OUT)
     held_out = min(held_out, len(unseen) // 2)
     cutoff = now
     if held_out >= FEWEST_HELD_OUT:
         cutoff = unseen["time"][-held_out]
     elif not force:
-        raise Kept(f"only {len(unseen):,} events are new to the model in use: too few to compare")
-    fitted_on = lessons.filter(cutoff > _TIME)
+        raise NoBetterVersion(
+            f"only {len(unseen):,} events are new to the model in use: too few to compare"
+        )
+    fitted_on = examples.filter(cutoff > _TIME)
     if len(fitted_on) < LEAST_HISTORY * old.version.events and not force:
-        raise Kept(
+        raise NoBetterVersion(
             f"the service holds {len(fitted_on):,} events, and the model in use was fitted on "
             f"{old.version.events:,}. Import that history"
         )
 
     model = _fit(history, state, name, fitted_on, ranks_only)
     if takes_clicks(model.learner()) != clicks and not becomes_ratings:
-        raise Kept("one of the two models predicts clicks, and the other ratings")
+        raise NoBetterVersion("one of the two models predicts clicks, and the other ratings")
     tested_on, comparison = unseen.filter(cutoff <= _TIME).head(MOST_HELD_OUT), None
     if held_out >= FEWEST_HELD_OUT and not becomes_ratings:
         before = unseen.filter(cutoff > _TIME)
@@ -80,8 +128,8 @@ def retrain(
         losses = ((rank_losses if by_rank else response_losses)(each, tested_on) for each in both)
         comparison = compare(next(losses), next(losses), tested_on["user"])
         if not comparison.new_loss <= comparison.old_loss and not force:
-            raise Kept("the new fit predicted the latest events less well", comparison)
-    label, file = shelve(store, model)
+            raise NoBetterVersion("the new fit predicted the latest events less well", comparison)
+    label, file = store_model(store, model)
     seen = cutoff, state.number, state.rewards.settled
     return Version(label, now, file, len(fitted_on), *seen, True, comparison)
 
@@ -100,7 +148,7 @@ def compare(old: np.ndarray, new: np.ndarray, users: pl.Series) -> Comparison:
 
 
 def _fit(
-    history: History, state: State, name: str, lessons: pl.DataFrame, ranks_only: bool
+    history: History, state: State, name: str, examples: pl.DataFrame, ranks_only: bool
 ) -> Model[Any]:
     chosen, old = state.settings.served[name], state.models[name]
     current = old.recommender.model
@@ -112,4 +160,6 @@ def _fit(
     model = create(kind, chosen.settings, **inherited)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The comparison judges it.
-        return model.fit(dataset_of(history, lessons, layout_for(history, current.fitted.roster)))
+        return model.fit(
+            dataset_of(history, examples, layout_for(history, current.fitted.vocabulary))
+        )

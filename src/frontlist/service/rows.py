@@ -9,13 +9,13 @@ import polars as pl
 
 from frontlist.data.cells import try_numbers
 from frontlist.data.entities import EntityTable
-from frontlist.data.events import Descriptions, Events
+from frontlist.data.events import Events, FeatureTables
 from frontlist.data.ids import IdColumn
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.models.context.learner import ContextLearner
 from frontlist.numerics.arrays import Floats
-from frontlist.recommender.loop import Recommender
+from frontlist.recommender.recommender import Recommender
 from frontlist.service.messages import LONGEST_ID, MOST_NAMES
 
 Members = dict[str, pl.Series]
@@ -87,7 +87,7 @@ def require_readable(table: EntityTable, side: str, recommenders: Iterable[Recom
         return
     count = len(table.ids.codes)
     zeros = {"response": table.ids.codes * 0.0}
-    described = Descriptions(**{side: table.features})
+    described = FeatureTables(**{side: table.features})
     events = Events(IdColumn.anonymous(count), table.ids, zeros, described)
     for recommender in recommenders:
         recommender.learner.check(events)

@@ -1,6 +1,7 @@
 """The service's settings, as a TOML file gives them. Times are in seconds."""
 
 import tomllib
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,25 +12,78 @@ from msgspec.structs import replace
 
 from frontlist import explore
 from frontlist.errors import InputError
+from frontlist.explore.policies import Policy
 from frontlist.explore.registry import policy
+from frontlist.feedback.events import CLICK, RATING
 from frontlist.models.registry import create
+from frontlist.objectives.goal import CLICKS, VIEWS, Floor, Goal
+from frontlist.objectives.policy import NO_QUOTAS
+from frontlist.objectives.reading import GROUP
+from frontlist.objectives.values import HALF_LIFE
 from frontlist.recommender.buckets import Buckets
-from frontlist.recommender.earnings import Tracked
-from frontlist.recommender.rewards import CLICK, RATING
-from frontlist.recommender.rules import Rules, require_no_quota
-from frontlist.service.goals import GoalSettings, ObjectiveSettings
+from frontlist.recommender.post_click import Tracked
+from frontlist.recommender.rules import Rules
 from frontlist.service.messages import Name
 
+Count = Annotated[int, Meta(ge=1, le=100_000)]
 DEFAULT, POPULAR, RANDOM = "default", "popular", "random"
 SHORTLIST = 300
 Seconds = Annotated[float, Meta(ge=0, lt=1e10)]
 
 
-class _Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=True):
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=True):
     pass
 
 
-class Retraining(_Section, frozen=True, kw_only=True):
+class ObjectiveSettings(Section, frozen=True, kw_only=True):
+    """An objective with no section is learned from the outcomes whose type is its name."""
+
+    group: str = GROUP
+    """The item feature that floors' groups are values of."""
+    segment: str | None = None
+    """The feature of a visit or user for whose values those after a click are learned."""
+    half_life: Annotated[float, Meta(gt=0, lt=1e10)] = HALF_LIFE
+    from_features: dict[str, str] = {}
+    """For an objective that is known in advance, the item feature with its value per click."""
+
+    def tracked(self, goals: Iterable["GoalSettings"]) -> Tracked | None:
+        named = [name for each in goals for name in each.goal.objectives]
+        if not named:
+            return None
+        names = sorted(set(named) - {CLICKS, VIEWS})
+        features = {name: self.from_features[name] for name in names if name in self.from_features}
+        half_lives = {name: self.half_life for name in names if name not in features}
+        return Tracked(half_lives, features, self.group, self.segment)
+
+
+class GoalSettings(Section, frozen=True, kw_only=True):
+    maximize: str | Mapping[str, float]
+    floors: list[Floor] = []
+    slots: list[float] = msgspec.field(default_factory=lambda: [1.0])
+    smoothing: float = 0.05
+    """More than for a table, since click rates move while a plan is in force."""
+    epoch: Annotated[float, Meta(gt=0, lt=1e10)] = 60.0
+    window: Count = 10
+    fewest_visits: Count = 100
+    sample: Count = 5000
+    optimism: Annotated[float, Meta(ge=0, le=100)] = 1.0
+    epsilon: Annotated[float, Meta(ge=0, le=1)] = Policy.epsilon
+
+    def __post_init__(self) -> None:
+        if "click" in self.goal.objectives:
+            raise InputError("the objective that counts clicks is named clicks")
+
+    @property
+    def goal(self) -> Goal:
+        """Groups are matched as rules match them, without letter case."""
+        floors = [
+            msgspec.structs.replace(floor, group=floor.group and floor.group.strip().casefold())
+            for floor in self.floors
+        ]
+        return Goal(self.maximize, floors, CLICKS, self.slots, self.smoothing)
+
+
+class Retraining(Section, frozen=True, kw_only=True):
     every: Seconds = 6 * 3600.0
     """0 retrains only on request."""
     first_after: Annotated[int, Meta(ge=1)] = 500
@@ -39,7 +93,7 @@ class Retraining(_Section, frozen=True, kw_only=True):
     versions: Annotated[int, Meta(ge=2)] = 5
 
 
-class ModelSettings(_Section, frozen=True, kw_only=True):
+class ModelSettings(Section, frozen=True, kw_only=True):
     file: str | None = None
     retrain: bool = True
     kind: str | None = None
@@ -53,7 +107,7 @@ class ModelSettings(_Section, frozen=True, kw_only=True):
             create(self.kind, self.settings)
 
 
-class Bucket(_Section, frozen=True, kw_only=True):
+class Bucket(Section, frozen=True, kw_only=True):
     name: Name
     share: Annotated[float, Meta(ge=0, lt=1e10)] = 1.0
     model: str = DEFAULT
@@ -76,7 +130,7 @@ class Bucket(_Section, frozen=True, kw_only=True):
         return policy(self.policy, self.settings)
 
 
-class Settings(_Section, frozen=True, kw_only=True):
+class Settings(Section, frozen=True, kw_only=True):
     learn_after: Seconds = 60.0
     attribution_window: Seconds = 24 * 3600.0
     outcome: Name | None = None
@@ -103,7 +157,8 @@ class Settings(_Section, frozen=True, kw_only=True):
         self.assignment  # noqa: B018
         if any(bucket.goal for bucket in self.buckets):
             for rules in self.rules, *self.modules.values():
-                require_no_quota(rules)
+                if rules.per_category is not None:
+                    raise InputError(NO_QUOTAS)
         for name, model in self.served.items():
             if unknown := set(model.learns_from or ()) - self.bucket_named.keys():
                 raise InputError(f"the model {name!r} learns from {min(unknown)!r}, not a bucket")
@@ -127,8 +182,8 @@ class Settings(_Section, frozen=True, kw_only=True):
         return {name: known[name] for name in sorted(names, key=DEFAULT.__ne__)}
 
     @cached_property
-    def counts_showings(self) -> bool:
-        return any(rules.counts_showings for rules in (self.rules, *self.modules.values()))
+    def counts_impressions(self) -> bool:
+        return any(rules.counts_impressions for rules in (self.rules, *self.modules.values()))
 
     def outcome_of(self, clicks: bool) -> str:
         return self.outcome or (CLICK if clicks else RATING)

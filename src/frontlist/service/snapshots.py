@@ -5,12 +5,12 @@ from collections.abc import Callable
 import msgspec
 
 from frontlist.recommender.shared import SharedRecommender
-from frontlist.service.lineup import load_version, plan_of, settings_of
+from frontlist.service.model_registry import load_version, plan_of, settings_of
 from frontlist.service.state import Served, State
 from frontlist.service.tally import Tally
 from frontlist.store.base import Store
+from frontlist.store.blobs import new_name
 from frontlist.store.manifest import Manifest, Snapshot
-from frontlist.store.shelf import new_name
 from frontlist.store.snapshot import code_version, dump, restore
 
 Pause = Callable[[], None]
@@ -27,9 +27,9 @@ def save(store: Store, state: State, now: float) -> Snapshot:
     shared["tally"] = msgspec.structs.asdict(state.tally)
     models = {}
     for name, served in state.models.items():
-        attributes = served.recommender.__getstate__()
-        del attributes["clock"]
-        models[name] = memoryview(dump(attributes, [served.recommender.model]))
+        recommender = served.recommender
+        outside = [recommender.model, recommender.clock]
+        models[name] = memoryview(dump(recommender.__getstate__(), outside))
     content = msgspec.msgpack.encode(_Saved(memoryview(dump(shared, [])), models))
     store.files.put(file := new_name("snapshot", "state"), content)
     return Snapshot(file, state.number, now, code_version(), state.plan)
@@ -45,7 +45,8 @@ def load(store: Store, manifest: Manifest, snapshot: Snapshot, pause: Pause) -> 
             version = manifest.models[name].version
             model = load_version(store, version)
             recommender = SharedRecommender.__new__(SharedRecommender)
-            attributes = restore(bytes(saved.models[name]), [model], pause)
-            recommender.__setstate__(attributes | {"clock": state.clock})
+            recommender.__setstate__(
+                restore(bytes(saved.models[name]), [model, state.clock], pause)
+            )
             state.models[name] = Served(version, key, recommender)
     return state

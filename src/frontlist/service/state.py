@@ -6,16 +6,12 @@ from typing import Any
 
 import msgspec
 
+from frontlist.feedback.events import TrainingEvent, refused_by
+from frontlist.feedback.tables import events_of, is_positive_only, takes_clicks
+from frontlist.feedback.training import RewardJoiner, UserCap, from_buckets, move_to_logins
 from frontlist.models.facets import Facet, further_facets
-from frontlist.recommender.lessons import events_of, is_positive_only, takes_clicks
-from frontlist.recommender.rewards import (
-    Lesson,
-    RewardJoiner,
-    TeachingCap,
-    refused_by,
-)
+from frontlist.recommender.catalogue import ImpressionCounts
 from frontlist.recommender.shared import SharedRecommender
-from frontlist.recommender.showings import Showings
 from frontlist.service.settings import Settings
 from frontlist.service.tally import Tally
 from frontlist.store import records
@@ -39,7 +35,7 @@ class State:
         self.models: dict[str, Served] = {}
         self.now = 0.0
         """The time of the record or the request in hand: the clock of every recommender."""
-        self.rewards, self.cap, self.showings = RewardJoiner(), TeachingCap(), Showings()
+        self.rewards, self.cap, self.impressions = RewardJoiner(), UserCap(), ImpressionCounts()
         self.tally = Tally()
         self.logins: dict[str, str] = {}
         self.cookies: dict[str, list[str]] = {}
@@ -67,7 +63,7 @@ class State:
     @property
     def facets(self) -> dict[str, Facet]:
         """Of every model, by their keys."""
-        found = further_facets(each.learner.roster.facets for each in self.recommenders())
+        found = further_facets(each.learner.vocabulary.facets for each in self.recommenders())
         return {facet.key: facet for facet in found}
 
     def is_positive_only(self, name: str) -> bool:
@@ -90,13 +86,13 @@ class State:
             case records.Decided(shown=shown):
                 self.tally.decisions += 1
                 self.rewards.open(number, record.time, shown)
-                if settings.counts_showings and shown.visit.user is not None:
-                    self.showings.note(shown.visit.user, shown.items, record.time)
+                if settings.counts_impressions and shown.visit.user is not None:
+                    self.impressions.note(shown.visit.user, shown.items, record.time)
             case records.Settled():
-                lessons = self.rewards.settle(record.through, self.clicks, settings.require_seen)
-                if lessons:
-                    self.tally.note_shown(lessons)
-                    self._teach(lessons, "decisions")
+                examples = self.rewards.settle(record.through, self.clicks, settings.require_seen)
+                if examples:
+                    self.tally.note_shown(examples)
+                    self._learn(examples, "decisions")
             case records.Reported():
                 self._report(record)
             case records.Pool():
@@ -127,8 +123,8 @@ class State:
         listed: bool,
     ) -> None:
         """An item whose features the model cannot read is added without them."""
-        if recommender.earnings and side != "context":
-            recommender.earnings.put(side, rows)
+        if recommender.post_click and side != "context":
+            recommender.post_click.put(side, rows)
         add: Callable[[Any], None] = recommender.add_users
         if side == "context":
             add = recommender.add_contexts
@@ -142,7 +138,7 @@ class State:
         if cookie not in self.logins:
             for recommender in self.recommenders():
                 recommender.link_user(cookie, login)
-            self.showings.move(cookie, login)
+            self.impressions.move(cookie, login)
         self.logins[cookie] = login
         if cookie not in (cookies := self.cookies.setdefault(login, [])):
             cookies.append(cookie)
@@ -156,31 +152,27 @@ class State:
         learned_type, tally = self.outcome, self.tally
         tally.outcomes += len(record.outcomes)
         tally.late += sum(not self.rewards.note(each, learned_type) for each in record.outcomes)
-        for earnings in filter(None, (each.earnings for each in self.recommenders())):
+        for post_click in filter(None, (each.post_click for each in self.recommenders())):
             for outcome in record.outcomes:
                 waiting = self.rewards.waiting.get(outcome.decision)
                 visit = waiting.shown.visit if waiting else None
-                earnings.note(outcome, visit, learned_type, record.time)
+                post_click.note(outcome, visit, learned_type, record.time)
         if record.responses:
             tally.complete += len(record.responses)
-            self._teach([Lesson(each, record.time) for each in record.responses], "events")
+            self._learn([TrainingEvent(each, record.time) for each in record.responses], "events")
 
-    def _teach(self, lessons: list[Lesson], source: str) -> None:
-        if logins := self.logins:
-            for lesson in lessons:
-                if (user := lesson.event.visit.user) in logins:
-                    lesson.event.visit.user = logins[user]
-        allowed = self.cap.allowed(lessons, self.settings.user_cap)
-        self.tally.capped += len(lessons) - len(allowed)
+    def _learn(self, examples: list[TrainingEvent], source: str) -> None:
+        move_to_logins(examples, self.logins)
+        allowed = self.cap.allowed(examples, self.settings.user_cap)
+        self.tally.capped += len(examples) - len(allowed)
         self.tally.note(allowed, source)
         for name, served in self.models.items():
             own, cutoff = allowed, served.version.cutoff
             if cutoff is not None and self.number <= served.version.position:
                 own = [each for each in own if each.time >= cutoff]
-            if (buckets := self.settings.served[name].learns_from) is not None:
-                own = [each for each in own if each.bucket is None or each.bucket in buckets]
+            own = from_buckets(own, self.settings.served[name].learns_from)
             for run in runs_for(served.recommender, own):
-                self.tally.unusable += len(refused_by(_teacher(served.recommender), run))
+                self.tally.unusable += len(refused_by(_learning(served.recommender), run))
 
     def _forget(self, users: list[str]) -> None:
         self.last_forgotten = self.number
@@ -188,22 +180,24 @@ class State:
         self.cap.forget(users)
         for recommender in self.recommenders():
             recommender.remove_users(users)
-            if recommender.earnings:
-                recommender.earnings.forget(users)
+            if recommender.post_click:
+                recommender.post_click.forget(users)
         for user in users:
-            self.showings.move(user, None)
+            self.impressions.move(user, None)
             self.cookies.pop(user, None)
             if user in (others := self.cookies.get(self.logins.pop(user, ""), [])):
                 others.remove(user)
 
 
-def runs_for(recommender: SharedRecommender, lessons: list[Lesson]) -> list[list[Lesson]]:
+def runs_for(
+    recommender: SharedRecommender, examples: list[TrainingEvent]
+) -> list[list[TrainingEvent]]:
     """Those with a response; then the bare ones, which any other model would take for clicks."""
-    if not (bare := [each for each in lessons if each.event.is_bare]):
-        return [lessons]
-    runs = [[each for each in lessons if not each.event.is_bare]]
+    if not (bare := [each for each in examples if each.event.is_bare]):
+        return [examples]
+    runs = [[each for each in examples if not each.event.is_bare]]
     return [run for run in runs + [bare] * is_positive_only(recommender.model) if run]
 
 
-def _teacher(recommender: SharedRecommender) -> Callable[[Sequence[Lesson]], None]:
-    return lambda lessons: recommender.learn(events_of(lessons, recommender.learner.roster))
+def _learning(recommender: SharedRecommender) -> Callable[[Sequence[TrainingEvent]], None]:
+    return lambda examples: recommender.learn(events_of(examples, recommender.learner.vocabulary))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from frontlist.recommender.rewards import Lesson
+from frontlist.feedback.events import TrainingEvent
 
 MINUTES_KEPT = 24 * 60
 CLICKS_IN_A_ROW = 100
@@ -29,30 +29,30 @@ class Tally(msgspec.Struct):
     hours: dict[int, dict[str, int]] = {}
     """How often each item was shown, in this hour and the last."""
 
-    def note(self, lessons: Sequence[Lesson], source: str) -> None:
-        self.learned += len(lessons)
-        self.responses += sum(each.event.response > 0 for each in lessons)
+    def note(self, examples: Sequence[TrainingEvent], source: str) -> None:
+        self.learned += len(examples)
+        self.responses += sum(each.event.response > 0 for each in examples)
         run = 0
-        for lesson in reversed(lessons):
-            if lesson.event.response < (lesson.event.views or 1):
+        for example in reversed(examples):
+            if example.event.response < (example.event.views or 1):
                 self.runs[source] = 0
                 break
-            run += not lesson.event.is_bare
+            run += not example.event.is_bare
         self.runs[source] = self.runs.get(source, 0) + run
 
-    def note_shown(self, lessons: Sequence[Lesson]) -> None:
-        """The lessons of one batch are near enough in time to share a minute."""
-        minute = int(lessons[-1].time // 60)
+    def note_shown(self, examples: Sequence[TrainingEvent]) -> None:
+        """The examples of one batch are near enough in time to share a minute."""
+        minute = int(examples[-1].time // 60)
         if minute not in self.minutes:
             self.minutes = {at: n for at, n in self.minutes.items() if at > minute - MINUTES_KEPT}
             self.hours = {at: n for at, n in self.hours.items() if at >= minute // 60 - 1}
         buckets = self.minutes.setdefault(minute, {})
-        for bucket, count in Counter(each.bucket for each in lessons).items():
+        for bucket, count in Counter(each.bucket for each in examples).items():
             sums = buckets.setdefault(bucket or "", [0, 0.0])
             sums[0] += count
-            sums[1] += sum(each.event.response for each in lessons if each.bucket == bucket)
+            sums[1] += sum(each.event.response for each in examples if each.bucket == bucket)
         items = self.hours.setdefault(minute // 60, {})
-        for item, count in Counter(each.event.item for each in lessons).items():
+        for item, count in Counter(each.event.item for each in examples).items():
             items[item] = items.get(item, 0) + count
 
     def fed_only_clicks(self) -> bool:

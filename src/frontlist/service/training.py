@@ -9,17 +9,17 @@ import polars as pl
 from frontlist.data.cells import as_text
 from frontlist.data.dataset import CONTEXT_ROLES, Dataset, Layout
 from frontlist.data.entities import EntityTable
-from frontlist.data.events import FACET, Descriptions, Events
+from frontlist.data.events import FACET, Events, FeatureTables
 from frontlist.data.table import Table, plain
-from frontlist.models.roster import Roster
-from frontlist.recommender.lessons import context_roles
-from frontlist.recommender.rules import AGE
+from frontlist.feedback.tables import context_roles
+from frontlist.models.vocabulary import Vocabulary
+from frontlist.recommender.age import AGE
 from frontlist.service.columns import expand
 from frontlist.service.history import History
 
 
 def events_from(rows: pl.DataFrame, layout: Layout) -> Events:
-    """`rows` are some of `History.lessons`, with a column for each of the layout's facets."""
+    """`rows` are some of `History.examples`, with a column for each of the layout's facets."""
     roles = ["user", "item", "time", "response", "position"]
     roles += [role for role in ("views", "weight") if rows[role].null_count() < len(rows)]
     log = rows.select(roles).with_columns(pl.col(roles[4:]).fill_null(1))
@@ -28,7 +28,7 @@ def events_from(rows: pl.DataFrame, layout: Layout) -> Events:
     if rows["is_bare"].all():
         roles.remove("response")
     of_user = expand(rows["user_features"], ["user", "starts", "ends"])
-    described = Descriptions(_of_event(rows, layout), Table(of_user, "the log"))
+    described = FeatureTables(_of_event(rows, layout), Table(of_user, "the log"))
     events = Events.from_table(Table(log, "the log"), {role: role for role in roles}, described)
     facets = {FACET + name: rows[FACET + plain(name)] for name in layout.facets}
     numbers = {name: cells.to_numpy(writable=True) for name, cells in facets.items()}
@@ -52,9 +52,9 @@ def _of_event(rows: pl.DataFrame, layout: Layout) -> Table:
     return Table(pl.DataFrame([*sent, *own.values()]), "the log")
 
 
-def layout_for(history: History, roster: Roster) -> Layout:
+def layout_for(history: History, vocabulary: Vocabulary) -> Layout:
     """All that the model in use and the imports say about how to read columns."""
-    layouts = [*(part.layout for part in history.manifest.parts), roster.layout]
+    layouts = [*(part.layout for part in history.manifest.parts), vocabulary.layout]
     named = (pair for each in layouts for pair in each.columns.items() if pair[0] != pair[1])
     return Layout(
         {role: name for role, name in named if name and role in ("user", "item", *CONTEXT_ROLES)},
@@ -62,7 +62,7 @@ def layout_for(history: History, roster: Roster) -> Layout:
         categorical=sorted({"module", *(name for each in layouts for name in each.categorical)}),
         encodings={name: how for each in layouts for name, how in each.encodings.items()},
         contexts=next((each.contexts for each in reversed(layouts) if each.contexts), []),
-        facets=[facet.name for facet in history.facets([roster])],
+        facets=[facet.name for facet in history.facets([vocabulary])],
     )
 
 

@@ -1,4 +1,4 @@
-"""The Parquet parts of a store, and the upkeep of all its files."""
+"""The Parquet parts of a store, and the maintenance of all its files."""
 
 import io
 from collections.abc import Callable, Collection
@@ -10,8 +10,8 @@ import polars as pl
 from frontlist.data.writing import replacing
 from frontlist.errors import InputError
 from frontlist.store.base import ANYONE, Store
+from frontlist.store.blobs import BlobStore, Folder, MissingFile, age_of, new_name
 from frontlist.store.manifest import Manifest, Part
-from frontlist.store.shelf import Folder, MissingFile, Shelf, age_of, new_name
 from frontlist.store.tables import Tables
 
 UNPUBLISHED_FOR = 6 * 3600.0  # A younger file may be waiting for its place in the manifest.
@@ -24,7 +24,7 @@ class Archive:
         self._store, self._folder = store, folder
         self._owner = Path(folder, "site") if folder else None
         """It says which store the folder belongs to."""
-        self._shelves: list[Shelf] = [Folder(Path(folder))] if folder else []
+        self._shelves: list[BlobStore] = [Folder(Path(folder))] if folder else []
         self._shelves.append(store.files)
 
     def write(self, tables: Tables) -> Part:
@@ -55,8 +55,8 @@ class Archive:
 
         manifest = self._store.update(noting, now, fence)
         for name in before - manifest.files():
-            for shelf in self._shelves:
-                shelf.delete(name)
+            for blobs in self._shelves:
+                blobs.delete(name)
         return manifest
 
     def require_own(self) -> None:
@@ -67,7 +67,7 @@ class Archive:
             raise InputError(f"{self._folder} is another site's archive. Give each its own folder")
         if manifest is not None and manifest.settings:
             before = manifest.settings[-1].settings.get("archive")
-            held = {name for shelf in self._shelves for name in shelf.names()}
+            held = {name for blobs in self._shelves for name in blobs.names()}
             named = {name for part in manifest.parts for name in part.files.values()}
             if before != self._folder and not named <= held:
                 raise InputError(
@@ -83,15 +83,15 @@ class Archive:
 
     def sweep(self, older_than: float = UNPUBLISHED_FOR) -> None:
         """Delete the files of jobs that were killed before they could publish."""
-        for shelf in self._shelves:
-            old = {name for name in shelf.names() if age_of(name) > older_than}
+        for blobs in self._shelves:
+            old = {name for name in blobs.names() if age_of(name) > older_than}
             for name in old - self._store.manifest().files():
-                shelf.delete(name)
-            if isinstance(shelf, Folder):
-                shelf.drop_unfinished()
+                blobs.delete(name)
+            if isinstance(blobs, Folder):
+                blobs.drop_unfinished()
 
     def _get(self, name: str) -> bytes:
-        for shelf in self._shelves[:0:-1]:
+        for blobs in self._shelves[:0:-1]:
             with suppress(MissingFile):
-                return shelf.get(name)
+                return blobs.get(name)
         return self._shelves[0].get(name)

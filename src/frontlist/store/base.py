@@ -9,9 +9,9 @@ from typing import NamedTuple, Self, TypeVar
 import msgspec
 
 from frontlist.errors import InputError
+from frontlist.store.blobs import BlobStore, MissingFile
 from frontlist.store.manifest import FORMAT_VERSION, Manifest
 from frontlist.store.records import Record, decode
-from frontlist.store.shelf import MissingFile, Shelf
 
 Result = TypeVar("Result")
 ANYONE = 0
@@ -22,8 +22,8 @@ class Unavailable(Exception):
     """The store cannot be reached or written. The request may be tried again."""
 
 
-class Deposed(Exception):
-    """Another process has taken the learner's lease."""
+class LeaseLost(Exception):
+    """Another process has taken the leader's lease."""
 
 
 class Trimmed(Exception):
@@ -44,7 +44,7 @@ class Store(ABC):
     """Records numbered from 1 without gaps. Every write is on disk before its call returns."""
 
     location: str
-    files: Shelf
+    files: BlobStore
     is_shared: bool
     """Whether other processes may append, and calls cross a network."""
 
@@ -77,7 +77,7 @@ class Store(ABC):
 
     @abstractmethod
     def lead(self, seconds: float) -> int | None:
-        """Take or renew the learner's lease. Gives its fence, which grows with each holder."""
+        """Take or renew the leader's lease. Gives its fence, which grows with each holder."""
 
     @abstractmethod
     def close(self) -> None:
@@ -89,7 +89,7 @@ class Store(ABC):
 
     @abstractmethod
     def _swap_manifest(self, old: bytes, new: bytes, fence: int) -> bool:
-        """False if it is no longer `old`. Raises `Deposed`."""
+        """False if it is no longer `old`. Raises `LeaseLost`."""
 
     def __enter__(self) -> Self:
         return self
@@ -111,7 +111,7 @@ class Store(ABC):
         return parse_manifest(text)
 
     def consistently(self, read: Callable[[Manifest], Result]) -> Result:
-        """Call `read` again if the learner archived or erased what it was reading."""
+        """Call `read` again if the leader archived or erased what it was reading."""
         while True:
             manifest = self.manifest()
             try:

@@ -4,23 +4,25 @@ from typing import Any, Literal
 
 import msgspec
 
-from frontlist.recommender.rewards import Impression, Outcome, Response
+from frontlist.feedback.events import Impression, Outcome, Response
 
 Side = Literal["item", "user", "context"]
 
 
-class _Record(msgspec.Struct, tag_field="kind", tag=str.lower, omit_defaults=True, gc=False):
+class _Record(msgspec.Struct, tag_field="kind", omit_defaults=True, gc=False):
+    """The tags and the names of fields are the stored format."""
+
     time: float
 
 
-class Pool(_Record):
+class Pool(_Record, tag="pool"):
     """Items that were on offer together. Decisions name it by its key, to stay small."""
 
     key: str
     items: list[str]
 
 
-class Decided(_Record):
+class Decided(_Record, tag="decided"):
     shown: Impression
     probabilities: list[float]
     model: str
@@ -29,41 +31,41 @@ class Decided(_Record):
     """The items of the pool that this visit could not be shown."""
 
 
-class Reported(_Record):
+class Reported(_Record, tag="reported"):
     outcomes: list[Outcome] = []
     responses: list[Response] = []
     receipts: list[int] = []
     """What marks a repeat of these events. The store forgets them along with the record."""
 
 
-class Settled(_Record):
-    """The learner's word that the wait is over for all decisions up to a number."""
+class Settled(_Record, tag="settled"):
+    """The leader's word that the wait is over for all decisions up to a number."""
 
     through: int
 
 
-class Put(_Record):
+class Put(_Record, tag="put"):
     side: Side
     rows: list[dict[str, Any]]
     digests: dict[str, str] = {}
     """Of each item's features, if a request described them as candidates. That lists no item."""
 
 
-class Removed(_Record):
+class Removed(_Record, tag="removed"):
     item: str
 
 
-class Linked(_Record):
+class Linked(_Record, tag="linked"):
     logins: dict[str, str]
     """For each cookie."""
 
 
-class Forgotten(_Record):
+class Forgotten(_Record, tag="forgotten"):
     users: list[str]
     """A login and its cookies."""
 
 
-class Blank(_Record):
+class Blank(_Record, tag="blank"):
     """What is left of a record that was about a deleted user."""
 
 

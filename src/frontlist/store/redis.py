@@ -17,8 +17,8 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from frontlist.errors import InputError
-from frontlist.store.base import Deposed, Entry, Store, Unavailable
-from frontlist.store.shelf import MissingFile
+from frontlist.store.base import Entry, LeaseLost, Store, Unavailable
+from frontlist.store.blobs import MissingFile
 
 PIECE = 2**20  # of a file: larger commands would hold up every replica
 _KEYS = ("log", "receipts", "counters", "lease", "manifest")
@@ -194,7 +194,7 @@ class RedisStore(Store):
 
     def _swap_manifest(self, old: bytes, new: bytes, fence: int) -> bool:
         if (result := self._run("swap", old, new, fence)) < 0:
-            raise Deposed
+            raise LeaseLost
         return bool(result)
 
     def _run(self, script: str, *values: Any) -> Any:

@@ -26,6 +26,7 @@ PACKAGES = (
     "data",
     "explore",
     "features",
+    "feedback",
     "models",
     "objectives",
     "online",

@@ -10,9 +10,9 @@ from typing import IO, Any
 import msgspec
 
 from frontlist.errors import InputError
-from frontlist.store.base import ANYONE, Deposed, Entry, Store, Unavailable, require_format
+from frontlist.store.base import ANYONE, Entry, LeaseLost, Store, Unavailable, require_format
+from frontlist.store.blobs import Folder, sync_folder
 from frontlist.store.manifest import FORMAT_VERSION
-from frontlist.store.shelf import Folder, sync_folder
 
 _SCHEMA = f"""
     PRAGMA journal_mode = WAL;
@@ -127,7 +127,7 @@ class SqliteStore(Store):
         with self._transaction() as database:
             [(_, _, holder)] = database.execute(_COUNTERS)
             if fence not in (ANYONE, holder):
-                raise Deposed
+                raise LeaseLost
             query = "UPDATE manifest SET document = ? WHERE document = ?"
             return database.execute(query, [new, old]).rowcount == 1
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 import polars as pl
 
-from frontlist.recommender.rewards import Visit
+from frontlist.feedback.events import Visit
 from frontlist.store.records import (
     Decided,
     Forgotten,

@@ -1,5 +1,8 @@
 """`evaluate`: fit models on some rows, and measure them on others."""
 
+import dataclasses
+import itertools
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,8 +15,7 @@ from frontlist.data.files import Source
 from frontlist.data.splits import Split
 from frontlist.errors import InputError
 from frontlist.evaluation.columns import groups_by, load_rows
-from frontlist.evaluation.naming import labelled
-from frontlist.evaluation.offline.entrants import ModelSource, label_of, variants_of
+from frontlist.evaluation.naming import labelled, parse_named
 from frontlist.evaluation.offline.fold import Fold, Marks
 from frontlist.evaluation.offline.predictors import REFERENCES, Predictor
 from frontlist.evaluation.offline.summary import ONLINE, summarise
@@ -21,7 +23,41 @@ from frontlist.evaluation.offline.task import POSITIVE_ONLY, Task
 from frontlist.evaluation.report import Findings, Section
 from frontlist.metrics.estimate import Units
 from frontlist.models.base import Model, Progress
+from frontlist.models.registry import create
 from frontlist.numerics.arrays import Ints
+
+MOST_VARIANTS = 200
+
+ModelSource = str | Model[Any]
+"""A model, whose settings are used and whose fit is not; or text such as `rlfm:rank=5/10`."""
+
+
+def label_of(source: ModelSource) -> str:
+    if not isinstance(source, Model):
+        return str(source)
+    settings = ((field, getattr(source, field.name)) for field in dataclasses.fields(source))
+    changed = [f"{field.name}={value}" for field, value in settings if value != field.default]
+    return source.name + (":" + ",".join(changed) if changed else "")
+
+
+def variants_of(source: ModelSource, **if_it_has: Any) -> dict[str, Model[Any]]:
+    """An unfitted model for each way to choose among values that `/` separates.
+
+    >>> list(variants_of("rlfm:rank=2/5,sweeps=60"))
+    ['rank=2', 'rank=5']
+    """
+    if isinstance(source, Model):
+        return {"": source}
+    name, given = parse_named(str(source), "a model like rlfm:rank=20,sweeps=60")
+    choices = {key: [each.strip() for each in values.split("/")] for key, values in given.items()}
+    if (count := math.prod(map(len, choices.values()))) > MOST_VARIANTS:
+        raise InputError(f"{source!r} makes {count:,} fits, and the limit is {MOST_VARIANTS}")
+    variants = {}
+    for picked in itertools.product(*choices.values()):
+        settings = dict(zip(choices, picked, strict=True))
+        label = ",".join(f"{key}={value}" for key, value in settings.items() if choices[key][1:])
+        variants[label] = create(name, settings, **if_it_has)
+    return variants
 
 
 def evaluate(

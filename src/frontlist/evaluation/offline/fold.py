@@ -12,9 +12,8 @@ from frontlist.data.splits import Split, known_at
 from frontlist.errors import InputError
 from frontlist.evaluation.columns import groups_of_counts
 from frontlist.evaluation.offline.catalogue import CatalogueTest
-from frontlist.evaluation.offline.measures import Answers, Curves
 from frontlist.evaluation.offline.predictors import Fitted, Predictor, earlier_sums
-from frontlist.evaluation.offline.task import POSITIVE_ONLY, Task
+from frontlist.evaluation.offline.task import POSITIVE_ONLY, Answers, Curves, Task
 from frontlist.metrics.estimate import Estimate, Units
 from frontlist.models.base import Model, Progress
 from frontlist.numerics.arrays import Floats, Ints

@@ -14,6 +14,9 @@ from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.evaluation.offline.task import CLICKS, Task, per_view
 from frontlist.models.base import Model
 from frontlist.numerics.arrays import Floats, Ints
+from frontlist.recommender.age import without_age
+from frontlist.recommender.query import Candidates
+from frontlist.recommender.recommender import Recommender
 
 Scorer = Callable[[Ints], Floats]
 """From rows of the test set to a row of scores for each, with a column for each item."""
@@ -36,29 +39,33 @@ class Fitted:
             given = test.numbers.keys() & {"position", "time"}
             numbers = {role: test.numbers[role] for role in given}
             test = replace(test, numbers=numbers)
-        return self.model.learner().follow(test, -np.inf, predict=True, learn=online)[0]
+        return self.model.learner().predict(test, online)["mean"]
 
     def scorer(self, test: Events, catalogue: list[str]) -> Scorer:
-        learner = self.model.learner()
+        times = test.column("time", -np.inf)
+        recommender = Recommender(self.model, clock=lambda: float(times.min(initial=np.inf)))
+        learner, visits = recommender.learner, test.features
+        visits = without_age(visits) if "time" in test.numbers else visits
         learner.in_bulk = True
         if test.features.item.frame.width:
             new = np.flatnonzero(learner.items.find(test.items.names) == NOBODY)
             if len(rows := test.items.first_rows()[new]):
                 ids, always = IdColumn.of(test.items.take(rows).texts()), np.full(len(rows), np.inf)
                 features = test.features.item.take(rows)
-                learner.put_items(EntityTable(ids, features, -always, always, -always, []))
-        items, times = learner.add_items(catalogue), test.column("time", -np.inf)
+                recommender.add_items(EntityTable(ids, features, -always, always, -always, []))
+        items = recommender.register(catalogue)
 
         def score(rows: Ints) -> Floats:
-            visits = times[rows], test.users.take(rows), test.features.take(rows)
-            starts = np.arange(len(rows) + 1) * len(items)
-            scores = learner.score_at(*visits, starts, np.tile(items, len(rows)))
-            return scores[2].reshape(len(rows), -1)
+            pairs = Candidates(np.arange(len(rows) + 1) * len(items), np.tile(items, len(rows)))
+            who = test.users.take(rows), visits.take(rows)
+            return recommender.pipeline.score(*who, pairs, times[rows]).utility.reshape(
+                len(rows), -1
+            )
 
         return score
 
 
-class Constant:
+class MeanResponse:
     """The mean response, for everyone and everything."""
 
     def __init__(self, train: Dataset, task: Task) -> None:
@@ -82,7 +89,7 @@ class MostPopular:
     """Each item's mean response, shrunk toward the constant. It ranks a catalogue by positives."""
 
     def __init__(self, train: Dataset, task: Task) -> None:
-        events, self._constant = train.events, Constant(train, task)
+        events, self._constant = train.events, MeanResponse(train, task)
         (responses, weights), items = per_view(events), events.items.codes
         self._index = Index(events.items.names)
         liked = weights * (responses if task.kind == CLICKS else task.positive(events))
@@ -113,7 +120,7 @@ class MostPopular:
 
 REFERENCES: dict[str, Callable[[Dataset, Task], Predictor]] = {
     "most-popular": MostPopular,
-    "constant": Constant,
+    "constant": MeanResponse,
 }
 
 

@@ -1,14 +1,21 @@
-"""What kind of response a log has, and so what can be measured."""
+"""What kind of response a log has, and every metric that suits it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from frontlist.data.events import Events
+from frontlist.data.ids import NOBODY
 from frontlist.errors import InputError
-from frontlist.numerics.arrays import Bools, Floats
+from frontlist.metrics.accuracy import calibration_curve, click_losses, lp_error
+from frontlist.metrics.estimate import Estimate, Units, ratio
+from frontlist.metrics.ordering import Ordering, measure_order
+from frontlist.metrics.ranking import rank_lists
+from frontlist.numerics.arrays import Bools, Floats, Ints, group_by
 
 CLICKS, RATINGS, POSITIVE_ONLY = "clicks", "ratings", "positive-only"
+Curves = dict[str, tuple[Floats, Floats]]
 
 
 @dataclass(frozen=True)
@@ -72,3 +79,75 @@ def per_view(events: Events) -> tuple[Floats, Floats]:
     views = events.column("views", 1)
     responses = events.column("response", 1) / np.where(views, views, 1)
     return responses, views * events.column("weight", 1)
+
+
+class Answers:
+    """The test rows' responses, ready to mark predictions against."""
+
+    def __init__(self, test: Events, units: Units, task: Task) -> None:
+        self._task, self._units, self._users = task, units, test.users
+        self._responses, self._weights = per_view(test)
+        self._positive = task.positive(test)
+        liked = self._weights * (self._responses if task.kind == CLICKS else self._positive)
+        self._classes = liked, self._weights - liked
+
+    def accuracy(self, predictions: Floats) -> tuple[dict[str, Estimate], Curves]:
+        task, units, responses, weights = self._task, self._units, self._responses, self._weights
+        errors, metrics = predictions - responses, {}
+        powers = {"rmse": 2.0, "mae": 1.0} | ({f"l{task.lp:g}": task.lp} if task.lp else {})
+        if task.kind == CLICKS:
+            metrics["log_loss"] = units.mean(click_losses(responses, predictions), weights)
+            totals = (units.sum(weights * each) for each in (responses, predictions))
+            metrics["calibration"] = ratio(*totals)
+            # A row of several views holds both clicks and non-clicks.
+            both = Units(np.tile(units.codes, 2), units.count)
+            marked = np.r_[1 - predictions, predictions], np.concatenate(self._classes), both
+        else:
+            marked = errors, weights, units
+        metrics |= {name: lp_error(*marked, power) for name, power in powers.items()}
+        if task.kind == RATINGS:
+            metrics["bias"] = units.mean(errors, weights)
+        of_order, (false_rate, recall, precision) = measure_order(
+            predictions, *self._classes, self._ratings, units
+        )
+        curves = {
+            "roc": (np.r_[0, false_rate], np.r_[0, recall]),
+            "precision_recall": (recall, precision),
+            "calibration": calibration_curve(responses, predictions, weights),
+        }
+        return metrics | of_order, curves
+
+    def among_own_rows(self, scores: Floats) -> dict[str, Estimate]:
+        """Each user's test rows, as one list."""
+        order, starts = self._lists
+        ranked = rank_lists(scores[order], self._positive[order], starts, self._task.k)
+        if not len(ranked.lists):
+            return {}
+        users = self._units.take(order[starts[ranked.lists]])
+        return {name: users.mean(values) for name, values in ranked.measures.items()}
+
+    def users_without_positives(self) -> int:
+        liking = np.unique(self._users.codes[self._positive])
+        return len(self._users.names) - int((liking != NOBODY).sum())
+
+    def within(self, rows: Ints, units: Units, values: Floats) -> Estimate | None:
+        """The main metric of some rows' predictions; for a positive-only log, their mean hit."""
+        counted = ~np.isnan(values[rows]) & (self._weights[rows] > 0)
+        if not counted.any():
+            return None
+        kind, rows, units = self._task.kind, rows[counted], units.take(counted)
+        weights, responses = self._weights[rows], self._responses[rows]
+        if kind == RATINGS:
+            return lp_error(values[rows] - responses, weights, units, 2)
+        marks = values[rows] if kind == POSITIVE_ONLY else click_losses(responses, values[rows])
+        return units.mean(marks, weights)
+
+    @cached_property
+    def _ratings(self) -> Ordering | None:
+        return Ordering(self._responses) if self._task.kind == RATINGS else None
+
+    @cached_property
+    def _lists(self) -> tuple[Ints, Ints]:
+        named = np.flatnonzero(self._users.codes != NOBODY)
+        order, starts = group_by(self._users.codes[named], len(self._users.names))
+        return named[order], starts

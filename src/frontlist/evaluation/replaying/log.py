@@ -1,7 +1,9 @@
 """A log as decisions in time order, each with the pool of items that it chose from."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -17,10 +19,13 @@ from frontlist.evaluation.columns import decisions_of, outcomes
 from frontlist.evaluation.lists import all_items, find_in_lists, lifetimes
 from frontlist.metrics.estimate import Units
 from frontlist.numerics.arrays import Floats, Ints, group_by
+from frontlist.recommender.age import AGE
 
 ROUNDING = 0.011  # so that a logged 0.33 still counts as a third
 MOST_POOLED = 200_000_000
 NOT_ELIGIBLE = "was shown, but is not in its decision's pool. Check --pools, or its starts and ends"
+# Files beside any other log are not known to belong to it, whatever they are called.
+EXPORTED_COLUMNS = {"decision", "probability", "bucket", "model", AGE}
 
 
 @dataclass(frozen=True)
@@ -207,3 +212,30 @@ def _listed_pools(
     index = Index(items.names)
     index.add(data.events.items.names)
     return index, Pools(chosen, starts, pools["item"].explode().to_numpy(writable=True))
+
+
+def with_exported(
+    source: Source, log: Table, **given: Source
+) -> tuple[dict[str, Source], list[str]]:
+    """`users`, `items`, `contexts` and `pools` as given or else as exported, and a note of that."""
+    if not isinstance(source, str | os.PathLike) or not all(map(log.find, EXPORTED_COLUMNS)):
+        return given, []
+    path, taken = Path(source), []
+    for name in [name for name, table in given.items() if table is None]:
+        beside = path.with_name(f"{path.stem}.{name}{path.suffix}")
+        if beside.is_file():
+            is_whole = name in ("items", "pools")
+            given[name] = beside if is_whole else _described(beside, log, name.removesuffix("s"))
+            taken += [f"--{name} {beside}"] * (given[name] is not None)
+    return given, [f"Took from beside the export: {', '.join(taken)}."] * bool(taken)
+
+
+def _described(path: Path, log: Table, role: str) -> Table | None:
+    """Rows with features, if the log needs any. A bare id would blank those that a model has."""
+    table = load_table(path, f"the {role}s table", role=role)
+    features = table.frame.drop(column := table.require(role), "valid_from", strict=False)
+    if not features.width or not (logged := log.find(role)):
+        return None
+    has_any = features.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    table = table.take(has_any.arg_true().cast(pl.Int64).to_numpy())
+    return table if as_text(table, column).is_in(as_text(log, logged).implode()).any() else None

@@ -12,17 +12,22 @@ from frontlist.data.files import Source
 from frontlist.errors import InputError
 from frontlist.evaluation.columns import load_rows, shown_rows
 from frontlist.evaluation.naming import labelled
-from frontlist.evaluation.replaying.estimators import NORMALISED, Valuation, value_log, value_policy
-from frontlist.evaluation.replaying.exports import with_exported
-from frontlist.evaluation.replaying.log import ReplayLog
-from frontlist.evaluation.replaying.targets import PolicySource, Served, label_of, target_of
-from frontlist.evaluation.replaying.weighing import Learning, weigh
+from frontlist.evaluation.replaying.estimators import (
+    NORMALISED,
+    Learning,
+    Valuation,
+    value_log,
+    value_policy,
+    weigh,
+)
+from frontlist.evaluation.replaying.log import ReplayLog, with_exported
+from frontlist.evaluation.replaying.targets import PolicySource, Replayed, label_of, target_of
 from frontlist.evaluation.report import CANNOT_TELL, Findings, Intervals, Section, frame_of
 from frontlist.metrics.estimate import Estimate
 from frontlist.models.base import Model, Progress
 from frontlist.models.registry import load
-from frontlist.recommender.loop import Recommender
-from frontlist.recommender.rules import AGE
+from frontlist.recommender.age import AGE
+from frontlist.recommender.recommender import Recommender
 
 LOGGED = "(as logged)"
 
@@ -81,7 +86,7 @@ def replay(
     learning = Learning(delay, learn_every or min(max(decisions // 200, 1), 250)) if learn else None
     if reward_model is not None and not isinstance(reward_model, Model):
         reward_model = load(reward_model)
-    guide = None if reward_model is None else Served(logged, Recommender(reward_model))
+    guide = None if reward_model is None else Replayed(logged, Recommender(reward_model))
     targets = {name: target_of(policy, logged, explore, seed) for name, policy in named.items()}
 
     def advance(earlier: int, rows: int) -> None:
@@ -90,7 +95,7 @@ def replay(
 
     valuations = {}
     for number, (name, target) in enumerate(targets.items()):
-        if isinstance(target, Served):
+        if isinstance(target, Replayed):
             notes += _cautions(name, target, learn)
         weighed = weigh(logged, target, guide, learning, seed, partial(advance, number))
         valuations[name] = value_policy(logged, weighed)
@@ -107,14 +112,14 @@ def replay(
     return _findings(valuations, value_log(logged), facts, notes)
 
 
-def _cautions(name: str, target: Served, learn: bool) -> list[str]:
+def _cautions(name: str, target: Replayed, learn: bool) -> list[str]:
     learner, cautions = target.recommender.learner, []
-    layout, found = learner.roster.layout, target.events.features
+    layout, found = learner.vocabulary.layout, target.events.features
     present = {AGE, *found.event.frame.columns, *found.user.frame.columns}
     if absent := [each for each in layout.features + layout.user_features if each not in present]:
         cautions.append(f"The log lacks features that {name} was fitted with: {', '.join(absent)}.")
-    roster, events = learner.roster, target.events
-    if roster.events == len(events) and set(events.users.names) <= set(roster.users):
+    vocabulary, events = learner.vocabulary, target.events
+    if vocabulary.events == len(events) and set(events.users.names) <= set(vocabulary.users):
         cautions.append(f"{name} may have been fitted on these very rows, which would flatter it.")
     if learn:
         learner.check(target.events)

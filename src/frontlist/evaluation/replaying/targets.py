@@ -12,8 +12,8 @@ import polars as pl
 
 from frontlist.data.cells import as_numbers
 from frontlist.data.dataset import Layout
-from frontlist.data.events import FACET, Descriptions
-from frontlist.data.ids import IdColumn, Index
+from frontlist.data.events import FACET
+from frontlist.data.ids import NOBODY, Index
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.evaluation.replaying.log import ReplayLog
@@ -22,10 +22,9 @@ from frontlist.models.base import Model
 from frontlist.models.popular import Popular
 from frontlist.models.registry import load
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.objectives.policy import Planned
-from frontlist.recommender.loop import Recommender
-from frontlist.recommender.rules import AGE
-from frontlist.recommender.scoring import reads_age
+from frontlist.recommender.age import reads_age, without_age
+from frontlist.recommender.query import Candidates
+from frontlist.recommender.recommender import Recommender
 
 PAIRS_AT_ONCE = 100_000
 
@@ -53,7 +52,7 @@ class Pinned:
         return shares
 
 
-class Served:
+class Replayed:
     """Takes over a recommender, and reads the log's features as its model read them in training."""
 
     def __init__(self, log: ReplayLog, recommender: Recommender) -> None:
@@ -62,20 +61,14 @@ class Served:
         recommender.clock = lambda: self._now
         learner, data = self.recommender.learner, log.data
         learner.in_bulk = True
-        if data.users is not None:
-            learner.put_users(data.users.latest())
-        if data.items is not None:
-            recommender.add_items(data.items)
-        if data.contexts is not None:
-            learner.put_contexts(data.contexts.latest())
-        layout = learner.roster.layout
+        removed = [learner.items.names[row] for row in recommender.catalogue.removed()]
+        recommender.add_tables(data)
+        recommender.remove_items(removed)
+        layout = learner.vocabulary.layout
         context = data.events.columns.get("context") or log.table.find(
             layout.columns.get("context") or "context"
         )
-        described = layout.descriptions(_as_sent(log.table, layout), context)
-        if reads_age(learner):  # The log has the shown item's, and each candidate has its own.
-            others = (name for name in described.event.frame.columns if name != AGE)
-            described = described._replace(event=described.event.select(others))
+        described = without_age(layout.descriptions(_as_sent(log.table, layout), context))
         outcomes = {
             FACET + name: as_numbers(log.table, column)
             for name in layout.facets
@@ -89,13 +82,15 @@ class Served:
                 "response": log.rewards * data.events.column("views", 1)
             }
             self.events = replace(self.events, numbers=numbers)
+        self._log = log
         self._length, self._rows = log.length, self.recommender.register(log.names)
 
     @property
     def draws(self) -> bool:
         """Whether two equal visits can get different probabilities."""
-        policy = self.recommender.policy
-        return policy.rescores or any(policy.perturbation()[1:])
+        policy, rules = self.recommender.policy, self.recommender.rules
+        varies = rules.shortlist is not None or rules.counts_impressions
+        return varies or policy.rescores or any(policy.perturbation()[1:])
 
     def traits(self, rows: Ints) -> list[pl.Series]:
         """All that the recommender can know about these visits, besides their pools."""
@@ -103,40 +98,52 @@ class Served:
         frames = (each.frame[rows] for each in (features.event, features.user) if each.frame.width)
         learner, users = self.recommender.learner, self.events.users.take(rows)
         # A learner cannot tell apart the users whom it has never met, but a plan may.
-        is_planned = isinstance(self.recommender.policy, Planned)
+        is_planned = self.recommender.policy.reads_users
         own: list[Any] = [
             users.codes if is_planned else users.spread(learner.users.find(users.names))
         ]
-        own += [self._times[rows]] * (reads_age(learner) or learner.reads_time)
+        ages = reads_age(learner) or self.recommender.rules.max_age is not None
+        own += [self._times[rows]] * (ages or learner.reads_time)
         return [*map(pl.Series, own), *(column for each in frames for column in each)]
 
     def shares(self, rows: Ints, starts: Ints, offered: Ints) -> Floats:
-        shares = np.empty((self._length, len(offered)))
-        for pairs, visits in self._batches(rows, starts, offered):
-            shares[:, pairs] = self.recommender.slot_probabilities(
-                *visits, self._length, self._batch_times
+        """A frequency cap counts what the log showed, since that is what each user had seen."""
+        recommender, shares = self.recommender, np.empty((self._length, len(offered)))
+        log, counts = self._log, recommender.rules.counts_impressions
+        for some, pairs, candidates in self._batches(rows, starts, offered, singly=counts):
+            users, features = self.events.users.take(some), self.events.features.take(some)
+            shares[:, pairs] = recommender.slot_probabilities(
+                users, features, *candidates, self._length, self._times[some]
             )
+            if counts and users.codes[0] != NOBODY:
+                shown = log.items[some[0] : log.starts[log.starts.searchsorted(some[0], "right")]]
+                user = users.names[users.codes[0]]
+                recommender.impressions.note(user, (log.names[n] for n in shown), self._now)
         return shares
 
     def means(self, rows: Ints, starts: Ints, offered: Ints) -> Floats:
-        batches = self._batches(rows, starts, offered)
-        score_at = self.recommender.learner.score_at
-        return np.concatenate([score_at(self._batch_times, *each)[0] for _, each in batches])
+        score, events = self.recommender.pipeline.score, self.events
+        return np.concatenate(
+            [
+                score(
+                    events.users.take(some), events.features.take(some), pairs, self._times[some]
+                ).mean
+                for some, _, pairs in self._batches(rows, starts, offered)
+            ]
+        )
 
     def _batches(
-        self, rows: Ints, starts: Ints, offered: Ints
-    ) -> Iterator[tuple[slice, tuple[IdColumn, Descriptions, Ints, Ints]]]:
+        self, rows: Ints, starts: Ints, offered: Ints, singly: bool = False
+    ) -> Iterator[tuple[Ints, slice, Candidates]]:
         """Few enough visits that their scores stay in the processor's cache."""
-        step = max(PAIRS_AT_ONCE * len(rows) // len(offered), 64)
+        step = 1 if singly else max(PAIRS_AT_ONCE * len(rows) // len(offered), 64)
         for first in range(0, len(rows), step):
             some, bounds = rows[first : first + step], starts[first : first + step + 1]
             self._now, pairs = float(self._times[some[0]]), slice(bounds[0], bounds[-1])
-            self._batch_times = self._times[some]
-            visits = self.events.users.take(some), self.events.features.take(some)
-            yield pairs, (*visits, bounds - bounds[0], self._rows.take(offered[pairs]))
+            yield some, pairs, Candidates(bounds - bounds[0], self._rows.take(offered[pairs]))
 
 
-Target = Pinned | Served
+Target = Pinned | Replayed
 
 
 def _as_sent(log: Table, layout: Layout) -> Table:
@@ -168,10 +175,12 @@ def target_of(policy: PolicySource, log: ReplayLog, explore: bool, seed: int) ->
             )
         return Pinned(log, names)
     if isinstance(policy, Recommender):
-        shared = {id(each): each for each in (policy.model, policy.clock, policy.learner.roster)}
-        return Served(log, copy.deepcopy(policy, shared))
+        shared = {
+            id(each): each for each in (policy.model, policy.clock, policy.learner.vocabulary)
+        }
+        return Replayed(log, copy.deepcopy(policy, shared))
     model = policy if isinstance(policy, Model) else _model_named(policy)
-    return Served(log, Recommender(model, None if explore else Greedy(), seed=seed))
+    return Replayed(log, Recommender(model, None if explore else Greedy(), seed=seed))
 
 
 def _model_named(name: str | os.PathLike[str]) -> Model[Any]:

@@ -1,16 +1,25 @@
-"""Schemes side by side: tuned on an earlier period, then run through the same worlds."""
+"""Schemes side by side: tuned on an earlier period, then run through the same worlds.
+
+Plots like figures 6.4 to 6.6 of Agarwal and Chen (2016).
+"""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 from scipy.special import stdtrit
 
+from frontlist.data.writing import replacing
 from frontlist.errors import InputError
-from frontlist.evaluation.schemes.run import Outcome, Stage
+from frontlist.evaluation.schemes.run import RunClicks, Stage
 from frontlist.evaluation.schemes.world import Scenario, World
 from frontlist.explore import EpsilonGreedy, Policy, Thompson, name_of
 from frontlist.models.base import Progress, no_progress
@@ -38,9 +47,10 @@ GRIDS: dict[str, Mapping[str, Sequence[float]]] = {
     "epsilon-greedy": {"epsilon": (0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.45)},
 }
 _SERVING_ONLY = ("interval", "lifetime", "traffic", "epsilon")
+MARKERS = "osD^v<>PX"
 
 
-class Result(msgspec.Struct, frozen=True):
+class SchemeResult(msgspec.Struct, frozen=True):
     """Means over the runs. `low` and `high` bound the regret with 95% confidence."""
 
     scheme: str
@@ -81,7 +91,7 @@ def compare(
     discount: float | None = None,
     seed: int = 0,
     progress: Progress = no_progress,
-) -> list[Result]:
+) -> list[SchemeResult]:
     """Run each scheme through `runs` worlds of a scenario, or `runs` times through one world.
 
     Args:
@@ -109,7 +119,7 @@ def compare(
         for place, scheme in enumerate(schemes):
             chosen[place] = _tuned(scheme, stage, fixed[place] if fixed else (), seed)
             progress(place + 1, steps)
-    outcomes: list[list[Outcome]] = [[] for _ in chosen]
+    outcomes: list[list[RunClicks]] = [[] for _ in chosen]
     for run in range(runs):
         rng = np.random.default_rng([seed, run + 1])
         world = source.world(rng) if isinstance(source, Scenario) else source
@@ -144,8 +154,8 @@ def _tuned(scheme: Policy, stage: Stage, fixed: Collection[str], seed: int) -> P
     return min(finalists, key=lambda each: first[each] + regret(each, 2) + regret(each, 3))
 
 
-def _result(scheme: Policy, outcomes: list[Outcome], discount: float) -> Result:
-    means = dict(zip(Outcome._fields, np.mean(outcomes, axis=0).tolist(), strict=True))
+def _result(scheme: Policy, outcomes: list[RunClicks], discount: float) -> SchemeResult:
+    means = dict(zip(RunClicks._fields, np.mean(outcomes, axis=0).tolist(), strict=True))
     regrets, low, high = [each.regret for each in outcomes], None, None
     if (runs := len(regrets)) > 1:
         margin = float(stdtrit(runs - 1, 0.975) * np.std(regrets, ddof=1) / np.sqrt(runs))
@@ -157,4 +167,62 @@ def _result(scheme: Policy, outcomes: list[Outcome], discount: float) -> Result:
     }
     if isinstance(scheme, EpsilonGreedy):
         settings["epsilon"] = scheme.epsilon
-    return Result(name_of(scheme), settings, discount, low=low, high=high, regrets=regrets, **means)
+    return SchemeResult(
+        name_of(scheme), settings, discount, low=low, high=high, regrets=regrets, **means
+    )
+
+
+def plot(
+    sweep: Mapping[float, Sequence[SchemeResult]], label: str, path: Path, segmented: bool = False
+) -> None:
+    """`sweep` has the same schemes' results at each value of one setting, which `label` names."""
+    figure = Figure(figsize=(12, 9) if segmented else (16, 5), layout="constrained")
+    panels = list(figure.subplots(*((2, 2) if segmented else (1, 3))).flat)
+    regret, traits, shares = panels[:3]
+    values, sizes = sorted(sweep), np.linspace(25, 110, len(sweep))
+    for place, results in enumerate(zip(*(sweep[value] for value in values), strict=True)):
+        colour, marker = colormaps["tab10"](place % 10), MARKERS[place % len(MARKERS)]
+        margins = [0 if each.high is None else each.high - each.regret for each in results]
+        below = [0 if each.low is None else max(each.regret - each.low, 0) for each in results]
+        across = values if len(values) > 1 else [place]
+        regret.errorbar(
+            across, [each.regret for each in results], [below, margins],
+            color=colour, marker=marker, capsize=3, label=results[0].scheme,
+        )  # fmt: skip
+        heights = [each.favourite_regret for each in results]
+        for panel, trait in (traits, "other_regret"), (shares, "favourite_share"):
+            points = [getattr(each, trait) for each in results]
+            panel.plot(points, heights, color=colour, linewidth=0.6)
+            panel.scatter(points, heights, sizes, color=colour, marker=marker)
+        if segmented:
+            panels[3].plot(across, [each.lift for each in results], color=colour, marker=marker)
+
+    _label(regret, "Regret, with 95% intervals", label, "Share of the oracle's clicks lost")
+    favourite = "Regret on the item estimated best"
+    growth = f" (larger marks: more {label.lower()})" if len(values) > 1 else ""
+    _label(traits, f"Traits{growth}", "Regret on the other items", favourite)
+    _label(shares, "Exploitation", "Share of views on the item estimated best", favourite)
+    for panel in traits, shares:
+        panel.xaxis.set_major_formatter(PercentFormatter(1))
+    if segmented:
+        _label(panels[3], "Segments", label, "Lift over an oracle with no segments")
+        panels[3].axhline(0, color="grey", linewidth=0.8)
+    for panel in [regret, *panels[3:]]:
+        if len(values) > 1:
+            panel.set_xscale("log")
+            panel.set_xticks(values, [f"{value:,g}" for value in values])
+            panel.minorticks_off()
+        else:
+            names = [each.scheme for each in sweep[values[0]]]
+            panel.set_xticks(range(len(names)), names, rotation=45, ha="right")
+            panel.set_xlabel("")
+    figure.legend(loc="outside right center", frameon=False)
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=110)
+
+
+def _label(panel: Axes, title: str, across: str, up: str) -> None:
+    panel.set(title=title, xlabel=across, ylabel=up)
+    panel.yaxis.set_major_formatter(PercentFormatter(1))
+    panel.grid(alpha=0.25)
+    panel.spines[["top", "right"]].set_visible(False)

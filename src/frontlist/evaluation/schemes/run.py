@@ -10,12 +10,12 @@ from frontlist.evaluation.schemes.world import World
 from frontlist.explore.interval import Interval, upcoming_items
 from frontlist.explore.policies import Policy
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.online.counts import negative_binomial
+from frontlist.online.gamma import negative_binomial
 
 DISCOUNTS = (1.0, 0.99, 0.97, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5)
 
 
-class Outcome(NamedTuple):
+class RunClicks(NamedTuple):
     """Expected clicks at the true rates, which takes the luck of the draws out of a comparison.
 
     The favourite is the item that the scheme estimates to be best. The last three numbers are the
@@ -49,7 +49,7 @@ class Stage:
                 later = totals[world.ends[live]] - totals[time]
                 self.steps.append((time, live, later, world.rates[:, places[live] + time]))
 
-    def play(self, scheme: Policy, rng: np.random.Generator) -> Outcome:
+    def play(self, scheme: Policy, rng: np.random.Generator) -> RunClicks:
         rows = [
             (state.views, shares @ rates, rates.max(), shares[top], shares[top] * rates[top])
             for segment in range(len(self.world.rates))
@@ -65,7 +65,7 @@ class Stage:
             total = views @ possible
             return float(1 - views @ got / total) if total > 1e-9 * (views @ best) else 0.0
 
-        return Outcome(
+        return RunClicks(
             float(views @ earned / views.sum()),
             regret(earned, best),
             float(views @ earned / blind - 1),

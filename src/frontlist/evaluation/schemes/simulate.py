@@ -16,7 +16,7 @@ from frontlist.data.roles import Columns
 from frontlist.errors import InputError
 from frontlist.evaluation.naming import parse_named
 from frontlist.evaluation.report import CANNOT_TELL, Findings, Intervals, Section, frame_of
-from frontlist.evaluation.schemes.compare import Result, compare, require_work
+from frontlist.evaluation.schemes.compare import SchemeResult, compare, require_work
 from frontlist.evaluation.schemes.truth import world_from_log
 from frontlist.evaluation.schemes.world import Scenario, World
 from frontlist.explore import POLICIES, Policy, policy
@@ -32,11 +32,11 @@ Place = tuple[int, float]
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Simulation(Findings):
-    sweep: dict[Place, list[Result]]
+    sweep: dict[Place, list[SchemeResult]]
 
     def save_plot(self, path: str | os.PathLike[str]) -> None:
         """Regret and traits, in any format that Matplotlib knows by its ending."""
-        from frontlist.evaluation.schemes.plots import plot
+        from frontlist.evaluation.schemes.compare import plot
 
         by_views = len({views for _, views in self.sweep}) > 1
         label = "Views in an interval" if by_views else "Live items"
@@ -95,7 +95,7 @@ def simulate(
         sources = dict(_scaled(world, traffics))
     require_work(sources.values(), len(policies), runs)
 
-    sweep: dict[Place, list[Result]] = {}
+    sweep: dict[Place, list[SchemeResult]] = {}
     for place, source in sources.items():
         sweep[place] = compare(
             policies, source, runs=runs, tune=tune, fixed=fixed, discount=discount, seed=seed,
@@ -129,7 +129,7 @@ def _scaled(world: World, traffics: list[float]) -> Iterator[tuple[Place, World]
         yield (live, traffic), replace(world, traffic=world.traffic * (traffic / usual))
 
 
-def _findings(sweep: dict[Place, list[Result]], facts: dict[str, Any]) -> Simulation:
+def _findings(sweep: dict[Place, list[SchemeResult]], facts: dict[str, Any]) -> Simulation:
     ranked = {place: sorted(each, key=lambda one: one.regret) for place, each in sweep.items()}
     results = frame_of(
         [
@@ -154,11 +154,11 @@ def _findings(sweep: dict[Place, list[Result]], facts: dict[str, Any]) -> Simula
     return Simulation("Simulation", verdict, facts, {"results": results}, sections, sweep=sweep)
 
 
-def _settings(result: Result) -> str:
+def _settings(result: SchemeResult) -> str:
     return ",".join(f"{name}={value:.3g}" for name, value in result.settings.items())
 
 
-def _verdict(ranked: list[Result]) -> str:
+def _verdict(ranked: list[SchemeResult]) -> str:
     """Runs are paired, as every scheme met the same worlds."""
     names = [each.scheme for each in ranked]
     if len(set(names)) < len(names):

@@ -13,10 +13,9 @@ from frontlist.errors import InputError
 from frontlist.evaluation.lists import find_in_lists
 from frontlist.models.base import Progress
 from frontlist.numerics.arrays import Floats
-from frontlist.objectives.approximations import APPROXIMATIONS, reduced
 from frontlist.objectives.dual import InfeasibleFloors
 from frontlist.objectives.goal import Floor, Goal
-from frontlist.objectives.linear import solve_linear
+from frontlist.objectives.linear import APPROXIMATIONS, reduced, solve_linear
 from frontlist.objectives.plan import Result, solve
 from frontlist.objectives.scores import Scores
 

@@ -18,7 +18,7 @@ from frontlist.errors import InputError
 from frontlist.evaluation.columns import outcomes
 from frontlist.evaluation.replaying.log import Pools
 from frontlist.evaluation.tradeoffs.curve import Audience
-from frontlist.models.base import Learner, Model, weighted_counts
+from frontlist.models.base import Model, weighted_counts
 from frontlist.models.registry import MODELS, create, load
 from frontlist.numerics.arrays import Bools, Ints
 from frontlist.objectives.forecast import AfterClick, Forecast, Objective, PerView, Visits
@@ -26,7 +26,9 @@ from frontlist.objectives.goal import VIEWS, Goal
 from frontlist.objectives.reading import labels_for
 from frontlist.objectives.scores import Labels, Scores, groups_of
 from frontlist.objectives.values import GammaValues
-from frontlist.recommender.rules import AGE
+from frontlist.recommender.age import without_age
+from frontlist.recommender.query import Candidates
+from frontlist.recommender.recommender import Recommender
 
 ModelSource = Model[Any] | str | os.PathLike[str]
 """A fitted model or its file, or the name of one to fit on the log."""
@@ -62,29 +64,24 @@ class Predictions:
     ) -> None:
         self._table, self._data, self._segment = table, data, segment
         self._missing, self._seed = missing, seed
-        self._learners: list[Learner] = []
+        self._recommenders: list[Recommender] = []
         if unused := {*after_click, *per_view} - set(goal.objectives[1:]):
             raise InputError(f"{min(unused)!r} has a model, but is not maximised or kept")
         objectives: dict[str, Objective] = {}
         for name in goal.objectives[1:]:
             if name in per_view:
-                objectives[name] = PerView(self._learner(per_view[name], name))
+                objectives[name] = PerView(self._served(per_view[name], name).learner)
             elif name in after_click:
-                objectives[name] = AfterClick(self._learner(after_click[name], name, True))
+                objectives[name] = AfterClick(self._served(after_click[name], name, True).learner)
             elif name != VIEWS:
                 objectives[name] = AfterClick(self._gamma_values(name))
-        self._clicks, self._forecast = self._learner(model), Forecast(goal, objectives)
+        self._clicks, self._forecast = self._served(model), Forecast(goal, objectives)
         self.describe(data)
 
     def describe(self, data: Dataset) -> None:
         """Give every model the features in a log's tables."""
-        for learner in self._learners:
-            if data.users is not None:
-                learner.put_users(data.users.latest())
-            if data.items is not None:
-                learner.put_items(data.items.latest())
-            if data.contexts is not None:
-                learner.put_contexts(data.contexts.latest())
+        for recommender in self._recommenders:
+            recommender.add_tables(data)
 
     def audience(
         self,
@@ -108,12 +105,12 @@ class Predictions:
         check_pairs(pools.sizes[rows], table)
         users, segments = events.users.take(rows), segments and segments.take(rows)
         labels = segments.texts().fill_null("").to_list() if segments else [""] * len(rows)
-        described = self._clicks.roster.layout.descriptions(table, events.columns.get("context"))
+        described = self._clicks.learner.vocabulary.layout.descriptions(
+            table, events.columns.get("context")
+        )
         described = events.features if any(t.frame.width for t in events.features) else described
-        # The log has the shown item's age, which would give its choice away.
-        others = (name for name in described.event.frame.columns if name != AGE)
-        described = described._replace(event=described.event.select(others))
-        (starts, items), own = pools.offered(rows), self._clicks.add_items(pool)
+        described, times = without_age(described), events.column("time", 0)
+        (starts, items), own = pools.offered(rows), self._clicks.register(pool)
         values = np.empty((len(self._forecast.names), len(items)))
         for first in range(0, len(rows), step := max(PAIRS_AT_ONCE // int(pools.sizes.max()), 1)):
             some = np.arange(first, min(first + step, len(rows)))
@@ -121,7 +118,8 @@ class Predictions:
             pairs = slice(starts[first], starts[first + len(some)])
             bounds = starts[first : first + len(some) + 1] - starts[first]
             block, offered = values[:, pairs], items[pairs]
-            block[0] = self._clicks.score(*who, bounds, own[offered])[0]
+            candidates = Candidates(bounds, own[offered])
+            block[0] = self._clicks.pipeline.score(*who, candidates, times[rows[some]]).mean
             self._forecast.fill(block, Visits(*who, labels[first:][:step], bounds, offered, pool))
         names = [
             name or (f"(row {row + 1})" if len(rows) > 1 else None)
@@ -156,7 +154,7 @@ class Predictions:
         values.learn_many(events.items, *counts, segments, events.column("time", 0))
         return values
 
-    def _learner(self, source: ModelSource, name: str = "", clicked: bool = False) -> Learner:
+    def _served(self, source: ModelSource, name: str = "", clicked: bool = False) -> Recommender:
         data = self._data
         if isinstance(source, str) and source in MODELS:
             rows = self._with_response(name, clicked) if name else data
@@ -167,8 +165,9 @@ class Predictions:
                     f"{os.fspath(source)!r} is neither a model file nor one of {', '.join(MODELS)}"
                 )
             source = load(source)
-        self._learners.append(learner := source.learner())
-        return learner
+        start = float(data.events.column("time", 0).min())
+        self._recommenders.append(recommender := Recommender(source, clock=lambda: start))
+        return recommender
 
     def _with_response(self, name: str, clicked: bool) -> Dataset:
         """The log with an outcome as its response, for each view or else for each click."""

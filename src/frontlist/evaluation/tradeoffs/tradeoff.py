@@ -16,13 +16,16 @@ from frontlist.data.roles import assign_roles
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.evaluation.columns import load_rows, load_users, shown_rows
-from frontlist.evaluation.replaying.exports import with_exported
-from frontlist.evaluation.replaying.log import ReplayLog
-from frontlist.evaluation.tradeoffs.checking import replay_plans, rewards_of
+from frontlist.evaluation.replaying.log import ReplayLog, with_exported
+from frontlist.evaluation.tradeoffs.checking import (
+    predicted_visits,
+    replay_plans,
+    rewards_of,
+    scored_visits,
+)
 from frontlist.evaluation.tradeoffs.curve import DUAL, LINEAR, Audience, Solved, Solver, trace
 from frontlist.evaluation.tradeoffs.predictions import ModelSource, Predictions, offer_of
 from frontlist.evaluation.tradeoffs.summary import Tradeoff, report
-from frontlist.evaluation.tradeoffs.visits import predicted_visits, scored_visits
 from frontlist.models.base import Progress, no_progress
 from frontlist.objectives.goal import CLICKS, Goal
 from frontlist.objectives.reading import labels_for, read_groups, read_scores

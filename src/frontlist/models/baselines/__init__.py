@@ -3,10 +3,9 @@
 from frontlist.models.baselines.averages import Constant, ItemMean
 from frontlist.models.baselines.bilinear import Bilinear
 from frontlist.models.baselines.factorisation import ALS, SGD
-from frontlist.models.baselines.hybrids import Blend, FilterBot, Stack
+from frontlist.models.baselines.hybrids import Blend, FactorOnly, FeatureOnly, FilterBot, Stack
 from frontlist.models.baselines.matching import BM25, Cosine, Jaccard, LanguageModel
 from frontlist.models.baselines.neighbours import ItemNeighbours, UserNeighbours
-from frontlist.models.baselines.variants import FactorOnly, FeatureOnly
 
 __all__ = [
     "ALS",

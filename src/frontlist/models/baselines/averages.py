@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
-from frontlist.models.baselines.base import Baseline
-from frontlist.models.baselines.training import Training
+from frontlist.models.baselines.base import Baseline, Training
 from frontlist.models.scored.fitted import Sum
 from frontlist.models.scored.rows import DenseRows
 from frontlist.models.scored.scorer import Factors, Vectors

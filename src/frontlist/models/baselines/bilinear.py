@@ -7,9 +7,8 @@ from scipy import sparse
 
 from frontlist.data.ids import NOBODY
 from frontlist.errors import InputError
-from frontlist.models.baselines.base import Baseline, standardised_loss
+from frontlist.models.baselines.base import Baseline, Training, standardised_loss
 from frontlist.models.baselines.losses import Binomial, CumulativeLogit, Loss, minimise
-from frontlist.models.baselines.training import Training
 from frontlist.models.regression import Regression
 from frontlist.models.scored.fitted import Sum
 from frontlist.models.scored.scorer import Factors, Vectors

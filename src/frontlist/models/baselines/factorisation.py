@@ -7,8 +7,7 @@ import numpy as np
 from frontlist.data.events import NO_COLUMNS
 from frontlist.errors import InputError
 from frontlist.features.encoder import TableEncoder
-from frontlist.models.baselines.base import Baseline
-from frontlist.models.baselines.training import Training
+from frontlist.models.baselines.base import Baseline, Training
 from frontlist.models.scored.fitted import Sum
 from frontlist.models.scored.rows import DenseRows
 from frontlist.models.scored.scorer import Factors, Vectors
@@ -19,8 +18,8 @@ from frontlist.sampler.blocks import Block
 from frontlist.sampler.factors import Side
 from frontlist.sampler.implicit import ImplicitBlock, confidence_for, strengths_of
 from frontlist.sampler.priors import RegressionPrior
+from frontlist.sampler.terms import Working
 from frontlist.sampler.workers import start_workers
-from frontlist.sampler.working import Working
 
 FIRST_SD = 0.1
 

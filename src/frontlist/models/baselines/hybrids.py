@@ -1,21 +1,30 @@
-"""Joining features and collaborative filtering by hand (Agarwal and Chen 2016, section 2.5)."""
+"""Joining features and collaborative filtering by hand (Agarwal and Chen 2016, section 2.5).
 
-from dataclasses import dataclass
+RLFM with one half left out (Agarwal and Chen 2016, section 8.3).
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from msgspec import structs
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from frontlist.data.dataset import split_names
+from frontlist.data.dataset import Dataset, split_names
+from frontlist.data.events import NO_COLUMNS, FeatureTables
 from frontlist.errors import InputError
 from frontlist.models.baselines.averages import item_means
-from frontlist.models.baselines.base import Baseline, weigh
+from frontlist.models.baselines.base import Baseline, Training, weigh
 from frontlist.models.baselines.bilinear import Bilinear
 from frontlist.models.baselines.neighbours import NeighbourSettings, mean_by_pair
-from frontlist.models.baselines.training import Training
+from frontlist.models.latent.parameters import FittedRLFM
 from frontlist.models.registry import model_class
 from frontlist.models.regression import Regression
+from frontlist.models.rlfm import RLFM
+from frontlist.models.sampled import Run
 from frontlist.models.scored.fitted import Sum
+from frontlist.models.scored.folding import Folding
 from frontlist.models.scored.neighbours import Neighbours
 from frontlist.models.scored.rows import DenseRows, SparseRows
 from frontlist.models.scored.scorer import Factors, Vectors
@@ -150,3 +159,40 @@ class FilterBot(NeighbourSettings):
             self.damping,
         )
         return Sum([(1.0, start), (1.0, personal)], centre)
+
+
+@dataclass
+class FactorOnly(RLFM):
+    """RLFM on the log alone. Without `who_rated_what` it is Bayesian matrix factorisation."""
+
+    name = "factor-only"
+
+    def _sample(self, data: Dataset, run: Run) -> Any:
+        users, items = (
+            table and replace(table, features=NO_COLUMNS) for table in (data.users, data.items)
+        )
+        events = replace(data.events, features=FeatureTables())
+        return super()._sample(
+            replace(data, events=events, users=users, items=items, contexts=None), run
+        )
+
+
+@dataclass
+class FeatureOnly(RLFM):
+    """Every user and item is scored as a newcomer, from its features alone."""
+
+    name = "feature-only"
+
+    def _sample(self, data: Dataset, run: Run) -> Any:
+        fitted = super()._sample(data, run)
+        if not isinstance(fitted, FittedRLFM):
+            [(_, whole)] = fitted.scores.parts
+            assert isinstance(whole, Folding)
+            return structs.replace(
+                fitted, scores=Sum.of(Factors(whole.users.priors, whole.items.priors))
+            )
+        users, items = (
+            structs.replace(each, means=each.prior_means, covariances=each.covariances[:0])
+            for each in (fitted.users, fitted.items)
+        )
+        return structs.replace(fitted, users=users, items=items)

@@ -8,8 +8,7 @@ from scipy import sparse
 from frontlist.errors import InputError
 from frontlist.features.encoder import TableEncoder
 from frontlist.features.profiles import liked, recency, strongest, unit_rows
-from frontlist.models.baselines.base import Baseline
-from frontlist.models.baselines.training import Training
+from frontlist.models.baselines.base import Baseline, Training
 from frontlist.models.scored.fitted import Sum
 from frontlist.models.scored.matching import Matching, documents
 from frontlist.models.scored.rows import DenseRows, SparseRows

@@ -7,8 +7,7 @@ from scipy import sparse
 
 from frontlist.errors import InputError
 from frontlist.models.baselines.averages import ItemMean, item_means
-from frontlist.models.baselines.base import Baseline
-from frontlist.models.baselines.training import Training
+from frontlist.models.baselines.base import Baseline, Training
 from frontlist.models.ranking import kernel_layout
 from frontlist.models.scored.fitted import Sum
 from frontlist.models.scored.neighbours import Likeness, Neighbours

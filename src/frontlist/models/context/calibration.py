@@ -45,7 +45,7 @@ def calibrate(fitted: FittedContext, data: Dataset, rng: np.random.Generator) ->
         )
 
     sample = np.sort(team.own(rng).permutation(len(events))[: SAMPLE // team.size])
-    predicted = ContextLearner(fitted).predictions(events.take(sample), online=False)
+    predicted = ContextLearner(fitted).predict(events.take(sample))
     chances = np.column_stack(list(predicted.values())[::2])
     had, seen, sampled = totals(np.nan_to_num(clicks)), totals(views), totals(views[sample], sample)
     rows = team.sum(np.bincount(contexts[sample][weights[sample] > 0], minlength=len(names)))

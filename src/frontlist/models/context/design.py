@@ -9,21 +9,20 @@ from frontlist.data.entities import EntityTable
 from frontlist.data.events import NO_COLUMNS
 from frontlist.data.ids import IdColumn, Index
 from frontlist.errors import InputError
-from frontlist.models.context.calendar import Calendar
 from frontlist.models.context.parameters import pair_codes
-from frontlist.models.context.situations import Situations
+from frontlist.models.context.situations import Calendar, Situations
 from frontlist.models.context.terms import CORE, DRIFT, USER, USER_DAY, Shape
-from frontlist.models.rlfm.design import (
+from frontlist.models.latent.design import (
     SideDesign,
     design_events,
     design_side,
     design_sides,
     sweep_order,
 )
-from frontlist.models.rlfm.responses import moments
-from frontlist.models.roster import Roster
+from frontlist.models.latent.responses import moments
+from frontlist.models.vocabulary import Vocabulary
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.numerics.team import Spread
+from frontlist.numerics.team import Partitioning
 from frontlist.sampler.designs import distinct, in_order_met
 from frontlist.sampler.formula import Key
 
@@ -37,7 +36,7 @@ class Design:
     def __init__(
         self, data: Dataset, situations: Situations, clicks: bool, context_is_item: bool
     ) -> None:
-        self.roster, self.situations = Roster.of(data, clicks), situations
+        self.vocabulary, self.situations = Vocabulary.of(data, clicks), situations
         self.context_is_item = context_is_item
         self.centres, self.scales = np.zeros(1), np.ones(1)
         if situations.facets:
@@ -47,10 +46,10 @@ class Design:
         labels = {name: ids.united(data.team) for name, ids in labels.items()}
         self.data, events = data, data.events
 
-        users, items = design_sides(data, self.roster)
+        users, items = design_sides(data, self.vocabulary)
         self.sides: dict[str, SideDesign] = {"user": users, "item": items}
         self.tables: dict[str, EntityTable | None] = {"user": data.users, "item": data.items}
-        self.names = {"user": self.roster.users, "item": self.roster.items}
+        self.names = {"user": self.vocabulary.users, "item": self.vocabulary.items}
         self.names |= {name: ids.names for name, ids in labels.items()}
         for role in CONTEXT_ROLES:
             if role in labels:
@@ -80,7 +79,7 @@ class Design:
         self.calendar = Calendar.of(times, users.codes, len(users.names), spell, self.spread(USER))
         self.columns |= self.calendar.periods(times[self.order])
 
-    def spread(self, key: Key) -> Spread:
+    def spread(self, key: Key) -> Partitioning:
         return self.data.spread(*(USER_DAY if key == DRIFT else key))
 
     def rows(self, key: Key) -> Ints:

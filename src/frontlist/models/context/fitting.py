@@ -1,32 +1,41 @@
 """Assembling a context model's terms, and collecting what the chain found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
 
-from frontlist.data.dataset import CONTEXT_ROLES
+from frontlist.data.dataset import CONTEXT_ROLES, Dataset
 from frontlist.data.events import NO_COLUMNS
 from frontlist.data.ids import Index
 from frontlist.errors import InputError
 from frontlist.features.encoder import TableEncoder
 from frontlist.features.incidence import incidence_features
 from frontlist.models.context.design import Design
-from frontlist.models.context.parameters import LOW_BITS, FittedContext, FittedTerm, Held, Pairs
+from frontlist.models.context.parameters import (
+    LOW_BITS,
+    BlockValues,
+    FittedContext,
+    FittedTerm,
+    Pairs,
+    pair_codes,
+)
 from frontlist.models.context.terms import CORE, DRIFT, ITEM, USER, Terms, bias
+from frontlist.models.joining import Joining
+from frontlist.models.latent.offsets import collect_offsets
+from frontlist.models.latent.parameters import Population
+from frontlist.models.latent.responses import response_family
 from frontlist.models.rlfm.collecting import (
     ITEM_FORGETTING,
     USER_FORGETTING,
     population_of,
     with_latest_features,
 )
-from frontlist.models.rlfm.offsets import collect_offsets
-from frontlist.models.rlfm.parameters import Population
-from frontlist.models.rlfm.responses import response_family
 from frontlist.models.sampled import Run, require_alike, start_side
 from frontlist.numerics.arrays import Floats, Ints, pack
 from frontlist.sampler.blocks import Block
-from frontlist.sampler.chain import REBOUND, Chain
+from frontlist.sampler.chain import OVERRELAXATION, Chain, reheat
 from frontlist.sampler.designs import distinct
 from frontlist.sampler.effects import EffectTerm
 from frontlist.sampler.factors import Side
@@ -36,10 +45,8 @@ from frontlist.sampler.linear import LinearTerm
 from frontlist.sampler.local import LocalTerms, within
 from frontlist.sampler.priors import Features, FixedPrior, RegressionPrior
 from frontlist.sampler.products import ProductTerm
-from frontlist.sampler.reheating import reheat
-from frontlist.sampler.terms import Term
+from frontlist.sampler.terms import Term, Working
 from frontlist.sampler.workers import Workers
-from frontlist.sampler.working import Working
 
 LARGE_LOG = 200_000
 
@@ -53,7 +60,7 @@ class _Built:
     members: Ints | None
 
 
-class Fit:
+class ContextFit:
     """One run of the sampler. `local_contexts` each get a copy of the local products."""
 
     def __init__(
@@ -97,13 +104,13 @@ class Fit:
                 reheat(self.chain)
             if sweep == sweeps // 5 and self._family == "gaussian":
                 # Draws that fall on alternate sides of their mean average out several times sooner.
-                self.chain.working.rebound = REBOUND
+                self.chain.working.overrelaxation = OVERRELAXATION
 
         r_hat = run.sample(self.chain, sweeps, on_sweep)
         design, family = self._design, self.chain.family
         coefficients = np.zeros(1) if self._linear is None else self._linear.coefficients
         return FittedContext(
-            design.roster,
+            design.vocabulary,
             design.situations,
             {name: each for name, each in design.names.items() if (name,) not in (USER, ITEM)},
             design.calendar,
@@ -126,7 +133,7 @@ class Fit:
             raise InputError(
                 "the model to start from has other terms or another rank than this fit"
             )
-        names = earlier.names | {"user": earlier.roster.users, "item": earlier.roster.items}
+        names = earlier.names | {"user": earlier.vocabulary.users, "item": earlier.vocabulary.items}
         for key, held in zip(built.term.formula.keys, term.blocks, strict=True):
             if held.population is not None:
                 own = built.entities[key][built.entities[key] < self._design.sides[key[0]].named]
@@ -192,7 +199,7 @@ class Fit:
         spreads = np.append(term.variances, term.variances.mean())
         variances = term.posterior_variances(self.chain.working)
         pairs = self._pairs(key, term.effects[:, None], variances[:, None], np.zeros(1), np.ones(1))
-        held = Held(pairs=msgspec.structs.replace(pairs, spreads=spreads))
+        held = BlockValues(pairs=msgspec.structs.replace(pairs, spreads=spreads))
         return FittedTerm([(bias(key),)], [held])
 
     def _collect_products(self, built: _Built) -> FittedTerm:
@@ -203,21 +210,21 @@ class Fit:
         blocks = [self._hold(built, key, working) for key in formula.keys]
         return FittedTerm(formula.products, blocks, built.context)
 
-    def _hold(self, built: _Built, key: Key, working: Working) -> Held:
+    def _hold(self, built: _Built, key: Key, working: Working) -> BlockValues:
         term = built.term
         if key == DRIFT:
-            return Held()
+            return BlockValues()
         side = term.sides[key]
         averages = side.averages
         if key == CORE:
-            return Held(known=averages["blocks"][0])
+            return BlockValues(known=averages["blocks"][0])
         if side.newcomers is not side.block.prior:
             term.allow_for_choice(key, working)
         covariances = term.covariances(key, working)
         if len(key) == 1:
-            return Held(self._population(key[0], built.entities[key], side, covariances))
+            return BlockValues(self._population(key[0], built.entities[key], side, covariances))
         prior = averages["newcomer_coefficients"][0], pack(averages["newcomer_covariance"])
-        return Held(pairs=self._pairs(key, averages["blocks"], covariances, *prior))
+        return BlockValues(pairs=self._pairs(key, averages["blocks"], covariances, *prior))
 
     def _pairs(
         self, key: Key, means: Floats, covariances: Floats, mean: Floats, covariance: Floats
@@ -245,3 +252,52 @@ class Fit:
         packed[named] = covariances[: len(named)]
         population = msgspec.structs.replace(priors, means=means, covariances=packed)
         return with_latest_features(population, design.names[name], design.tables[name])
+
+
+def joined(fitted: FittedContext, data: Dataset) -> FittedContext:
+    """The leader gets the whole model, and the rest keep their own."""
+    role = data.divided_by
+    named = len(getattr(data.events, f"{role}s").names)
+    if data.team.size == 1 or not (members := data.team.collect((fitted, named))):
+        return fitted
+    parts, counts = zip(*members, strict=True)
+    joining = Joining(data, [part.vocabulary for part in parts], counts)
+
+    def held(key: Key, each: Sequence[BlockValues]) -> BlockValues:
+        if role not in key:
+            return each[0]
+        if len(key) == 1:
+            return BlockValues(
+                joining.population([one.population for one in each if one.population])
+            )
+        return BlockValues(
+            pairs=_pairs([one.pairs for one in each if one.pairs], key.index(role), joining)
+        )
+
+    terms = []
+    for copies in zip(*(part.terms for part in parts), strict=True):
+        keys = Formula(copies[0].products).keys
+        blocks = map(held, keys, zip(*(copy.blocks for copy in copies), strict=True))
+        terms.append(msgspec.structs.replace(copies[0], blocks=list(blocks)))
+    calendar = fitted.calendar
+    if calendar is not None and role == "user":
+        habits = joining.stacked([part.calendar.habits for part in parts])
+        calendar = msgspec.structs.replace(calendar, habits=habits)
+    return msgspec.structs.replace(
+        fitted, vocabulary=joining.vocabulary, terms=terms, calendar=calendar
+    )
+
+
+def _pairs(parts: Sequence[Pairs], divided_column: int, joining: Joining) -> Pairs:
+    renumbered = []
+    for part, rows in zip(parts, joining.rows, strict=True):
+        columns = [part.codes >> 32, part.codes & LOW_BITS]
+        columns[divided_column] = rows[columns[divided_column]]
+        renumbered.append(pair_codes(*columns))
+    order = np.argsort(codes := np.concatenate(renumbered))
+    return msgspec.structs.replace(
+        parts[0],
+        codes=codes[order],
+        means=np.concatenate([part.means for part in parts])[order],
+        covariances=np.concatenate([part.covariances for part in parts])[order],
+    )

@@ -1,22 +1,22 @@
 """Context models online: ids, features, facets and dates in, rows of blocks underneath."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from frontlist.data.entities import EntityTable
-from frontlist.data.events import FACET, Descriptions, Events
+from frontlist.data.events import FACET, Events, FeatureTables
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.table import Table
 from frontlist.errors import InputError
-from frontlist.features.memo import Memo
-from frontlist.models.context.live import LiveTerms, Meetings
-from frontlist.models.context.pairs import LivePairs
+from frontlist.features.few_rows import Memo
+from frontlist.models.base import Times
+from frontlist.models.context.live import Interactions, LivePairs, LiveTerms
 from frontlist.models.context.parameters import FittedContext
-from frontlist.models.context.rough import rough_scores
-from frontlist.models.rlfm.learner import LivePopulation
-from frontlist.models.rlfm.offset_learner import OffsetLearner
+from frontlist.models.context.retrieval import approximate_utilities
+from frontlist.models.entities import EntityState
+from frontlist.models.latent.offsets import OffsetLearner
+from frontlist.models.latent.population import LivePopulation
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online.slots import slots_of
 
@@ -25,23 +25,33 @@ Priors = dict[LivePopulation, tuple[Floats, Floats] | None]
 
 class ContextLearner(OffsetLearner):
     def __init__(self, fitted: FittedContext) -> None:
-        super().__init__(fitted.roster, fitted.family, fitted.offsets)
+        super().__init__(fitted.vocabulary, fitted.family, fitted.offsets)
         self._fitted, self._situations = fitted, fitted.situations
         self.context_is_item, self.reads_time = fitted.context_is_item, fitted.calendar is not None
-        self._indices = {name: Index(values) for name, values in fitted.names.items()}
-        self._indices |= {"user": self.users, "item": self.items}
-        self._terms = LiveTerms(fitted, self._indices)
+        self._entities = {
+            name: EntityState(name, Index(values), [self], self._after_call)
+            for name, values in fitted.names.items()
+        }
+        self._entities |= {"user": self.users, "item": self.items}
+        self._terms = LiveTerms(fitted, self._entities)
         self._now, self._unknown_pasts = -np.inf, list[int]()
         self._visits, situations = Memo(), fitted.situations
         self._has_contexts_table = "context" in situations.roles and not (
             situations.parts or self.context_is_item
         )
 
-    def add_items(self, names: Sequence[str]) -> Ints:
-        known, rows = len(self.items), self.items.add(names)
-        for population in self._terms.populations("item") if len(self.items) > known else ():
-            population.add(names)
-        return rows
+    def start_rows(self, side: str, rows: Ints) -> None:
+        for population in self._terms.populations(side):
+            population.start(rows)
+
+    def reset_rows(self, side: str, rows: Ints) -> None:
+        if side == "user":
+            self._unknown_pasts += rows[rows < len(self.vocabulary.users)].tolist()
+        for key, _, state in self._terms.blocks:
+            if side in key and isinstance(state, LivePopulation):
+                state.reset(rows)
+            elif side in key and isinstance(state, LivePairs):
+                state.reset(key.index(side), rows)
 
     def put_items(self, table: EntityTable) -> Ints:
         rows = self._put("item", table)
@@ -62,47 +72,32 @@ class ContextLearner(OffsetLearner):
         for population in self._terms.populations("context") if self._has_contexts_table else ():
             population.priors_from(table.features)
 
-    def rename_user(self, old: str, new: str) -> None:
-        for index in self.users, *(each.index for each in self._terms.populations("user")):
-            index.rename(old, new)
-
-    def reset_user(self, name: str) -> None:
-        if (row := int(self.users.find([name])[0])) == NOBODY:
-            return
-        self._unknown_pasts.append(row)
-        for block in self._terms.blocks:
-            if "user" in block.key and isinstance(block.state, LivePopulation | LivePairs):
-                block.state.reset(row)
-
     def check(self, events: Events) -> None:
         self._check_outcomes(events)
         self._situation(events.features.event, len(events))
         self._priors(events.features)
 
-    def score(
-        self, users: IdColumn, features: Descriptions, starts: Ints, candidates: Ints
-    ) -> Floats:
-        return self.score_at(-np.inf, users, features, starts, candidates)
-
-    def score_at(
-        self, now: float | Floats, users: IdColumn, features: Descriptions, *lists: Ints
+    def _score(
+        self, users: IdColumn, features: FeatureTables, starts: Ints, items: Ints, now: Times
     ) -> Floats:
         """With facets, a visit whose context names one is scored for that facet."""
-        met, offsets = self._meet(now, users, features, *lists)
+        met, offsets = self._meet(now, users, features, starts, items)
         columns = np.zeros((4, len(met.items)))
         columns[0] = offsets[met.visits]
         return self._run(met, columns, False)
 
-    def rough_scores(self, user: IdColumn, features: Descriptions, candidates: Ints) -> Floats:
-        met, offsets = self._meet(-np.inf, user, features, np.arange(2), candidates[:1])
-        return rough_scores(self._terms, met, float(offsets[0]), candidates, self._now)
+    def _approximate_utilities(
+        self, user: IdColumn, features: FeatureTables, items: Ints
+    ) -> Floats:
+        met, offsets = self._meet(-np.inf, user, features, np.arange(2), items[:1])
+        return approximate_utilities(self._terms, met, float(offsets[0]), items, self._now)
 
-    def follow(self, events: Events, now: float, *, predict: bool, learn: bool) -> Floats:
-        return self._follow(events, now, int(predict), learn)[0]
+    def _process(self, events: Events, now: float, predict: bool, learn: bool) -> Floats:
+        return self._process_facets(events, now, int(predict), learn)[0]
 
-    def predictions(self, events: Events, online: bool) -> dict[str, Floats]:
+    def _predict(self, events: Events, online: bool) -> dict[str, Floats]:
         facets = self._situations.facets
-        found = self._follow(events, -np.inf, len(facets) or 1, online)
+        found = self._process_facets(events, -np.inf, len(facets) or 1, online)
         endings = ["", *(f"_{name}" for name in facets[1:])]
         return {
             name + ending: values
@@ -113,7 +108,7 @@ class ContextLearner(OffsetLearner):
     def stages(self, users: IdColumn, items: Ints) -> Floats:
         raise InputError("the scores of a context or time model cannot be split into parts")
 
-    def _follow(self, events: Events, now: float, predicted: int, learn: bool) -> Floats:
+    def _process_facets(self, events: Events, now: float, predicted: int, learn: bool) -> Floats:
         """The means and sds of the first `predicted` facets, before any of the event is learned."""
         fitted, count, names = self._fitted, len(events), self._situations.facets
         if learn:
@@ -147,23 +142,25 @@ class ContextLearner(OffsetLearner):
                 continue
             for each in self._terms.populations(name):
                 rows[each] = self._rows(name, each, ids, priors.get(each), table, learn)[source]
-            index = self._indices[name]
+            index = self._entities[name]
             keys[name] = ids.spread((index.add if learn else index.find)(ids.names))[source]
         distances, order = self._date(keys, times[source]), np.arange(len(source), dtype=np.int32)
-        met = Meetings(keys, lambda _, population: rows[population], distances, order, keys["item"])
+        met = Interactions(
+            keys, lambda _, population: rows[population], distances, order, keys["item"]
+        )
         scores = self._run(met, columns.reshape(4, -1), learn)
         by_step = scores[:2].reshape(2, count, len(steps)).transpose(2, 0, 1)
         return by_step[[max(predicted - 1, 0), *range(predicted - 1)]]
 
     def _meet(
-        self, now: float | Floats, users: IdColumn, features: Descriptions, *lists: Ints
-    ) -> tuple[Meetings, Floats]:
+        self, now: Times, users: IdColumn, features: FeatureTables, starts: Ints, candidates: Ints
+    ) -> tuple[Interactions, Floats]:
         """Each visit with its candidates, and the visits' offsets."""
-        (starts, candidates), count, table = lists, len(users.codes), features.event
+        count, table = len(users.codes), features.event
         offsets, labels = self._situation(table, count)
         labels, items = labels | {"user": users}, candidates.astype(np.int32, copy=False)
         keys = {
-            name: ids.spread(self._indices[name].find(ids.names)) for name, ids in labels.items()
+            name: ids.spread(self._entities[name].find(ids.names)) for name, ids in labels.items()
         }
 
         def rows(name: str, population: LivePopulation) -> Ints:
@@ -176,10 +173,10 @@ class ContextLearner(OffsetLearner):
         distances = None
         if self.reads_time:  # No visit is earlier than the latest event learned.
             distances = self._date(keys, np.maximum(np.full(count, self._now), now))
-        return Meetings(keys, rows, distances, visits, items), offsets
+        return Interactions(keys, rows, distances, visits, items), offsets
 
-    def _run(self, met: Meetings, columns: Floats, learn: bool) -> Floats:
-        scores = self._terms.follow(met, columns, self._now, learn)
+    def _run(self, met: Interactions, columns: Floats, learn: bool) -> Floats:
+        scores = self._terms.process(met, columns, self._now, learn)
         if not self.clicks:
             facets = met.keys["context"][met.visits] if self._situations.facets else 0
             scores[:2] *= self._fitted.scales[facets]
@@ -208,7 +205,7 @@ class ContextLearner(OffsetLearner):
 
         return self._visits.get(table, read) if table.frame.width else read()
 
-    def _priors(self, features: Descriptions) -> Priors:
+    def _priors(self, features: FeatureTables) -> Priors:
         return {
             population: population.priors_from(table)
             for name, table in (("user", features.user), ("item", features.item))
@@ -225,17 +222,21 @@ class ContextLearner(OffsetLearner):
         keep: bool,
     ) -> Ints:
         is_combined = name == "context" and self._situations.parts
-        if is_combined and NOBODY in population.index.find(ids.names):
+        if is_combined and not self._are_described(population.entities, ids):
             # A new combination starts from the columns that it is made of.
             firsts = self._situations.describe(table).take(ids.first_rows())
             each = replace(ids, codes=np.arange(len(ids.names), dtype=np.int32))
             return ids.spread(population.rows(each, population.priors_from(firsts), keep))
         return population.rows(ids, priors, keep)
 
+    def _are_described(self, entities: EntityState, ids: IdColumn) -> bool:
+        rows = entities.find(ids.names)
+        return NOBODY not in rows and bool(entities.described[rows].all())
+
     def _put(self, name: str, table: EntityTable) -> Ints:
         for population in self._terms.populations(name):
             population.put(table)
-        return self._indices[name].add(table.ids.names)
+        return self._entities[name].add(table.ids.names)
 
     def _check_outcomes(self, events: Events) -> None:
         further = self._situations.facets[1:]

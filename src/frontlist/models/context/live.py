@@ -1,21 +1,45 @@
 """A fitted model's blocks as live beliefs, with the one kernel that reads and updates them all."""
 
 from collections.abc import Callable, Mapping
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
-from frontlist.data.ids import Index
-from frontlist.models.context.pairs import LivePairs
-from frontlist.models.context.parameters import FittedContext, Held, pair_codes
+from frontlist.models.context.parameters import (
+    LOW_BITS,
+    BlockValues,
+    FittedContext,
+    Pairs,
+    pair_codes,
+)
 from frontlist.models.context.terms import ITEM, bias
+from frontlist.models.entities import EntityState
+from frontlist.models.latent.offsets import CLICK_LEVEL_VARIANCE, RATING_LEVEL_SHARE
+from frontlist.models.latent.population import LivePopulation
 from frontlist.models.rlfm.collecting import ITEM_FORGETTING, USER_FORGETTING
-from frontlist.models.rlfm.learner import CLICK_LEVEL_VARIANCE, RATING_LEVEL_SHARE, LivePopulation
-from frontlist.numerics.arrays import Floats, Ints
-from frontlist.online.beliefs import with_room
+from frontlist.numerics.arrays import Floats, Ints, grown
+from frontlist.online.beliefs import (
+    GUEST,
+    INACTIVE,
+    UNLEARNED,
+    Forgetting,
+    check_in,
+    check_out,
+    start_beliefs,
+    with_reset,
+    with_room,
+    with_starts,
+)
 from frontlist.online.gaussian import SITE_HALF_LIFE, SLOT_HALF_LIFE
-from frontlist.online.products import KNOWN, OF_ITEM, OF_SITE, OF_VISIT, Blocks, follow_products
-from frontlist.online.records import INACTIVE, check_in, check_out
+from frontlist.online.products import (
+    KNOWN,
+    OF_ITEM,
+    OF_SITE,
+    OF_VISIT,
+    OnlineBlocks,
+    follow_products,
+)
 from frontlist.sampler.formula import Formula, Key, joined
 
 SITE, SLOT = ("site",), ("slot",)
@@ -23,7 +47,70 @@ AT_ONCE = 4096  # events; few enough that their records stay in the processor's 
 _IN_ORDER = np.arange(AT_ONCE, dtype=np.int32)
 
 
-class Meetings(NamedTuple):
+class LivePairs:
+    """The fitted pairs, then those met since. Rows past them are guests, rewritten by each call."""
+
+    def __init__(self, fitted: Pairs, forgetting: Forgetting) -> None:
+        self._fitted, self._since = fitted, dict[int, int]()
+        self._codes = np.append(fitted.codes, np.iinfo(np.int64).max)
+        self.codes, self.count = fitted.codes, len(fitted.codes)
+        """Each row's pair, and how many rows there are."""
+        self.beliefs = start_beliefs(
+            fitted.means,
+            np.ones(len(fitted.codes)),
+            fitted.covariances,
+            fitted.prior_covariance,
+            forgetting,
+            0,
+        )
+
+    @classmethod
+    def unfitted(cls, variances: Floats, half_life: float) -> "LivePairs":
+        """One number for each of a few things, starting at 0."""
+        nothing, codes = np.zeros((0, 1)), np.zeros(0, np.int64)
+        pairs = Pairs(codes, nothing, nothing, np.zeros(1), np.ones(1), variances)
+        return cls(pairs, Forgetting(half_life))
+
+    def rows(self, codes: Ints, keep: bool) -> Ints:
+        """Each pair's row. New ones are added if `keep`, unless their code is negative."""
+        rows = self._codes.searchsorted(codes).astype(np.int32)
+        others = (self._codes[rows] != codes).nonzero()[0]
+        if not len(others):
+            return rows
+        since, codes = self._since, codes[others]
+        listed, fitted = codes.tolist(), len(self._fitted.codes)
+        if keep and (new := [c for c in dict.fromkeys(listed) if c >= 0 and c not in since]):
+            first = fitted + len(since)
+            since.update(zip(new, range(first, first + len(new)), strict=True))
+            self._start(first, np.array(new), UNLEARNED)
+            self.count = first + len(new)
+            self.codes = grown(self.codes, self.count)
+            self.codes[first : self.count] = new
+        found = np.fromiter(map(since.get, listed, repeat(-1)), np.int32, len(listed))
+        if len(guests := (found < 0).nonzero()[0]):
+            first = fitted + len(since)
+            self._start(first, codes[guests], GUEST)
+            found[guests] = np.arange(first, first + len(guests))
+        rows[others] = found
+        return rows
+
+    def reset(self, column: int, entities: Ints) -> None:
+        """Return to the prior every pair that has one of these in its first or second column."""
+        codes = self.codes[: self.count]
+        rows = np.flatnonzero(np.isin(codes & LOW_BITS if column else codes >> 32, entities))
+        prior = self._fitted.prior_mean, self._spreads(codes[rows])
+        self.beliefs = with_reset(self.beliefs, rows, *prior)
+
+    def _spreads(self, codes: Ints) -> Floats:
+        spreads = self._fitted.spreads
+        return spreads[np.minimum(codes & LOW_BITS, len(spreads) - 1)]
+
+    def _start(self, first: int, codes: Ints, place: int) -> None:
+        prior = self._fitted.prior_mean, self._spreads(codes)
+        self.beliefs = with_starts(self.beliefs, slice(first, first + len(codes)), *prior, place)
+
+
+class Interactions(NamedTuple):
     """Pairs of a visit and an item. An event is a visit with one item."""
 
     keys: Mapping[str, Ints]
@@ -40,13 +127,13 @@ class LiveBlock(NamedTuple):
     key: Key
     context: int | None
     state: LivePopulation | LivePairs | Floats | None
-    """Beliefs, or values that are known, or `None` for those that come with each event."""
+    """Gaussian state, or values that are known, or `None` for those that come with each event."""
 
 
 class LiveTerms:
-    """Blocks of the same entities each have an index, and the learner keeps those alike."""
+    """Every block of a model's terms, with the site's level and the slots' effects."""
 
-    def __init__(self, fitted: FittedContext, indices: Mapping[str, Index]) -> None:
+    def __init__(self, fitted: FittedContext, entities: Mapping[str, EntityState]) -> None:
         self.noise, self._default = fitted.noise_variance, fitted.default_context
         self._local = [term.context for term in fitted.terms if term.context is not None]
         self.blocks: list[LiveBlock] = []
@@ -56,7 +143,9 @@ class LiveTerms:
             plans.append(formula.plan(len(self.blocks)))
             sizes += formula.sizes.values()
             for key, held in zip(formula.keys, term.blocks, strict=True):
-                self.blocks.append(LiveBlock(key, term.context, _bring_to_life(key, held, indices)))
+                self.blocks.append(
+                    LiveBlock(key, term.context, _bring_to_life(key, held, entities))
+                )
 
         level = RATING_LEVEL_SHARE * self.noise or CLICK_LEVEL_VARIANCE
         plans.append(Formula([(bias(SITE),), (bias(SLOT),)]).plan(len(self.blocks)))
@@ -78,12 +167,12 @@ class LiveTerms:
             if isinstance(block.state, LivePopulation):
                 self._populations.setdefault(block.key[0], []).append(block.state)
         self.plan = joined(plans)
-        self.shapes = Blocks(np.cumsum([0, *sizes, 1, 1]), kinds, np.array(half_lives))
+        self.shapes = OnlineBlocks(np.cumsum([0, *sizes, 1, 1]), kinds, np.array(half_lives))
 
     def populations(self, name: str) -> list[LivePopulation]:
         return self._populations.get(name, [])
 
-    def follow(self, met: Meetings, columns: Floats, now: float, learn: bool) -> Floats:
+    def process(self, met: Interactions, columns: Floats, now: float, learn: bool) -> Floats:
         """The rows of `follow_products`, for `columns` as it takes them."""
         active, scores = self.active(met, learn), np.empty((4, len(met.items)))
         for first in range(0, len(met.items), AT_ONCE):
@@ -99,7 +188,7 @@ class LiveTerms:
                 check_in(state.beliefs, learned, owners)
         return scores
 
-    def active(self, met: Meetings, learn: bool) -> dict[int, Ints]:
+    def active(self, met: Interactions, learn: bool) -> dict[int, Ints]:
         """The blocks that have a part in these scores, each with its rows. It may add rows."""
         keys, active, used = met.keys, {}, set[int]()
         if self._local:
@@ -111,7 +200,7 @@ class LiveTerms:
             if type(state) is LivePopulation:
                 if context is None:
                     active[number] = met.rows(key[0], state)
-                elif context in used or learn:  # Learning keeps every population's ids alike.
+                elif context in used:
                     rows = met.rows(key[0], state)
                     if len(used) > 1 or context not in used:
                         own = local[met.visits] if key == ITEM else local
@@ -130,7 +219,7 @@ class LiveTerms:
         return active
 
     def lay_out(
-        self, active: Mapping[int, Ints], met: Meetings, span: slice, now: float, learn: bool
+        self, active: Mapping[int, Ints], met: Interactions, span: slice, now: float, learn: bool
     ) -> tuple[Floats, Ints, list[tuple[LivePopulation | LivePairs, Ints, int, tuple[int, ...]]]]:
         """Some pairs' records end to end, where each begins, and which blocks they came from."""
         visits = met.visits[span]
@@ -156,10 +245,10 @@ class LiveTerms:
 
 
 def _bring_to_life(
-    key: Key, held: Held, indices: Mapping[str, Index]
+    key: Key, held: BlockValues, entities: Mapping[str, EntityState]
 ) -> LivePopulation | LivePairs | Floats | None:
     if held.population is not None:
-        return LivePopulation(held.population, indices[key[0]].copy(), 0)
+        return LivePopulation(held.population, entities[key[0]], 0)
     if held.pairs is not None:
         return LivePairs(held.pairs, USER_FORGETTING if "user" in key else ITEM_FORGETTING)
     return None if held.known is None else held.known.astype(float)

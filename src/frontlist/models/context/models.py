@@ -12,21 +12,45 @@ from frontlist.models.base import Learner
 from frontlist.models.context import terms
 from frontlist.models.context.calibration import calibrate
 from frontlist.models.context.design import Design
-from frontlist.models.context.fitting import Fit
-from frontlist.models.context.joining import joined
+from frontlist.models.context.fitting import ContextFit, joined
 from frontlist.models.context.learner import ContextLearner
 from frontlist.models.context.parameters import FittedContext
-from frontlist.models.context.situations import Situations
-from frontlist.models.context.summary import describe
+from frontlist.models.context.situations import JOIN, Situations
 from frontlist.models.context.terms import Terms
 from frontlist.models.sampled import Run, SampledModel, has_converged, warn_if_unsettled
 from frontlist.models.settings import are_ratings, require_choice, require_whole, shown_family
+from frontlist.sampler.formula import Formula
 from frontlist.sampler.workers import start_workers
 
 MOST_LOCAL, FEWEST_LOCAL_EVENTS, MOST_SEPARATE = 16, 200, 64
 MOST_CORE = 6
 COMMON_REPEATS = 0.2
 MODES = {"user", "item", "context"}
+
+
+def describe(fitted: FittedContext) -> dict[str, Any]:
+    situations, scale = fitted.situations, float(fitted.scales[0])
+    features, pairs, local = {}, {}, []
+    for term in fitted.terms:
+        if term.context is not None:
+            local.append(fitted.names["context"][term.context].replace(JOIN, ", "))
+        for key, held in zip(Formula(term.products).keys, term.blocks, strict=True):
+            if held.population is not None:
+                features[f"{key[0]}_features"] = held.population.prior.regression.encoder.describe()
+            elif held.pairs is not None:
+                variance = held.pairs.spreads[-1] * held.pairs.prior_covariance[0]
+                found = {"seen": len(held.pairs.codes), "bias_sd": scale * float(variance) ** 0.5}
+                pairs[" by ".join(key)] = found
+    return {
+        "noise_sd": scale * fitted.noise_variance**0.5 or None,
+        "facets": situations.facets,
+        "context_columns": situations.parts,
+        "contexts": {name: len(values) for name, values in fitted.names.items()},
+        "local_contexts": local,
+        "pairs": pairs,
+        "event_features": fitted.offsets.regression.encoder.describe(),
+        **features,
+    }
 
 
 @dataclass
@@ -106,7 +130,9 @@ class TermModel(SampledModel[FittedContext]):
         )
         rng = np.random.Generator(np.random.SFC64(self.seed))
         with start_workers(self.threads, data.team) as workers:
-            fitted = Fit(design, listed, local, family, ratings, rng, workers).run(self.sweeps, run)
+            fitted = ContextFit(design, listed, local, family, ratings, rng, workers).run(
+                self.sweeps, run
+            )
         if family == "logistic":
             calibrate(fitted, data, rng)
         warn_if_unsettled(fitted.r_hat, self.sweeps)

@@ -2,13 +2,12 @@
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from frontlist.models.context.calendar import Calendar
-from frontlist.models.context.situations import Situations
-from frontlist.models.rlfm.parameters import Offsets, Population
-from frontlist.models.roster import Roster
-from frontlist.numerics.arrays import Ints
-from frontlist.numerics.stored import Array
+from frontlist.models.context.situations import Calendar, Situations
+from frontlist.models.latent.parameters import Offsets, Population
+from frontlist.models.vocabulary import Vocabulary
+from frontlist.numerics.arrays import Array, Bools, Ints, kept_rows, renumbering
 from frontlist.sampler.formula import Formula, Product
 
 LOW_BITS = 2**32 - 1
@@ -33,12 +32,23 @@ class Pairs(msgspec.Struct, frozen=True):
     other value."""
 
 
-class Held(msgspec.Struct, frozen=True):
+class BlockValues(msgspec.Struct, frozen=True):
     """One block's values, in one of three forms. With none, they come with each event."""
 
     population: Population | None = None
     pairs: Pairs | None = None
     known: Array | None = None
+
+    def keeping(self, kept: Bools) -> "BlockValues":
+        """Some of the entities of a population, or of the pairs' first column."""
+        if (pairs := self.pairs) is None:
+            return replace(self, population=self.population and self.population.keeping(kept))
+        # An anonymous visit's pairs, at -1, find the extra entry.
+        entities = pairs.codes >> 32
+        stays, numbers = np.append(kept, True)[entities], np.append(renumbering(kept), -1)
+        codes = pair_codes(numbers[entities], pairs.codes)[stays]
+        means, covariances = pairs.means[stays], pairs.covariances[stays]
+        return BlockValues(pairs=replace(pairs, codes=codes, means=means, covariances=covariances))
 
     def fits(self, size: int) -> bool:
         if (pairs := self.pairs) is not None:
@@ -53,7 +63,7 @@ class Held(msgspec.Struct, frozen=True):
 
 class FittedTerm(msgspec.Struct, frozen=True):
     products: list[Product]
-    blocks: list[Held]
+    blocks: list[BlockValues]
     """In the order of the formula's keys."""
     context: int | None = None
     """The only context that the term holds in."""
@@ -64,9 +74,15 @@ class FittedTerm(msgspec.Struct, frozen=True):
         if not all(held.fits(size) for held, size in zip(self.blocks, sizes, strict=True)):
             raise ValueError("the blocks of a term do not match its formula")
 
+    def keeping_users(self, kept: Bools) -> "FittedTerm":
+        blocks = zip(Formula(self.products).keys, self.blocks, strict=True)
+        return replace(
+            self, blocks=[held.keeping(kept) if key[0] == "user" else held for key, held in blocks]
+        )
+
 
 class FittedContext(msgspec.Struct, frozen=True):
-    roster: Roster
+    vocabulary: Vocabulary = msgspec.field(name="roster")
     situations: Situations
     names: dict[str, list[str]]
     """The values of each kind of context."""
@@ -84,8 +100,17 @@ class FittedContext(msgspec.Struct, frozen=True):
     r_hat: float | None
 
     def __post_init__(self) -> None:
-        names = self.names | {"user": self.roster.users, "item": self.roster.items}
+        names = self.names | {"user": self.vocabulary.users, "item": self.vocabulary.items}
         for term in self.terms:
             for key, held in zip(Formula(term.products).keys, term.blocks, strict=True):
                 if held.population and len(held.population.means) != len(names[key[0]]):
                     raise ValueError("a population does not match its ids")
+
+    def keeping_users(self, kept: Bools) -> "FittedContext":
+        calendar = self.calendar
+        return replace(
+            self,
+            vocabulary=self.vocabulary.keeping_users(kept),
+            calendar=calendar and replace(calendar, habits=kept_rows(calendar.habits, kept)),
+            terms=[term.keeping_users(kept) for term in self.terms],
+        )

@@ -8,7 +8,7 @@ import polars as pl
 
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.errors import InputError
-from frontlist.features.topics import Topics
+from frontlist.features.reduced import Topics
 from frontlist.models.base import Learner
 from frontlist.numerics.arrays import Floats, Ints
 
@@ -47,7 +47,7 @@ class TopicReader:
         return self._name(self._affinities(learner, rows) * self._shares(learner, items))
 
     def exhibits(self, learner: Learner) -> dict[str, pl.DataFrame]:
-        activity = np.diff(learner.roster.seen_starts)
+        activity = np.diff(learner.vocabulary.seen_starts)
         rows = np.argsort(-activity, kind="stable")[:EXHIBITED_USERS]
         affinities = self._affinities(learner, rows)
         profiles = {
@@ -65,7 +65,7 @@ class TopicReader:
 
         Only differences between topics can be told from the user's bias.
         """
-        size, known = self.topics.size, len(learner.roster.items)
+        size, known = self.topics.size, len(learner.vocabulary.items)
         users, items = learner.blocks(rows, np.arange(0, known, known // SAMPLED_ITEMS + 1))
         items = items - items.mean(axis=0, dtype=np.float64)
         shares, factors = items[:, -size:], items[:, 1:-size]

@@ -12,7 +12,7 @@ from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.features.encoder import TableEncoder
 from frontlist.features.numbers import Number
-from frontlist.models.fobfm.factors import Factors
+from frontlist.models.fobfm.parameters import FittedSide, PartnerFactors
 from frontlist.numerics.arrays import Floats, Ints
 
 ROWS_TO_CHOOSE_LEVELS, ROWS_AT_ONCE, CELLS_AT_ONCE = 300_000, 200_000, 10_000_000
@@ -33,12 +33,12 @@ class SideFeatures:
         self,
         data: Dataset,
         role: str,
-        roster: list[str],
+        vocabulary: list[str],
         rng: np.random.Generator,
-        factors: Factors | None = None,
+        factors: PartnerFactors | None = None,
         described: bool = True,
     ) -> None:
-        events, self._roster = data.events, roster
+        events, self._vocabulary = data.events, vocabulary
         self.ids: IdColumn = events.users if role == "user" else events.items
         self._events, self._table = events, data.users if role == "user" else data.items
         self._logged: Table = getattr(events.features, role)
@@ -80,8 +80,8 @@ class SideFeatures:
         return parts
 
     def latest(self) -> sparse.csr_array:
-        """The newest features of each id in the roster."""
-        count = len(self._roster)
+        """The newest features of each id in the vocabulary."""
+        count = len(self._vocabulary)
         lasts: Ints = np.zeros(0, np.int64)
         if self._has_logged and self.ids.names:
             order = self._events.in_time_order()[::-1]
@@ -113,7 +113,9 @@ class SideFeatures:
             parts.append((self._encode(self._logged, events), np.arange(len(events))))
         if self._table is not None and self._listed is not None:
             table = self._table
-            listed = IdColumn(self._roster, codes).spread(Index(table.ids.names).find(self._roster))
+            listed = IdColumn(self._vocabulary, codes).spread(
+                Index(table.ids.names).find(self._vocabulary)
+            )
             if times is None:
                 rows = IdColumn(table.ids.names, listed).spread(table.ids.first_rows())
             else:
@@ -161,3 +163,47 @@ def _fit_encoder(
                 )
                 is_sparse[place] = True
     return replace(encoder, columns=columns), is_sparse
+
+
+class Gaps:
+    """`sample` holds some of the rows that the side was fitted on."""
+
+    def __init__(self, design: SideFeatures, sample: sparse.csr_array) -> None:
+        self._design, self._sample, groups = design, sample.astype(np.float64), design.groups
+        width, count = len(groups), groups[-1] + 1
+        self.mean = self._sample.sum(axis=0) / sample.shape[0]
+        self._can_be_missed = ~design.is_sparse[:count]
+
+        # Where the fit met gaps they had no effect, and it allowed for that.
+        cells = sample.tocoo()
+        present = np.unique(cells.row.astype(np.int64) * count + groups[cells.col]) % count
+        is_whole = (np.bincount(present, minlength=count) == sample.shape[0]) & self._can_be_missed
+        filled = np.flatnonzero(is_whole[groups])
+        rows = np.concatenate([np.arange(width), np.zeros_like(filled), width + groups[filled]])
+        columns = np.concatenate([np.arange(width), filled, filled])
+        values = np.concatenate([np.ones(width), self.mean[filled], -self.mean[filled]])
+        self.filling = sparse.csr_array((values, (rows, columns)), (width + count, width))
+        """Turns coefficients of the features into those of the features and the groups' marks."""
+
+    def variances(self, coefficients: Floats) -> tuple[Floats, Floats]:
+        """The variance of each column's scores, and each group's share in their sum."""
+        variances, groups = (self._sample @ coefficients).var(axis=0), self._design.groups
+        spread = self._sample.power(2).sum(axis=0) / self._sample.shape[0] - self.mean**2
+        parts = np.bincount(groups, np.maximum(spread, 0) * (coefficients**2).sum(axis=1))
+        return variances, self._can_be_missed * parts / (parts.sum() or 1)
+
+    def side(self, effects: Floats, spread: float, shares: Floats, basis: Floats) -> FittedSide:
+        """A row's spread is `spread`, plus the shares of the groups that it lacks."""
+        design = self._design
+        spreads = np.concatenate([np.zeros(len(design.groups)), -shares])
+        spreads[0] = spread + shares.sum()
+        loadings = np.column_stack([self.filling @ effects, spreads, self.filling @ basis])
+        latest = design.latest()
+        return FittedSide(
+            design.encoder,
+            design.groups,
+            latest.indptr.astype(np.int64),
+            latest.indices.astype(np.int32),
+            latest.data,
+            np.ascontiguousarray(loadings),
+        )

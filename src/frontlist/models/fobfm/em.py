@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
-from frontlist.models.fobfm.problem import LONGEST_STEP, Problem, blocks_of, limited, times
-from frontlist.models.fobfm.ridge import Ridge
+from frontlist.models.fobfm.passes import LONGEST_STEP, EventSums, blocks_of, limited, times
 from frontlist.numerics.arrays import Bools, Floats, Ints
 
+SMALLEST_VARIANCE, POOLING, MOST_HASTE = 1e-8, 1.0, 5.0
 # Early iterations show little trace of a real direction, which would be switched off with the rest.
 HELD_ITERATIONS = 8
 FIRST_VARIANCE, FIRST_BIAS_VARIANCE, PRIOR_OWNERS = 0.05, 0.2, 1.0
@@ -22,6 +22,76 @@ DEAD = 2e-4
 """A direction whose scores have less variance than this share of the response's is dropped."""
 SETTLED = 2e-6
 """The gain in log-likelihood for each event below which an iteration is the last."""
+
+
+class Ridge:
+    """`W_fk ~ N(0, v)`, with one `v` for each group of rows and group of columns.
+
+    Entries that are not `free` stay at 0.
+    """
+
+    def __init__(self, rows: Ints, columns: Ints, variance: Floats | float, free: Floats) -> None:
+        self.rows, self.columns, self.free = rows, columns, free
+        self.variances = np.full((rows.max() + 1, columns.max() + 1), variance)
+
+    @property
+    def precisions(self) -> Floats:
+        return 1 / self.variances[self.rows][:, self.columns]
+
+    def newton_step(
+        self,
+        coefficients: Floats,
+        slope: Floats,
+        curve: Callable[[Floats], Floats],
+        diagonal: Floats,
+        steps: int,
+    ) -> tuple[Floats, float]:
+        """A step toward the posterior's mode by conjugate gradients, and the gain that it promises.
+
+        `slope`, `curve` and `diagonal` are the likelihood's: its gradient, the product with its
+        negated Hessian, and that matrix's diagonal.
+        """
+        precisions = self.precisions
+        inverse = self.free / (diagonal + precisions)
+        residual = slope - precisions * coefficients
+        step, direction, gain = np.zeros_like(slope), inverse * residual, 0.0
+        size = float(np.vdot(residual, direction))
+        for _ in range(steps):
+            if size < 1e-3 + 0.01 * gain:
+                break
+            product = curve(direction) + precisions * direction
+            length = size / float(np.vdot(direction, product))
+            step += length * direction
+            residual -= length * product
+            gain += length * size / 2
+            size, before = float(np.vdot(residual, inverse * residual)), size
+            direction = inverse * residual + size / before * direction
+        return step, gain
+
+    def determined(self, diagonal: Floats) -> Floats:
+        """For each entry, the share of its value that the data decide."""
+        return self.free * diagonal / (diagonal + self.precisions)
+
+    def estimate(self, coefficients: Floats, diagonal: Floats) -> Floats:
+        """New variances by MacKay's update, each drawn toward that of its whole column group."""
+        rows, columns = map(_indicators, (self.rows, self.columns), self.variances.shape)
+        determined = self.determined(diagonal)
+        squares, counts, firm = (
+            (columns @ (rows @ each).T).T for each in (coefficients**2, determined, determined**2)
+        )
+        pooled = squares.sum(axis=0) / np.maximum(counts.sum(axis=0), 1e-12)
+        # Where the data decide little, so does the pool: a useless group can still switch off.
+        weight = POOLING * np.minimum(np.sqrt(counts), 1) + 1e-12
+        ratios = np.maximum((squares + weight * pooled) / (counts + weight) / self.variances, 0.1)
+        # The update creeps where each entry is barely determined. Fisher scoring goes further.
+        further = np.clip((counts + weight) / (firm + weight), 1, MOST_HASTE) - 1
+        hastened = self.variances * ratios * np.clip(ratios**further, 2 / 3, 3 / 2)
+        return np.maximum(hastened, SMALLEST_VARIANCE)
+
+
+def _indicators(groups: Ints, count: int) -> sparse.csc_array:
+    layout = np.ones(len(groups)), groups, np.arange(len(groups) + 1)
+    return sparse.csc_array(layout, shape=(count, len(groups)))
 
 
 @dataclass(frozen=True)
@@ -40,7 +110,7 @@ class EM:
 
     def __init__(
         self,
-        problem: Problem,
+        problem: EventSums,
         owners: Ints,
         features: sparse.csr_array,
         columns: Columns,
@@ -223,14 +293,14 @@ class EM:
         factors = sparse.csr_array(self._means[:, 1 : 1 + learned])
         vectors = sparse.hstack([self._vectors, factors], format="csr")
         blocks = blocks_of(self._owners, vectors, self._means, self._spreads)
-        slope, diagonal, doubts = problem.differentiate(
+        slope, diagonal, uncertainties = problem.differentiate(
             blocks, self.interactions, self.basis, learned, self.noise
         )
         whole = np.column_stack([self.interactions, self.projection])
         step, gain = ridge.newton_step(
             whole,
             slope,
-            lambda direction: problem.curve(blocks, direction) + doubts * direction,
+            lambda direction: problem.curve(blocks, direction) + uncertainties * direction,
             diagonal,
             steps=6,
         )

@@ -9,22 +9,19 @@ from scipy.special import logit
 from frontlist.data.dataset import Dataset
 from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.errors import InputError
-from frontlist.features.few_rows import SparseRows
+from frontlist.features.few_rows import CSRArrays
 from frontlist.models.base import Progress, weighted_counts
-from frontlist.models.fobfm.design import Part, SideFeatures
+from frontlist.models.fobfm.design import Gaps, Part, SideFeatures
 from frontlist.models.fobfm.em import EM, Columns
-from frontlist.models.fobfm.factors import Factors
-from frontlist.models.fobfm.gaps import Gaps
-from frontlist.models.fobfm.parameters import FittedFOBFM, Rung
-from frontlist.models.fobfm.passes import Log, find_cells
-from frontlist.models.fobfm.population import Population
-from frontlist.models.fobfm.problem import Problem, blocks_of, limited, times
+from frontlist.models.fobfm.parameters import FittedFOBFM, PartnerFactors, Rung
+from frontlist.models.fobfm.passes import EventSums, Log, blocks_of, find_cells, limited, times
+from frontlist.models.fobfm.population import PartnerMoments
+from frontlist.models.latent.design import design_events
+from frontlist.models.latent.offsets import collect_offsets
 from frontlist.models.rlfm.collecting import ITEM_FORGETTING, USER_FORGETTING
-from frontlist.models.rlfm.design import design_events
-from frontlist.models.rlfm.offsets import collect_offsets
-from frontlist.models.roster import Roster
+from frontlist.models.vocabulary import Vocabulary
 from frontlist.numerics.arrays import Floats, Ints, group_by, pack
-from frontlist.online.ladder import ranks_up_to
+from frontlist.online.rank_selection import ranks_up_to
 from frontlist.sampler.workers import Workers
 
 SAMPLED_EVENTS = 50_000
@@ -43,25 +40,25 @@ class Variant:
     learns: bool = True
 
 
-class Fit:
+class EMRun:
     """One run of EM on one data set."""
 
     def __init__(
         self,
         data: Dataset,
-        roster: Roster,
+        vocabulary: Vocabulary,
         family: str,
         per: str,
         variant: Variant,
-        factors: Factors | None,
+        factors: PartnerFactors | None,
         rng: np.random.Generator,
         workers: Workers,
     ) -> None:
-        self._roster, self._family, self._per, self._variant = roster, family, per, variant
+        self._vocabulary, self._family, self._per, self._variant = vocabulary, family, per, variant
         self._rng, events = rng, data.events
         other, names = (
             "user" if per == "item" else "item",
-            {"user": roster.users, "item": roster.items},
+            {"user": vocabulary.users, "item": vocabulary.items},
         )
         self._owners = SideFeatures(data, per, names[per], rng, described=variant.bilinear)
         self._partners = SideFeatures(data, other, names[other], rng, factors)
@@ -89,7 +86,7 @@ class Fit:
             parts.append((sparse.csr_array(shifted, (len(order), width)), np.arange(len(order))))
         matrix, rows = _stack(parts, len(order), width)
         chosen = rng.choice(len(order), min(len(order), SAMPLED_EVENTS), replace=False)
-        population = Population(_sample(matrix, rows[chosen]))
+        population = PartnerMoments(_sample(matrix, rows[chosen]))
         self._partner_gaps = Gaps(self._partners, population.sample[:, :own])
 
         responses, views = weighted_counts(events)
@@ -105,14 +102,14 @@ class Fit:
             self._scale = float(np.sqrt(views @ deviations**2 / views.sum())) or 1.0
             responses = views * deviations / self._scale
         self._views = np.add.reduceat(views, starts[:-1])
-        features = SparseRows(matrix.data, matrix.indices, matrix.indptr.astype(np.int64))
+        features = CSRArrays(matrix.data, matrix.indices, matrix.indptr.astype(np.int64))
         numbers = (
             responses.astype(np.float32),
             views.astype(np.float32),
             np.zeros(len(order), np.float32),
         )
         log = Log(starts, rows, features, *numbers, *find_cells(starts, rows, features, width))
-        self._problem = Problem(log, population, workers)
+        self._problem = EventSums(log, population, workers)
 
     def run(self, rank: int, select_rank: bool, iterations: int, progress: Progress) -> FittedFOBFM:
         variant, count = self._variant, len(self._views)
@@ -230,7 +227,7 @@ class Fit:
         used = filling.count_nonzero(axis=1) > 0
         interactions = self._partner_gaps.filling @ (filling[used] @ interactions.T).T
         return FittedFOBFM(
-            self._roster,
+            self._vocabulary,
             self._per,
             owners,
             partners,

@@ -1,24 +1,32 @@
 """FOBFM's settings and its public face."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
+from msgspec.structs import replace
 
 from frontlist.data.dataset import Dataset
+from frontlist.data.events import Events
 from frontlist.errors import InputError
-from frontlist.models.base import Learner, Model, Progress
-from frontlist.models.fobfm.factors import Factors
-from frontlist.models.fobfm.fitting import Fit, Variant
+from frontlist.metrics.accuracy import click_losses
+from frontlist.models.base import Learner, Model, Progress, weighted_counts
+from frontlist.models.fobfm.fitting import EMRun, Variant
 from frontlist.models.fobfm.learner import BilinearLearner
-from frontlist.models.fobfm.parameters import FittedFOBFM
-from frontlist.models.fobfm.tuning import choose_forgetting, saturate
+from frontlist.models.fobfm.parameters import FittedFOBFM, PartnerFactors, Rung
+from frontlist.models.latent.forgetting import DRIFTS, SHORTER_HALF_LIVES
 from frontlist.models.rlfm import RLFM
-from frontlist.models.roster import Roster
+from frontlist.models.search import climb, tail_of
 from frontlist.models.settings import require_choice, require_whole, shown_family
+from frontlist.models.vocabulary import Vocabulary
+from frontlist.online.beliefs import Forgetting
 from frontlist.online.gaussian import DAY
+from frontlist.online.saturated import Saturated
 from frontlist.sampler.workers import start_workers
 
+SATURATED_VARIANCES = tuple(1e-5 * 2.5**step for step in range(14))
+TUNING_EVENTS, MOST_COEFFICIENTS = 200_000, 100_000_000
 VARIANTS = {
     "fobfm": Variant(),
     "no-bilinear": Variant(bilinear=False),
@@ -33,6 +41,63 @@ _CHOICES = {
     "variant": tuple(VARIANTS),
 }
 _LIMITS = {"rank": (0, 64), "factors": (0, 256), "iterations": (1, 10**4)}
+
+
+def choose_forgetting(fitted: FittedFOBFM, events: Events) -> FittedFOBFM:
+    """Without times the order of a log means nothing, so the defaults stay."""
+    if "time" not in events.numbers or not fitted.learns:
+        return fitted
+    tail, top = tail_of(events), fitted.rungs[-1]
+    unlearned = _with_rung(fitted, top.means[:0], top.covariances[:0])
+
+    @cache
+    def loss(half_life: float, drift: float) -> float:
+        return _loss(replace(unlearned, forgetting=Forgetting(half_life, drift)), tail)
+
+    longest = fitted.forgetting.half_life
+    drift = climb(DRIFTS, lambda drift: loss(longest, drift))
+    half_life = climb((longest, *SHORTER_HALF_LIVES), lambda half_life: loss(half_life, drift))
+    return replace(fitted, forgetting=Forgetting(half_life, drift))
+
+
+def saturate(fitted: FittedFOBFM, events: Events) -> FittedFOBFM:
+    """No-init: give each owner a coefficient for each feature, with the best prior variance."""
+    width, count = len(fitted.partners.groups), len(fitted.views)
+    if width * (len(fitted.owners.starts) - 1) > MOST_COEFFICIENTS:
+        raise InputError(
+            f"no-init would need {width:,} coefficients for each {fitted.per}, and over "
+            f"{MOST_COEFFICIENTS:,} in all. Use fewer features, or another variant"
+        )
+    order, none = events.in_time_order(), np.zeros((0, width), np.float32)
+    ids = events.items if fitted.per == "item" else events.users
+    # Whole histories, because a variance that suits an owner's first events is too small later.
+    sample = events.take(order[ids.codes[order] % -(-len(events) // TUNING_EVENTS) == 0])
+
+    def unlearned(variance: float) -> FittedFOBFM:
+        prior = np.append(fitted.covariance[0, 0], np.full(width - 1, variance))
+        return _with_rung(replace(fitted, covariance=prior), none, none)
+
+    best = unlearned(climb(SATURATED_VARIANCES, lambda each: _loss(unlearned(each), sample)))
+    learner = BilinearLearner(best)
+    learner.update(events.take(order))
+    state = learner.state
+    assert isinstance(state, Saturated)
+    return replace(
+        best, rungs=[Rung(state.means[:count], state.variances[:count])], views=fitted.views
+    )
+
+
+def _with_rung(fitted: FittedFOBFM, means: np.ndarray, covariances: np.ndarray) -> FittedFOBFM:
+    return replace(fitted, rungs=[Rung(means, covariances)], views=fitted.views[: len(means)])
+
+
+def _loss(fitted: FittedFOBFM, events: Events) -> float:
+    means = BilinearLearner(fitted).predict(events, online=True)["mean"]
+    responses, views = weighted_counts(events)
+    if fitted.family == "logistic":
+        return float(click_losses(responses, means, views).sum())
+    noise = fitted.noise_variance * fitted.scale**2
+    return float(views @ (events.responses - means) ** 2 / (2 * noise))
 
 
 @dataclass
@@ -125,10 +190,13 @@ class FOBFM(Model[FittedFOBFM]):
 
     def _fit(self, data: Dataset, progress: Progress) -> FittedFOBFM:
         family, variant = shown_family(self.family, data.events), VARIANTS[self.variant]
-        roster, rng = Roster.of(data, clicks=family == "logistic"), np.random.default_rng(self.seed)
-        factors = self._factors(data, roster, progress)
+        vocabulary, rng = (
+            Vocabulary.of(data, clicks=family == "logistic"),
+            np.random.default_rng(self.seed),
+        )
+        factors = self._factors(data, vocabulary, progress)
         with start_workers(self.threads) as workers:
-            fit = Fit(data, roster, family, self.per, variant, factors, rng, workers)
+            fit = EMRun(data, vocabulary, family, self.per, variant, factors, rng, workers)
             fitted = fit.run(self.rank, self.select_rank, self.iterations, progress)
             del fit  # Its matrices are the bulk of the memory in use.
             tune = saturate if variant.projection == "none" else choose_forgetting
@@ -137,8 +205,12 @@ class FOBFM(Model[FittedFOBFM]):
     def _new_rlfm(self) -> RLFM:
         return RLFM(rank=self.factors, family=self.family, seed=self.seed, threads=self.threads)
 
-    def _factors(self, data: Dataset, roster: Roster, progress: Progress) -> Factors | None:
+    def _factors(
+        self, data: Dataset, vocabulary: Vocabulary, progress: Progress
+    ) -> PartnerFactors | None:
         if self._rlfm is None and not self.factors:
             return None
         rlfm = self._rlfm or self._new_rlfm().fit(data, progress)
-        return Factors(rlfm, roster, data.events, "user" if self.per == "item" else "item")
+        return PartnerFactors(
+            rlfm, vocabulary, data.events, "user" if self.per == "item" else "item"
+        )

@@ -5,17 +5,26 @@ An owner `j` turns the coefficients `W` into one weight for each feature that it
 of `W` and of the basis is the constant, which every event has.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from frontlist.features.few_rows import SparseRows
+from frontlist.features.few_rows import CSRArrays
+from frontlist.models.fobfm.population import PartnerMoments
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
-from frontlist.numerics.simd import LANES, load, splat, store
+from frontlist.numerics.simd import LANES, load, padded, splat, store
 from frontlist.online.link import click_moments
+from frontlist.sampler.workers import Workers
 
 BLOCK = 256  # events in one matrix product
+PARTS, SMALLEST_PART = 4, 40_000
+LONGEST_STEP = 1.0  # in log-odds; Newton's method overshoots where clicks are rare
 
 
 class Log(NamedTuple):
@@ -23,7 +32,7 @@ class Log(NamedTuple):
     """The first event of each owner."""
     rows: Ints
     """For each event, the rows of `features` that add up to its own. -1 is none."""
-    features: SparseRows
+    features: CSRArrays
     responses: Floats
     views: Floats
     curvatures: Floats
@@ -33,11 +42,11 @@ class Log(NamedTuple):
     """For each owner, the features that occur among its events."""
 
 
-class Blocks(NamedTuple):
+class OwnerBatch(NamedTuple):
     """Some owners, with each one's `ζ` and the belief about its `[bias, θ]`."""
 
     owners: Ints
-    vectors: SparseRows
+    vectors: CSRArrays
     means: Floats
     covariances: Floats
 
@@ -52,12 +61,12 @@ class Sums(NamedTuple):
     diagonal: Floats
     """The slope and the curvature's diagonal for `W`, with each `θ` at its mean."""
     pulls: Floats
-    doubts: Floats
+    uncertainties: Floats
     """What the uncertainty of `θ` takes from the basis's slope and adds to its curvature."""
 
 
 @kernel
-def find_cells(starts: Ints, rows: Ints, features: SparseRows, width: int) -> tuple[Ints, Ints]:
+def find_cells(starts: Ints, rows: Ints, features: CSRArrays, width: int) -> tuple[Ints, Ints]:
     cell_starts, cells = np.zeros(len(starts), np.int64), np.zeros(0, np.int32)
     for filling in range(2):
         seen, count = np.full(width, -1), 0
@@ -78,7 +87,7 @@ def find_cells(starts: Ints, rows: Ints, features: SparseRows, width: int) -> tu
 
 
 @inlined
-def _entries(features: SparseRows, row: int) -> range:
+def _entries(features: CSRArrays, row: int) -> range:
     """Unsigned, which spares the callers a test for negative indices."""
     return range(np.uintp(features.starts[max(row, 0)]), np.uintp(features.starts[row + 1]))
 
@@ -90,7 +99,7 @@ def _cell(log: Log, owner: int, place: int) -> int:
 
 
 @inlined
-def _weigh(log: Log, blocks: Blocks, block: int, coefficients: Floats, weights: Floats) -> int:
+def _weigh(log: Log, blocks: OwnerBatch, block: int, coefficients: Floats, weights: Floats) -> int:
     """Write `W ζ` for the owner's features, and return how many it has."""
     owner, vectors = blocks.owners[block], blocks.vectors
     count = log.cell_starts[owner + 1] - log.cell_starts[owner]
@@ -139,7 +148,7 @@ def _respond(
 @kernel
 def visit(
     log: Log,
-    blocks: Blocks,
+    blocks: OwnerBatch,
     coefficients: Floats,
     basis: Floats,
     basis_variances: Floats,
@@ -201,12 +210,12 @@ def visit(
             cell_sums[cell, 0] = cell_sums[cell, 1] = 0
             for k in range(basis_variances.shape[1]):
                 if is_e_step:  # An uncertain basis makes a large θ costly.
-                    doubt = curvature * basis_variances[cell, k]
-                    sums.grams[block, k + 1, k + 1] += doubt
-                    sums.slopes[block, k + 1] -= doubt * mean[k + 1]
+                    uncertainty = curvature * basis_variances[cell, k]
+                    sums.grams[block, k + 1, k + 1] += uncertainty
+                    sums.slopes[block, k + 1] -= uncertainty * mean[k + 1]
                 else:
                     sums.pulls[cell, k] += pulls[cell, k + 1]
-                    sums.doubts[cell, k] += curvature * covariance[k + 1, k + 1]
+                    sums.uncertainties[cell, k] += curvature * covariance[k + 1, k + 1]
                     pulls[cell, k + 1] = 0
             if not is_e_step:
                 for entry in _entries(vectors, block):
@@ -217,7 +226,7 @@ def visit(
 
 
 @kernel
-def curve(log: Log, blocks: Blocks, direction: Floats) -> Floats:
+def curve(log: Log, blocks: OwnerBatch, direction: Floats) -> Floats:
     """The product of the curvature for `W`, with each `θ` at its mean, and a direction."""
     features, vectors, product = log.features, blocks.vectors, np.zeros_like(direction)
     weights, totals = np.zeros(len(direction)), np.zeros(len(direction))
@@ -240,3 +249,107 @@ def curve(log: Log, blocks: Blocks, direction: Floats) -> Floats:
                 product[cell, column] += totals[cell] * vectors.values[entry]
             totals[cell] = 0
     return product
+
+
+@dataclass
+class EventSums:
+    """The events, and how they are shared among threads."""
+
+    log: Log
+    population: PartnerMoments
+    workers: Workers
+
+    def each_part(self, blocks: OwnerBatch, task: Callable[[OwnerBatch, slice], Floats]) -> Floats:
+        """The sum of the task's results. The parts follow from the sizes, never the threads."""
+        starts, vectors = self.log.starts, blocks.vectors
+        ends = np.cumsum(starts[blocks.owners + 1] - starts[blocks.owners])
+        count = min(PARTS, 1 + int(ends[-1]) // SMALLEST_PART)
+        cuts = ends.searchsorted(ends[-1] * np.arange(1, count) / count)
+        tasks = []
+        for first, end in pairwise(np.unique([0, *cuts, len(ends)]).tolist()):
+            some = slice(first, end)
+            own = CSRArrays(vectors.values, vectors.columns, vectors.starts[first : end + 1])
+            part = OwnerBatch(
+                blocks.owners[some], own, blocks.means[some], blocks.covariances[some]
+            )
+            tasks.append(partial(task, part, some))
+        return sum(self.workers.run(tasks))  # type: ignore[return-value]
+
+    def expect(
+        self,
+        blocks: OwnerBatch,
+        coefficients: Floats,
+        basis: Floats,
+        uncertainties: Floats,
+        noise: float,
+    ) -> tuple[Floats, Floats, float]:
+        """Each owner's curvature and slope, and the squared errors in units of the noise."""
+        grams, slopes = np.zeros_like(blocks.covariances), np.zeros_like(blocks.means)
+        model, none = (
+            (*self._for_kernel(coefficients, basis, uncertainties), noise),
+            np.zeros((0, 0)),
+        )
+
+        def task(part: OwnerBatch, some: slice) -> Floats:
+            sums = Sums(grams[some], slopes[some], none, none, none, none)
+            return np.array(visit(self.log, part, *model, sums))
+
+        return grams, slopes, float(self.each_part(blocks, task))
+
+    def differentiate(
+        self, blocks: OwnerBatch, coefficients: Floats, basis: Floats, learned: int, noise: float
+    ) -> tuple[Floats, Floats, Floats]:
+        """For `W = [A, B]`: the slope, the curvature's diagonal, and its part from `S`."""
+        width, fixed = coefficients.shape
+        # The owners' means bring B into the scores, so its columns of W are left at 0.
+        whole = np.column_stack([coefficients, np.zeros((width, learned))])
+        model = *self._for_kernel(whole, basis, np.zeros((width, learned))), noise
+
+        def task(part: OwnerBatch, _: slice) -> Floats:
+            own, uncertainties = np.zeros((2, *whole.shape)), np.zeros((2, width, learned))
+            visit(
+                self.log, part, *model, Sums(np.zeros((0, 0, 0)), whole[:0], *own, *uncertainties)
+            )
+            return np.concatenate([own, uncertainties], axis=2)
+
+        own, (pulls, uncertainties) = np.split(
+            self.each_part(blocks, task), [fixed + learned], axis=2
+        )
+        uncertainties = np.column_stack([np.zeros((width, fixed)), uncertainties])
+        own[0, :, fixed:] -= pulls
+        return self.population.centred_slope(own[0]), own[1] + uncertainties, uncertainties
+
+    def curve(self, blocks: OwnerBatch, direction: Floats) -> Floats:
+        direction = self.population.centred(direction)
+        product = self.each_part(blocks, lambda part, _: curve(self.log, part, direction))
+        return self.population.centred_slope(product)
+
+    def _for_kernel(
+        self, coefficients: Floats, basis: Floats, uncertainties: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        lanes = np.zeros((len(basis), padded(basis.shape[1] + 2)), np.float32)
+        lanes[0, 0], lanes[:, 1 : 1 + basis.shape[1]] = 1, self.population.centred(basis)
+        return self.population.centred(coefficients), lanes, np.ascontiguousarray(uncertainties)
+
+
+def blocks_of(
+    owners: Ints, vectors: sparse.csr_array, means: Floats, spreads: Floats
+) -> OwnerBatch:
+    rows = CSRArrays(
+        vectors.data.astype(np.float32),
+        vectors.indices.astype(np.int32),
+        vectors.indptr.astype(np.int64),
+    )
+    return OwnerBatch(owners, rows, np.ascontiguousarray(means), np.ascontiguousarray(spreads))
+
+
+def times(matrices: Floats, vectors: Floats) -> Floats:
+    return np.einsum("nab,nb->na", matrices, vectors)
+
+
+def limited(steps: Floats, grams: Floats, noise: float) -> Floats:
+    """Each owner's step, shortened so that its events' scores move by at most `LONGEST_STEP`."""
+    if noise > 0:
+        return steps
+    moves = (steps * times(grams, steps)).sum(axis=1) / np.maximum(grams[:, 0, 0], 1e-300)
+    return steps * (LONGEST_STEP / np.maximum(np.sqrt(np.abs(moves)), LONGEST_STEP))[:, None]

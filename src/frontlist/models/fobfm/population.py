@@ -8,7 +8,7 @@ from frontlist.numerics.arrays import Floats
 SPARE_DIRECTIONS, POWER_STEPS = 10, 5
 
 
-class Population:
+class PartnerMoments:
     """`sample` has a row for each of some events, so a partner counts as often as they come."""
 
     def __init__(self, sample: sparse.csr_array) -> None:

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from frontlist.data.ids import NOBODY
 from frontlist.data.table import Table
-from frontlist.features.few_rows import FEW, SparseRows
-from frontlist.models.fobfm.parameters import Side
-from frontlist.numerics.arrays import Floats, Ints, grown
+from frontlist.features.few_rows import FEW, CSRArrays
+from frontlist.models.fobfm.parameters import FittedSide
+from frontlist.numerics.arrays import Bools, Floats, Ints, grown
 from frontlist.numerics.jit import kernel
 
-NOT_GIVEN = SparseRows(np.zeros(0, np.float32), np.zeros(0, np.int32), np.zeros(0, np.int64))
+NOT_GIVEN = CSRArrays(np.zeros(0, np.float32), np.zeros(0, np.int32), np.zeros(0, np.int64))
 EFFECT, SPREAD = 0, 1
 """Columns of a side's loadings."""
 
@@ -17,33 +16,33 @@ EFFECT, SPREAD = 0, 1
 class LiveFeatures:
     """A row of features for each id. The model's arrays are shared until a row is written."""
 
-    def __init__(self, side: Side) -> None:
+    def __init__(self, side: FittedSide) -> None:
         self._side, self._declared = side, len(side.encoder.groups)
         self._spans = np.column_stack([side.starts[:-1], side.starts[1:]])
         self._values, self._columns, self._used = side.values, side.columns, len(side.values)
 
-    def encode(self, table: Table) -> SparseRows:
+    def encode(self, table: Table) -> CSRArrays:
         if not table.frame.width:
             return NOT_GIVEN
         if len(table) <= FEW:
             return self._side.encoder.few_rows.encode(table, len(table))
         matrix = self._side.encoder.encode(table, len(table)).matrix
-        return SparseRows(
+        return CSRArrays(
             matrix.data.astype(np.float32, copy=False),
             matrix.indices.astype(np.int32, copy=False),
             matrix.indptr.astype(np.int64),
         )
 
-    def read(self, rows: Ints, given: SparseRows = NOT_GIVEN, first_kept: int = 1) -> SparseRows:
+    def read(self, rows: Ints, given: CSRArrays = NOT_GIVEN, first_kept: int = 1) -> CSRArrays:
         """Each row's stored features, with those in `given` taking their place column by column."""
         stored = self._spans, self._values, self._columns
-        return SparseRows(*_combine(*stored, rows, first_kept, *given, self._side.groups))
+        return CSRArrays(*_combine(*stored, rows, first_kept, *given, self._side.groups))
 
-    def project(self, features: SparseRows) -> Floats:
+    def project(self, features: CSRArrays) -> Floats:
         """The product with the side's loadings."""
         return _project(*features, self._side.loadings)
 
-    def write(self, rows: Ints, given: SparseRows) -> None:
+    def write(self, rows: Ints, given: CSRArrays) -> None:
         """Replace the rows' features. Factors from RLFM stay, as no table can give them."""
         new = self.read(rows, given, self._declared)
         if self._used + len(new.values) > len(self._values):
@@ -54,17 +53,11 @@ class LiveFeatures:
         first, self._used = self._used, self._used + len(new.values)
         self._values[first : self._used], self._columns[first : self._used] = new[:2]
 
-    def clear(self, row: int) -> None:
-        self._spans[row : row + 1] = 0
+    def clear(self, rows: Ints) -> None:
+        self._spans[rows[rows < len(self._spans)]] = 0
 
-    def first_descriptions(self, rows: Ints, given: SparseRows) -> tuple[Ints, SparseRows]:
-        """The rows that have no features yet, each with the first that `given` has for it."""
-        self._spans = grown(self._spans, int(rows.max(initial=0)) + 1)
-        sizes = self._spans[rows, 1] - self._spans[rows, 0]
-        events = np.flatnonzero((rows != NOBODY) & (sizes == 0) & (np.diff(given.starts) > 1))
-        bare, firsts = np.unique(rows[events], return_index=True)
-        entries, starts = _entries(given.starts[events[firsts]], given.starts[events[firsts] + 1])
-        return bare, SparseRows(given.values[entries], given.columns[entries], starts)
+    def has_any(self, rows: Ints) -> Bools:
+        return self._spans[rows, 1] > self._spans[rows, 0]
 
     def _compact(self, room: int) -> None:
         """Drop the rows that were replaced, so that memory follows the ids and not the writes."""
@@ -74,6 +67,11 @@ class LiveFeatures:
         self._values = grown(self._values[entries], size)
         self._columns = grown(self._columns[entries], size)
         self._spans = np.column_stack([starts[:-1], starts[1:]])
+
+
+def rows_of(features: CSRArrays, rows: Ints) -> CSRArrays:
+    entries, starts = _entries(features.starts[rows], features.starts[rows + 1])
+    return CSRArrays(features.values[entries], features.columns[entries], starts)
 
 
 def _entries(firsts: Ints, ends: Ints) -> tuple[Ints, Ints]:
@@ -141,9 +139,9 @@ def _project(values: Floats, columns: Ints, starts: Ints, loadings: Floats) -> F
 
 @kernel
 def interact(
-    partners: SparseRows,
+    partners: CSRArrays,
     met: Ints,
-    owners: SparseRows,
+    owners: CSRArrays,
     shown: Ints,
     interactions: Floats,
     places: Ints,

@@ -69,7 +69,7 @@ class OnlinePLSI(Model[FittedTally]):
             responses if fitted.scale.clicks else views * (events.responses > fitted.scale.mean)
         )
         liked = (liking > 0) & (events.users.codes != NOBODY)
-        shape = len(fitted.roster.users), len(fitted.roster.items)
+        shape = len(fitted.vocabulary.users), len(fitted.vocabulary.items)
         pairs = events.users.codes[liked], events.items.codes[liked]
         counts = sparse.csr_array((liking[liked], pairs), shape)
         fitted.users["memberships"] = self._cluster(counts, progress)

@@ -27,11 +27,6 @@ MOST_KEPT = 500_000_000
 
 
 class NeighbourLearner(TallyLearner):
-    def reset_user(self, name: str) -> None:
-        super().reset_user(name)
-        if (row := int(self.users.find([name])[0])) != NOBODY:
-            self.of_items["residuals"][self.of_items["others"] == row] = 0
-
     def _run(self, users: Ints, items: Ints, counts: Floats, predict: bool) -> Floats:
         names = "totals", "written", "others", "residuals"
         sides = (side[name] for side in (self.of_users, self.of_items) for name in names)
@@ -63,7 +58,7 @@ class OnlineUserUser(Model[FittedTally]):
     def _fit(self, data: Dataset, progress: Progress) -> FittedTally:
         fitted = FittedTally.empty(data)
         if (
-            kept := self.window * (len(fitted.roster.users) + len(fitted.roster.items))
+            kept := self.window * (len(fitted.vocabulary.users) + len(fitted.vocabulary.items))
         ) > MOST_KEPT:
             raise InputError(
                 f"{self.name} would keep {kept:,} events, and the limit is {MOST_KEPT:,}. "

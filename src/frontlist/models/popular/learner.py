@@ -7,22 +7,22 @@ import msgspec
 import numpy as np
 
 from frontlist.data.entities import EntityTable
-from frontlist.data.events import NO_COLUMNS, Descriptions, Events
+from frontlist.data.events import NO_COLUMNS, Events, FeatureTables
 from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.data.table import Table
-from frontlist.models.base import Learner, weighted_counts
+from frontlist.models.base import Learner, Times, weighted_counts
 from frontlist.models.popular.prior import ItemPrior
 from frontlist.models.popular.segments import Segments
-from frontlist.models.roster import Array, Roster
-from frontlist.numerics.arrays import Floats, Ints, grown
+from frontlist.models.vocabulary import Array, Vocabulary
+from frontlist.numerics.arrays import Bools, Floats, Ints, grown, kept_rows, renumbering
 from frontlist.online import gamma
-from frontlist.online.cells import Cells, only, start_cells, with_room
+from frontlist.online.cells import Cells, only, start_cells, table_of, with_room
 from frontlist.online.segments import NO_LABEL
 from frontlist.online.slots import slots_of
 
 
 class FittedPopular(msgspec.Struct, frozen=True):
-    roster: Roster
+    vocabulary: Vocabulary = msgspec.field(name="roster")
     prior: ItemPrior
     prior_clicks: float | None
     segments: Segments
@@ -36,7 +36,7 @@ class FittedPopular(msgspec.Struct, frozen=True):
     @classmethod
     def start(
         cls,
-        roster: Roster,
+        vocabulary: Vocabulary,
         prior: ItemPrior,
         prior_clicks: float | None,
         segments: Segments,
@@ -45,86 +45,106 @@ class FittedPopular(msgspec.Struct, frozen=True):
         """A state that has learned no events."""
         tables = list(rates), list(start_cells(3)), list(start_cells(1))
         labels = np.zeros((0, segments.depth), np.int64)
-        return cls(roster, prior, prior_clicks, segments, *tables, labels, np.zeros(0, bool))
+        return cls(vocabulary, prior, prior_clicks, segments, *tables, labels, np.zeros(0, bool))
+
+    def keeping_users(self, kept: Bools) -> "FittedPopular":
+        seen = Cells(*self.seen)
+        seen_by, items = gamma.pairs_in(seen)
+        places = np.flatnonzero(np.append(kept, False)[seen_by])
+        keys = gamma.pair_keys(renumbering(kept)[seen_by[places]], items[places])
+        return msgspec.structs.replace(
+            self,
+            vocabulary=self.vocabulary.keeping_users(kept),
+            seen=list(table_of(keys, seen.values[places])),
+            user_labels=kept_rows(self.user_labels, kept),
+        )
 
 
 class PopularLearner(Learner):
     def __init__(self, fitted: FittedPopular) -> None:
-        super().__init__(fitted.roster, clicks=True)
+        super().__init__(fitted.vocabulary, clicks=True)
         self._prior, self._prior_clicks = fitted.prior, fitted.prior_clicks
         self._segments, self._blank = fitted.segments, self._priors(NO_COLUMNS, 1)
         self.rates = gamma.Rates(*copy.deepcopy(fitted.rates))
         self._cells, self._seen = (Cells(*copy.deepcopy(t)) for t in (fitted.cells, fitted.seen))
-        self._user_labels, self._described = fitted.user_labels.copy(), fitted.described.copy()
+        self._user_labels = grown(fitted.user_labels.copy(), len(self.users))
+        self.items.described[: len(fitted.described)] = fitted.described
         self._counts_repeats = len(self.rates.repeat_effects) > 1
-        self._reach_items()
+        self.start_rows("item", np.arange(len(self.rates.items), len(self.items)))
+        if self._segments.depth:  # Segments' counts are hashed by item row, and cannot be found.
+            self.items.reusable_from = np.inf
 
     def snapshot(self) -> FittedPopular:
         """The state as a model's, sharing its arrays."""
-        items = len(self.roster.items)
+        items = len(self.vocabulary.items)
         rates = self.rates._replace(items=self.rates.items[:items])
         cells, seen = (
             list(only(t, t.keys != 0) if t.used[0] else t) for t in (self._cells, self._seen)
         )
         return FittedPopular(
-            self.roster, self._prior, self._prior_clicks, self._segments, list(rates),
-            cells, seen, self._user_labels, self._described[:items],
+            self.vocabulary, self._prior, self._prior_clicks, self._segments, list(rates),
+            cells, seen, self._user_labels, self.items.described[:items],
         )  # fmt: skip
 
-    def add_items(self, names: Sequence[str]) -> Ints:
-        rows = self.items.add(names)
-        self._reach_items()
-        return rows
+    def start_rows(self, side: str, rows: Ints) -> None:
+        if side == "user":
+            self._user_labels = grown(self._user_labels, len(self.users))
+            self._user_labels[rows] = NO_LABEL
+        else:
+            self.rates = self.rates._replace(items=grown(self.rates.items, len(self.items)))
+            self.rates.items[rows] = 0
+            self._set_priors(rows, self._blank)
+
+    def reset_rows(self, side: str, rows: Ints) -> None:
+        self.start_rows(side, rows)
+        if self._counts_repeats:
+            users, items = gamma.pairs_in(self._seen)
+            self._seen = only(self._seen, ~np.isin(users if side == "user" else items, rows))
 
     def put_items(self, table: EntityTable) -> Ints:
         return self.put_features(table.ids.names, table.features)
 
     def put_features(self, names: Sequence[str], features: Table) -> Ints:
         priors = self._priors(features, len(names))
-        rows = self.add_items(names)
+        rows = self.items.add(names)
         self._set_priors(rows, priors)
         return rows
 
     def put_users(self, table: EntityTable) -> None:
         labels = self._segments.labels(table.features, len(table.ids.names))
         rows = self.users.add(table.ids.names)
-        self._user_labels = grown(self._user_labels, len(self.users))
         self._user_labels[rows] = labels
-
-    def reset_user(self, name: str) -> None:
-        if (row := int(self.users.find([name])[0])) != NOBODY:
-            self._user_labels[row : row + 1] = NO_LABEL
-            if self._counts_repeats:
-                self._seen = only(self._seen, self._seen.keys >> gamma.USER_SHIFT != row + 1)
 
     def check(self, events: Events) -> None:
         events.require_clicks()
         self._given_labels(events.features, len(events))
         self._priors(events.features.item, len(events))
 
-    def score(
-        self, users: IdColumn, features: Descriptions, starts: Ints, candidates: Ints
+    def _score(
+        self, users: IdColumn, features: FeatureTables, starts: Ints, items: Ints, now: Times
     ) -> Floats:
         labels = self._given_labels(features, len(users.codes))
         visitors, paths = self._visitors(users, *labels, keep=False)
         return gamma.score_items(
-            self.rates, self._cells, self._seen, visitors, paths, starts, candidates
+            self.rates, self._cells, self._seen, visitors, paths, starts, items
         )
 
-    def follow(self, events: Events, now: float, *, predict: bool, learn: bool) -> Floats:
-        return self.follow_with_shapes(events, now, learn)[:2]
+    def _process(self, events: Events, now: float, predict: bool, learn: bool) -> Floats:
+        return self.process_with_shapes(events, now, learn)[:2]
 
-    def follow_with_shapes(self, events: Events, now: float, learn: bool) -> Floats:
+    def process_with_shapes(self, events: Events, now: float, learn: bool) -> Floats:
         if learn:
             events.require_clicks()
         count, features = len(events), events.features
         labels = self._given_labels(features, count)
         priors = self._priors(features.item, count) if features.item.frame.width else None
-        rows, named = np.empty((3, count), np.int32), self.add_items(events.items.names)
-        if priors is not None:
-            self._describe(events.items, named, priors)
+        rows, named = np.empty((3, count), np.int32), self.items.add(events.items.names)
         rows[0], paths = self._visitors(events.users, *labels, keep=learn)
         rows[1], rows[2] = events.items.spread(named), slots_of(events.column("position", 1))
+        if priors is not None:
+            has_values = (priors != self._blank).any(axis=1)
+            undescribed, firsts = self.items.first_features(rows[1], has_values, keep=False)
+            self._set_priors(undescribed, priors[firsts])
         if learn and (depth := paths.shape[1]):
             kinds = int(np.prod([len(np.unique(level)) for level in paths.T], dtype=float))
             most = min(2 * count, kinds * (len(named) + 1))
@@ -136,12 +156,6 @@ class PopularLearner(Learner):
             self.rates, self._cells, self._seen, len(self.items), rows, paths, columns, learn
         )
 
-    def _reach_items(self) -> None:
-        if (known := len(self.rates.items)) < len(self.items):
-            self.rates = self.rates._replace(items=grown(self.rates.items, len(self.items)))
-            self.rates.items[known:, [gamma.LIFT, gamma.PRIOR_SHAPE]] = self._blank
-            self._described = grown(self._described, len(self.rates.items))
-
     def _priors(self, table: Table, rows: int) -> Floats:
         lifts, shapes = self._prior.predict(table, rows)
         if self._prior_clicks is not None:
@@ -150,16 +164,9 @@ class PopularLearner(Learner):
 
     def _set_priors(self, rows: Ints, priors: Floats) -> None:
         self.rates.items[rows, gamma.LIFT], self.rates.items[rows, gamma.PRIOR_SHAPE] = priors.T
-        self._described[rows] = (priors != self._blank).any(axis=1)
+        self.items.described[rows] = (priors != self._blank).any(axis=1)
 
-    def _describe(self, items: IdColumn, rows: Ints, priors: Floats) -> None:
-        """An item with no features yet takes the first that come with its events."""
-        given = np.flatnonzero((priors != self._blank).any(axis=1))
-        firsts = IdColumn(items.names, items.codes[given]).first_rows()
-        bare = (firsts < len(given)) & ~self._described[rows]
-        self._set_priors(rows[bare], priors[given[firsts[bare]]])
-
-    def _given_labels(self, features: Descriptions, rows: int) -> tuple[Ints, Ints]:
+    def _given_labels(self, features: FeatureTables, rows: int) -> tuple[Ints, Ints]:
         """The segment labels that come with the visits: the visit's own, and its user's."""
         if not self._segments.depth:
             return (none := np.empty((rows, 0), np.int64)), none
@@ -177,7 +184,7 @@ class PopularLearner(Learner):
         adds = keep and (self._counts_repeats or describes)
         rows = users.spread((self.users.add if adds else self.users.find)(users.names))
         if of_visit.size:
-            stored = self._user_labels = grown(self._user_labels, len(self.users))
+            stored = self._user_labels
             known = np.flatnonzero(rows != NOBODY)
             of_user[known] = np.where(
                 of_user[known] == NO_LABEL, stored[rows[known]], of_user[known]

@@ -10,17 +10,23 @@ from frontlist.data.dataset import Dataset, Layout, split_names
 from frontlist.data.events import Events
 from frontlist.errors import InputError
 from frontlist.models.base import Learner, Model, Progress, weighted_counts
-from frontlist.models.popular.fitting import fit_tree, item_features, require_columns
+from frontlist.models.popular.fitting import (
+    NO_EFFECT,
+    fit_repeats,
+    fit_tree,
+    item_features,
+    require_columns,
+    times_seen,
+)
 from frontlist.models.popular.learner import FittedPopular, PopularLearner
 from frontlist.models.popular.prior import ItemPrior, fit_prior
-from frontlist.models.popular.repeats import NO_EFFECT, fit_repeats, times_seen
 from frontlist.models.popular.segments import Segments
-from frontlist.models.roster import Roster
 from frontlist.models.search import climb, tail_of
 from frontlist.models.settings import require_choice, shown_family
+from frontlist.models.vocabulary import Vocabulary
 from frontlist.numerics.arrays import Floats
 from frontlist.online import gamma
-from frontlist.online.counts import beta_binomial, negative_binomial
+from frontlist.online.gamma import beta_binomial, negative_binomial
 from frontlist.online.gaussian import DAY, HOUR
 from frontlist.online.slots import slots_of
 
@@ -81,8 +87,10 @@ class Popular(Model[FittedPopular]):
         self.segments = ",".join(columns)
         if not self.learned_segments:
             layout = Layout(features=columns)
-            roster = msgspec.structs.replace(Roster.empty(), layout=layout)
-            self.fitted = self._start(roster, ItemPrior(), Segments(columns), self.half_life or DAY)
+            vocabulary = msgspec.structs.replace(Vocabulary.empty(), layout=layout)
+            self.fitted = self._start(
+                vocabulary, ItemPrior(), Segments(columns), self.half_life or DAY
+            )
 
     def learner(self) -> Learner:
         return PopularLearner(self.fitted)
@@ -107,7 +115,7 @@ class Popular(Model[FittedPopular]):
 
     def _start(
         self,
-        roster: Roster,
+        vocabulary: Vocabulary,
         prior: ItemPrior,
         segments: Segments,
         half_life: float,
@@ -119,18 +127,18 @@ class Popular(Model[FittedPopular]):
         )
         # A trace of the prior keeps the rate of an item with no clicks above 0.
         clicks = None if self.prior_clicks is None else max(self.prior_clicks, 1e-3)
-        return FittedPopular.start(roster, prior, clicks, segments, rates)
+        return FittedPopular.start(vocabulary, prior, clicks, segments, rates)
 
     def _fit(self, data: Dataset, progress: Progress) -> FittedPopular:
         shown_family("logistic", data.events)
-        columns, roster = split_names(self.segments), Roster.of(data, clicks=True)
+        columns, vocabulary = split_names(self.segments), Vocabulary.of(data, clicks=True)
         require_columns(data, columns, self.category)
         data = replace(data, events=_in_time_order(data.events))
         events, items = data.events, data.events.items.codes
         clicks, views = weighted_counts(events)
 
         if "position" in events.numbers:
-            plain = self._start(roster, ItemPrior(), Segments(), np.inf)
+            plain = self._start(vocabulary, ItemPrior(), Segments(), np.inf)
             views *= _settled(plain, events).rates.slot_effects[
                 slots_of(events.numbers["position"])
             ]
@@ -153,16 +161,16 @@ class Popular(Model[FittedPopular]):
         counts = weighted_counts(tail)
         likelihood = beta_binomial if self.family == "binomial" else negative_binomial
 
-        described = _described(self._start(roster, prior, segments, half_life), data)
+        described = _described(self._start(vocabulary, prior, segments, half_life), data)
 
         def start(half_life: float, strength: float) -> FittedPopular:
-            blank = self._start(roster, prior, segments, half_life, strength, repeats)
+            blank = self._start(vocabulary, prior, segments, half_life, strength, repeats)
             rates = gamma.Rates(*blank.rates)._replace(items=gamma.Rates(*described.rates).items)
             return msgspec.structs.replace(described, rates=list(rates))
 
         def loss(half_life: float, strength: float) -> float:
             learner = PopularLearner(start(half_life, strength))
-            means, _, shapes = learner.follow_with_shapes(tail, -np.inf, learn=True)
+            means, _, shapes = learner.process_with_shapes(tail, -np.inf, learn=True)
             return -float(likelihood(*counts, shapes, shapes / means).sum())
 
         if segments.depth:
@@ -195,7 +203,7 @@ def _described(start: FittedPopular, data: Dataset) -> FittedPopular:
 
 def _settled(start: FittedPopular, events: Events) -> PopularLearner:
     learner = PopularLearner(start)
-    learner.follow(events, -np.inf, predict=False, learn=True)
+    learner.update(events)
     # One EM step comes with every few events, which a short log of counts does not supply.
     for _ in range(50):
         gamma.refit(learner.rates, len(learner.items))

@@ -18,13 +18,13 @@ from frontlist.data.table import Table
 from frontlist.features.encoder import TableEncoder
 from frontlist.models.regression import Regression
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.online.counts import negative_binomial
-from frontlist.online.gamma import FIRST_RATE, SHAPE
+from frontlist.online.gamma import FIRST_RATE, SHAPE, negative_binomial
 from frontlist.sampler.priors import Features
 
 FOLDS, BLOCKS, PENALTY_ROUNDS, STIFFNESS = 4, 20, 10, (1, 3, 10, 30, 100, 1000)
 SHAPE_SD, CATEGORY_SD = 1.5, 0.5
-"""The doubt, in logs, that the prior is worth `SHAPE` clicks and that categories are alike."""
+"""The uncertainty, in logs, that the prior is worth `SHAPE` clicks and that categories are alike.
+"""
 
 
 class ItemPrior(msgspec.Struct, frozen=True):

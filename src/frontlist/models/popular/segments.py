@@ -12,7 +12,7 @@ from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.features.encoder import TableEncoder
 from frontlist.models.regression import Regression
-from frontlist.models.roster import Array
+from frontlist.models.vocabulary import Array
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online.segments import NO_LABEL
 

@@ -9,16 +9,16 @@ import numpy as np
 from frontlist.data.dataset import Dataset
 from frontlist.data.entities import EntityTable
 from frontlist.data.ids import Index
-from frontlist.models.importance import importance, partner_moments
+from frontlist.models.entities import EntityState
 from frontlist.models.joining import Joining
-from frontlist.models.regression import Regression
-from frontlist.models.regressors import StoredRegressor, fit_for_keeps
-from frontlist.models.rlfm.design import (
+from frontlist.models.latent.design import (
     EventDesign,
     SideDesign,
 )
-from frontlist.models.rlfm.learner import LivePopulation
-from frontlist.models.rlfm.parameters import FittedRLFM, NewcomerPrior, Offsets, Population
+from frontlist.models.latent.parameters import FittedRLFM, NewcomerPrior, Offsets, Population
+from frontlist.models.latent.population import LivePopulation
+from frontlist.models.regression import Regression, importance, partner_moments
+from frontlist.models.regressors import StoredRegressor, fit_for_keeps
 from frontlist.numerics.arrays import Floats
 from frontlist.online.beliefs import Forgetting
 from frontlist.online.gaussian import DAY
@@ -59,10 +59,10 @@ def joined(fitted: FittedRLFM, data: Dataset) -> FittedRLFM:
         return fitted
     own = [getattr(part, f"{data.divided_by}s") for part in parts]
     joining = Joining(
-        data, [part.roster for part in parts], [len(each.covariances) for each in own]
+        data, [part.vocabulary for part in parts], [len(each.covariances) for each in own]
     )
     whole = {joining.side: joining.population(own)}
-    return msgspec.structs.replace(fitted, roster=joining.roster, **whole)
+    return msgspec.structs.replace(fitted, vocabulary=joining.vocabulary, **whole)
 
 
 def population_of(
@@ -79,7 +79,7 @@ def population_of(
         coefficients, regressor = fit_for_keeps(estimator, design.features, averages["blocks"])
         group_variances = None
     coefficients[0] += side.choice_effect
-    covariance = averages["newcomer_covariance"] + side.doubt()
+    covariance = averages["newcomer_covariance"] + side.uncertainty()
     found = coefficients, covariance, averages["blocks"], covariances
     return population_from(design, *found, forgetting, group_variances, regressor)
 
@@ -116,12 +116,12 @@ def with_latest_features(
     """Move entities whose features changed during the log to their newest ones."""
     if table is None or not np.isfinite(table.valid_from).any():
         return population
-    live = LivePopulation(population, Index(names), 0)
+    live = LivePopulation(population, EntityState("", Index(names), [], []), 0)
     live.put(table.latest())
     return msgspec.structs.replace(
         population,
         means=live.beliefs.start_means,
         prior_means=live.prior_means,
         spreads=live.beliefs.spreads,
-        described=live.described,
+        described=live.entities.described,
     )

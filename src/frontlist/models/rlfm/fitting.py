@@ -5,6 +5,16 @@ from functools import partial
 import numpy as np
 
 from frontlist.data.dataset import Dataset
+from frontlist.models.book.methods import Links, Method
+from frontlist.models.latent.design import (
+    SideDesign,
+    design_events,
+    design_sides,
+    sweep_order,
+)
+from frontlist.models.latent.offsets import collect_offsets
+from frontlist.models.latent.parameters import FittedRLFM, Levels, Offsets
+from frontlist.models.latent.responses import moments, response_family
 from frontlist.models.rlfm.collecting import (
     ITEM_FORGETTING,
     USER_FORGETTING,
@@ -12,20 +22,10 @@ from frontlist.models.rlfm.collecting import (
     population_of,
     with_latest_features,
 )
-from frontlist.models.rlfm.design import (
-    SideDesign,
-    design_events,
-    design_sides,
-    sweep_order,
-)
-from frontlist.models.rlfm.meeting import Meeting
-from frontlist.models.rlfm.methods import Links, Method
-from frontlist.models.rlfm.offsets import collect_offsets
-from frontlist.models.rlfm.parameters import FittedRLFM, Levels, Offsets
-from frontlist.models.rlfm.responses import moments, response_family
-from frontlist.models.roster import Roster
+from frontlist.models.rlfm.interaction import Interaction
 from frontlist.models.sampled import start_side
 from frontlist.models.settings import levels_of
+from frontlist.models.vocabulary import Vocabulary
 from frontlist.numerics.arrays import Ints
 from frontlist.sampler.chain import Chain
 from frontlist.sampler.factors import Side
@@ -46,12 +46,12 @@ class Fit:
         who_rated_what: bool,
         method: Method,
         workers: Workers,
-        meeting: Meeting | None = None,
+        interaction: Interaction | None = None,
     ) -> None:
         self._data, self._family = data, family
-        self._roster = roster = Roster.of(data, clicks=family == "logistic")
-        self._users, self._items = design_sides(data, roster)
-        self._method, self._meeting = method, meeting or Meeting()
+        self._vocabulary = vocabulary = Vocabulary.of(data, clicks=family == "logistic")
+        self._users, self._items = design_sides(data, vocabulary)
+        self._method, self._interaction = method, interaction or Interaction()
         if self._users.is_absent:
             rank, who_rated_what = 0, False
 
@@ -66,7 +66,7 @@ class Fit:
 
         self._who_rated_what = who_rated_what
         sides = partial(side, self._users, users, items), partial(side, self._items, items, users)
-        self._factors = method.term(self._meeting.term(*sides, rank, self._items, rng))
+        self._factors = method.term(self._interaction.term(*sides, rank, self._items, rng))
         self._events = design = design_events(data, order)
         self._linear: LinearTerm | None = None
         terms: list[Term] = [self._factors]
@@ -76,18 +76,18 @@ class Fit:
         self.chain = Chain(response, terms, workers, rng)
 
     def start_from(self, earlier: FittedRLFM) -> None:
-        events, roster = self._data.events, earlier.roster
+        events, vocabulary = self._data.events, earlier.vocabulary
         for side, rows, population in (
-            (self._factors.users, roster.user_index.find(events.users.names), earlier.users),
-            (self._factors.items, roster.item_index.find(events.items.names), earlier.items),
+            (self._factors.users, vocabulary.user_index.find(events.users.names), earlier.users),
+            (self._factors.items, vocabulary.item_index.find(events.items.names), earlier.items),
         ):
             start_side(side, rows, population.means, population.covariances)
         self.chain.restart()
 
     def collect(self, r_hat: float) -> FittedRLFM:
         """Call once, after the chain has run."""
-        self._factors, self._items = self._meeting.served(self._factors, self._items)
-        factors, data, roster = self._factors, self._data, self._roster
+        self._factors, self._items = self._interaction.served(self._factors, self._items)
+        factors, data, vocabulary = self._factors, self._data, self._vocabulary
         user_covariances, item_covariances = factors.covariances(self.chain.working)
         if self._who_rated_what:
             factors.users.allow_for_choice(factors.items)
@@ -109,9 +109,9 @@ class Fit:
         designs = self._users, self._items
         blocks = [side.averages["blocks"] for side in (factors.users, factors.items)]
         return FittedRLFM(
-            roster,
-            with_latest_features(users, roster.users, data.users),
-            with_latest_features(items, roster.items, data.items),
+            vocabulary,
+            with_latest_features(users, vocabulary.users, data.users),
+            with_latest_features(items, vocabulary.items, data.items),
             offsets,
             self._family,
             self._centre,

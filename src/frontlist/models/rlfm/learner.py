@@ -1,155 +1,78 @@
 """RLFM online: ids and features in, the Gaussian kernels underneath."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from frontlist.data.entities import EntityTable
-from frontlist.data.events import NO_COLUMNS, Descriptions, Events
-from frontlist.data.ids import NOBODY, IdColumn, Index
-from frontlist.data.table import Table
-from frontlist.features.memo import Memo
-from frontlist.models.base import Separable
-from frontlist.models.rlfm.offset_learner import OffsetLearner
-from frontlist.models.rlfm.parameters import FittedRLFM, Population
-from frontlist.models.rlfm.products import separable_starts
-from frontlist.numerics.arrays import Floats, Ints, grown, pack, unpack
+from frontlist.data.events import Events, FeatureTables
+from frontlist.data.ids import NOBODY, IdColumn
+from frontlist.models.base import Separable, Times
+from frontlist.models.latent.offsets import (
+    CLICK_LEVEL_VARIANCE,
+    RATING_LEVEL_SHARE,
+    OffsetLearner,
+)
+from frontlist.models.latent.parameters import FittedRLFM
+from frontlist.models.latent.population import LivePopulation
+from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online.batch import score_visits
-from frontlist.online.beliefs import GUEST, UNLEARNED, start_beliefs, with_room, with_starts
+from frontlist.online.beliefs import GaussianState, with_room
 from frontlist.online.gaussian import follow_events, score_lists, start_site
-from frontlist.online.rough import rough_scores
+from frontlist.online.retrieval import approximate_utilities
 from frontlist.online.slots import SLOTS, slots_of
 
-# How far the site's overall level wanders, in log-odds or as a share of the noise.
-CLICK_LEVEL_VARIANCE, RATING_LEVEL_SHARE = 0.05, 0.002
+LARGEST_CLICK_RANK = 32  # The variances take rank² columns.
 
 
-class LivePopulation:
-    """The users or the items. Rows past the index are guests, rewritten by each call."""
+def separable_starts(
+    users: GaussianState,
+    visitors: Ints,
+    items: GaussianState,
+    pool: Ints,
+    offset: float,
+    clicks: bool,
+) -> Separable | None:
+    """For beliefs that have learned nothing online."""
+    left, right = users.start_means[visitors], items.start_means[pool]
+    left[:, 0] += offset
+    scores, size = Separable.of_blocks(left, right), left.shape[1]
+    if not clicks:
+        return scores
+    if size > LARGEST_CLICK_RANK + 1:
+        return None
+    # f'S_j f + tr(S_i[uu]·S_j[vv]) + g'S_i g, with each matrix as its packed triangle.
+    rows, columns = np.tril_indices(size)
+    left[:, 0] = right[:, 0] = 1
+    of_users, twice = _covariances(users, visitors), np.tile(1 + (rows != columns), 2)
+    squares = left[:, rows] * left[:, columns] + of_users * (columns > 0)
+    of_items = np.hstack([_covariances(items, pool), right[:, rows] * right[:, columns]])
+    return scores._replace(
+        variances=(np.hstack([squares, of_users]) * twice.astype("f4"), of_items)
+    )
 
-    def __init__(self, fitted: Population, index: Index, coupled_slots: int) -> None:
-        self.index, self.prior = index, fitted.prior
-        self.beliefs = start_beliefs(
-            fitted.means,
-            fitted.spreads,
-            fitted.covariances,
-            pack(self.prior.covariance),
-            fitted.forgetting,
-            coupled_slots,
-        )
-        self.prior_means, self.described = fitted.prior_means.copy(), fitted.described.copy()
-        self._memo = Memo()
-        self._blank = self.prior.predict(NO_COLUMNS, 1)
 
-    def add(self, names: Sequence[str]) -> Ints:
-        first = len(self.index)
-        rows = self.index.add(names)
-        if (end := len(self.index)) > first:
-            self.beliefs = with_starts(self.beliefs, first, end, *self._blank, UNLEARNED)
-            self.prior_means = grown(self.prior_means, end)
-            self.described = grown(self.described, end)
-            self.prior_means[first:end] = self._blank[0]
-        return rows
-
-    def put(self, table: EntityTable) -> Ints:
-        priors = self.prior.predict(table.features, len(table.ids.names))
-        rows = self.add(table.ids.names)
-        self._replace_priors(rows, *priors)
-        return rows
-
-    def reset(self, row: int) -> None:
-        beliefs = self.beliefs
-        beliefs.start_means[row] = self.prior_means[row] = self._blank[0][0]
-        beliefs.spreads[row], self.described[row] = self._blank[1][0], False
-        if row < len(beliefs.fitted_covariances):
-            if not beliefs.fitted_covariances.flags.owndata:  # still the model's own array
-                beliefs = beliefs._replace(fitted_covariances=beliefs.fitted_covariances.copy())
-            beliefs.fitted_covariances[row] = beliefs.spreads[row] * beliefs.newcomer_covariance
-        if beliefs.places[row] >= 0:
-            beliefs.means[beliefs.places[row]] = 0
-            beliefs.places[row] = UNLEARNED
-        self.beliefs = beliefs
-
-    def priors_from(self, features: Table) -> tuple[Floats, Floats] | None:
-        """The prior of each row of features that came with events or visits, if any did."""
-        if not features.frame.width:
-            return None
-        return self._memo.get(features, lambda: self.prior.predict(features, len(features)))
-
-    def rows(self, ids: IdColumn, priors: tuple[Floats, Floats] | None, keep: bool) -> Ints:
-        """Each event's row. New ids join the index if `keep`, and are otherwise guests."""
-        found = self.add(ids.names) if keep else self.index.find(ids.names)
-        if priors is None and len(ids.codes) == len(found) == 1 and found[0] >= 0 <= ids.codes[0]:
-            return found  # One known visitor, as in most requests.
-        rows, first = ids.spread(found), len(self.index)
-        guests = np.flatnonzero(rows == NOBODY)
-        if priors is None:
-            if len(guests):
-                self.beliefs = with_starts(self.beliefs, first, first + 1, *self._blank, GUEST)
-                rows[guests] = first
-            return rows
-        means, spreads = priors
-        bare = np.flatnonzero(found != NOBODY)
-        bare = bare[~self.described[found[bare]]]
-        if len(bare):
-            # A row that gives no values is no description, and must not block a later one.
-            given = np.flatnonzero((means != self._blank[0]).any(axis=1))
-            firsts = IdColumn(ids.names, ids.codes[given]).first_rows()[bare]
-            bare, firsts = bare[firsts < len(given)], given[firsts[firsts < len(given)]]
-            self._replace_priors(found[bare], means[firsts], spreads[firsts])
-        end = first + len(guests)
-        self.beliefs = with_starts(self.beliefs, first, end, means[guests], spreads[guests], GUEST)
-        rows[guests] = np.arange(first, end)
-        return rows
-
-    def unlearned(self, rows: Ints) -> Ints:
-        """Guests with these entities' features, or with none for `NOBODY`, and no history."""
-        known, first = rows != NOBODY, len(self.index)
-        means, spreads = (np.repeat(each, len(rows), axis=0) for each in self._blank)
-        means[known], spreads[known] = (
-            self.prior_means[rows[known]],
-            self.beliefs.spreads[rows[known]],
-        )
-        self.beliefs = with_starts(self.beliefs, first, first + len(rows), means, spreads, GUEST)
-        return np.arange(first, first + len(rows), dtype=np.int32)
-
-    def means(self, rows: Ints) -> Floats:
-        """As of each entity's latest event."""
-        beliefs, known = self.beliefs, rows != NOBODY
-        means = np.where(known[:, None], beliefs.start_means[rows], self._blank[0])
-        learned = known & (beliefs.places[rows] >= 0)
-        means[learned] = beliefs.means[beliefs.places[rows[learned]]]
-        return means
-
-    def _replace_priors(self, rows: Ints, means: Floats, spreads: Floats) -> None:
-        """Swap the prior and keep the evidence: each mean moves by `S·Σ⁻¹·(new − old)`."""
-        beliefs, change = self.beliefs, means - self.prior_means[rows]
-        pull = np.linalg.solve(self.prior.covariance, change.T).T / beliefs.spreads[rows, None]
-
-        def moved(covariances: Floats, which: np.ndarray) -> Floats:
-            return np.einsum("nab,nb->na", unpack(covariances), pull[which])
-
-        changed = change.any(axis=1)
-        fitted, places = rows < len(beliefs.fitted_covariances), beliefs.places[rows]
-        learned = changed & (places >= 0)
-        beliefs.means[places[learned]] += moved(beliefs.covariances[places[learned]], learned)
-        known = changed & fitted
-        beliefs.start_means[rows[known]] += moved(beliefs.fitted_covariances[rows[known]], known)
-        beliefs.start_means[rows[~fitted]] = means[~fitted]
-        beliefs.spreads[rows], self.prior_means[rows], self.described[rows] = spreads, means, True
+def _covariances(beliefs: GaussianState, rows: Ints) -> Floats:
+    packed = beliefs.spreads[rows, None] * beliefs.newcomer_covariance.astype(np.float32)
+    fitted = rows < len(beliefs.fitted_covariances)
+    packed[fitted] = beliefs.fitted_covariances[rows[fitted]]
+    return packed
 
 
 class FactorLearner(OffsetLearner):
     def __init__(self, fitted: FittedRLFM) -> None:
-        super().__init__(fitted.roster, fitted.family, fitted.offsets, fitted.centre, fitted.scale)
+        super().__init__(
+            fitted.vocabulary, fitted.family, fitted.offsets, fitted.centre, fitted.scale
+        )
         self._fitted, offsets, noise = fitted, fitted.offsets, fitted.noise_variance
         self.live_users = LivePopulation(fitted.users, self.users, 0)
         self.live_items = LivePopulation(fitted.items, self.items, SLOTS - 1)
         level_variance = CLICK_LEVEL_VARIANCE if self.clicks else RATING_LEVEL_SHARE * noise
         self.site = start_site(offsets.slot_variances[1:], level_variance, noise)
 
-    def add_items(self, names: Sequence[str]) -> Ints:
-        return self.live_items.add(names)
+    def start_rows(self, side: str, rows: Ints) -> None:
+        (self.live_users if side == "user" else self.live_items).start(rows)
+
+    def reset_rows(self, side: str, rows: Ints) -> None:
+        (self.live_users if side == "user" else self.live_items).reset(rows)
 
     def put_items(self, table: EntityTable) -> Ints:
         return self.live_items.put(table)
@@ -157,35 +80,33 @@ class FactorLearner(OffsetLearner):
     def put_users(self, table: EntityTable) -> None:
         self.live_users.put(table)
 
-    def reset_user(self, name: str) -> None:
-        if (row := int(self.users.find([name])[0])) != NOBODY:
-            self.live_users.reset(row)
-
     def check(self, events: Events) -> None:
         self._check_responses(events)
         self._offsets(events.features.event, len(events))
         self.live_users.priors_from(events.features.user)
         self.live_items.priors_from(events.features.item)
 
-    def score(
-        self, users: IdColumn, features: Descriptions, starts: Ints, candidates: Ints
+    def _score(
+        self, users: IdColumn, features: FeatureTables, starts: Ints, items: Ints, now: Times
     ) -> Floats:
         live = self.live_users
         offsets = self._offsets(features.event, len(users.codes))
         visitors = live.rows(users, live.priors_from(features.user), keep=False)
         scores = (score_visits if self.in_bulk else score_lists)(
-            live.beliefs, self.live_items.beliefs, self.site, visitors, offsets, starts, candidates
+            live.beliefs, self.live_items.beliefs, self.site, visitors, offsets, starts, items
         )
         return self._on_response_scale(scores)
 
-    def rough_scores(self, user: IdColumn, features: Descriptions, candidates: Ints) -> Floats:
+    def _approximate_utilities(
+        self, user: IdColumn, features: FeatureTables, items: Ints
+    ) -> Floats:
         live = self.live_users
         [row] = live.rows(user, live.priors_from(features.user), keep=False).tolist()
-        items, offset = self.live_items.beliefs, float(self._offsets(features.event, 1)[0])
-        return rough_scores(live.beliefs, items, self.site, row, offset, candidates)
+        beliefs, offset = self.live_items.beliefs, float(self._offsets(features.event, 1)[0])
+        return approximate_utilities(live.beliefs, beliefs, self.site, row, offset, items)
 
-    def follow(self, events: Events, now: float, *, predict: bool, learn: bool) -> Floats:
-        predictions = self._follow(events, now, predict, learn)
+    def _process(self, events: Events, now: float, predict: bool, learn: bool) -> Floats:
+        predictions = self._process_latent(events, now, predict, learn)
         return self._on_response_scale(predictions) if predict else predictions
 
     def stages(self, users: IdColumn, items: Ints) -> Floats:
@@ -218,7 +139,7 @@ class FactorLearner(OffsetLearner):
     def blocks(self, users: Ints, items: Ints) -> tuple[Floats, Floats]:
         return self.live_users.means(users), self.live_items.means(items)
 
-    def _follow(self, events: Events, now: float, predict: bool, learn: bool) -> Floats:
+    def _process_latent(self, events: Events, now: float, predict: bool, learn: bool) -> Floats:
         fitted, users, items = self._fitted, self.live_users, self.live_items
         if learn:
             self._check_responses(events)

@@ -8,14 +8,15 @@ import numpy as np
 from frontlist.data.dataset import Dataset
 from frontlist.errors import InputError
 from frontlist.models.base import Learner
+from frontlist.models.book.methods import check_settings, choose_method
+from frontlist.models.book.partitioned import fit_partitioned
+from frontlist.models.latent.forgetting import choose_forgetting
+from frontlist.models.latent.parameters import FittedRLFM, Population
+from frontlist.models.regressors import as_document
 from frontlist.models.rlfm.collecting import joined
 from frontlist.models.rlfm.fitting import Fit
-from frontlist.models.rlfm.forgetting import choose_forgetting
-from frontlist.models.rlfm.meeting import Meeting
-from frontlist.models.rlfm.methods import check_settings, choose_method
+from frontlist.models.rlfm.interaction import Interaction
 from frontlist.models.rlfm.ordinal import learner_for
-from frontlist.models.rlfm.parameters import FittedRLFM, Population
-from frontlist.models.rlfm.partitioned import fit_partitioned
 from frontlist.models.rlfm.positive import fit_positive_only
 from frontlist.models.sampled import (
     Run,
@@ -104,22 +105,22 @@ class RLFM(SampledModel[Any]):
         return learner_for(self.fitted)
 
     def settings(self) -> dict[str, Any]:
-        """An estimator is stored with the fit, and only named here."""
         settings = super().settings()
-        if not isinstance(self.regressor, str | None):
-            settings["regressor"] = type(self.regressor).__name__
+        if not isinstance(self.regressor, str | dict | None):
+            settings["regressor"] = as_document(self.regressor)
         return settings
 
     def summary(self) -> dict[str, Any]:
         if isinstance(self.fitted, FittedScores):
             return super().summary() | {"family": "implicit"} | self.fitted.report
         fitted, offsets = self.fitted, self.fitted.offsets
+        regressor = self.settings().get("regressor")
         slots = np.flatnonzero(np.diff(offsets.slot_effects, prepend=0))
         return super().summary() | {
             "family": fitted.family,
             "rank": fitted.users.means.shape[1] - 1,
             "method": self.method,
-            "regressor": self.settings().get("regressor"),
+            "regressor": regressor["class"] if isinstance(regressor, dict) else regressor,
             "partitions": self.partitions,
             "sweeps": self.sweeps or SWEEPS,
             "r_hat": fitted.r_hat,
@@ -143,7 +144,7 @@ class RLFM(SampledModel[Any]):
         family = choose_family(self.family, data.events, data.team)
         sweeps = self.sweeps or (IMPLICIT_SWEEPS if family == "implicit" else SWEEPS)
         if run.earlier is not None:
-            if type(self._meeting()) is not Meeting:
+            if type(self._interaction()) is not Interaction:
                 raise InputError(f"a {self.name} model cannot start from an earlier one")
             require_alike("family", family, run.earlier.family)
         if family != "implicit":
@@ -151,11 +152,18 @@ class RLFM(SampledModel[Any]):
         choose_method(self, family)  # to refuse the book's
         with start_workers(self.threads, data.team) as workers:
             return fit_positive_only(
-                data, self.rank, sweeps, self.confidence, self.seed, workers, run, self._meeting()
+                data,
+                self.rank,
+                sweeps,
+                self.confidence,
+                self.seed,
+                workers,
+                run,
+                self._interaction(),
             )
 
-    def _meeting(self) -> Meeting:
-        return Meeting()
+    def _interaction(self) -> Interaction:
+        return Interaction()
 
     def _fit_responses(self, data: Dataset, family: str, sweeps: int, run: Run) -> FittedRLFM:
         if self.confidence is not None:
@@ -171,7 +179,7 @@ class RLFM(SampledModel[Any]):
                     data, family, rank, sweeps, method, division, self.threads, run
                 )
             else:
-                fit = Fit(data, family, rank, who_rated_what, method, workers, self._meeting())
+                fit = Fit(data, family, rank, who_rated_what, method, workers, self._interaction())
                 if run.earlier is not None:
                     fit.start_from(run.earlier)
                 fitted = fit.collect(run.sample(fit.chain, sweeps))

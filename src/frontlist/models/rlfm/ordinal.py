@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from frontlist.data.events import Descriptions, Events
+from frontlist.data.events import Events, FeatureTables
 from frontlist.data.ids import IdColumn
+from frontlist.models.base import Times
+from frontlist.models.latent.parameters import FittedRLFM
 from frontlist.models.rlfm.learner import FactorLearner
-from frontlist.models.rlfm.parameters import FittedRLFM
 from frontlist.numerics.arrays import Floats, Ints
+from frontlist.online.scores import PairScores
 from frontlist.sampler.ordinal import level_chances, stand_ins
 
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
@@ -19,22 +21,22 @@ class OrdinalLearner(FactorLearner):
         self._levels = levels = fitted.levels
         self._stand_ins = stand_ins(levels.cuts, levels.score_mean, levels.score_variance)
 
-    def score(
-        self, users: IdColumn, features: Descriptions, starts: Ints, candidates: Ints
+    def _score(
+        self, users: IdColumn, features: FeatureTables, starts: Ints, items: Ints, now: Times
     ) -> Floats:
-        scores = super().score(users, features, starts, candidates)
-        scores[2] = scores[0] / self._fitted.scale
-        return scores
+        scores = PairScores(*(table := super()._score(users, features, starts, items, now)))
+        scores.utility[:] = scores.mean / self._fitted.scale
+        return table
 
-    def predictions(self, events: Events, online: bool) -> dict[str, Floats]:
-        latent = self._follow(events, -np.inf, predict=True, learn=online)
+    def _predict(self, events: Events, online: bool) -> dict[str, Floats]:
+        latent = self._process_latent(events, -np.inf, predict=True, learn=online)
         chances = level_chances(self._levels.cuts, latent[0], latent[1] ** 2)
         mean, sd = self._on_response_scale(latent)
         names = (f"p_{value:g}" for value in self._levels.values)
         return {"mean": mean, "sd": sd, **dict(zip(names, chances.T, strict=True))}
 
     def separable(self, users: IdColumn, items: Ints) -> None:
-        """The expected level is no product, as it depends on the doubt too."""
+        """The expected level is no product, as it depends on the uncertainty too."""
 
     def _observations(self, events: Events) -> tuple[Floats, Floats]:
         """A response that the fit never saw counts as the nearest level."""

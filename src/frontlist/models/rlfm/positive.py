@@ -12,16 +12,15 @@ from frontlist.data.events import Events
 from frontlist.data.shards import whole_log
 from frontlist.errors import InputError
 from frontlist.features.profiles import pair_totals
-from frontlist.models.importance import importance, partner_moments
-from frontlist.models.regression import Regression
-from frontlist.models.rlfm.design import SideDesign, design_sides
-from frontlist.models.rlfm.meeting import Meeting
-from frontlist.models.roster import Roster
+from frontlist.models.latent.design import SideDesign, design_sides
+from frontlist.models.regression import Regression, importance, partner_moments
+from frontlist.models.rlfm.interaction import Interaction
 from frontlist.models.sampled import Run, start_side
 from frontlist.models.scored.fitted import FittedScores, Sum
-from frontlist.models.scored.folding import Content, Folding, FoldingSide, words_of
+from frontlist.models.scored.folding import ContentMatch, Folding, FoldingSide, words_of
 from frontlist.models.scored.rows import DenseRows, SparseRows
 from frontlist.models.scored.scorer import Vectors
+from frontlist.models.vocabulary import Vocabulary
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.sampler.chain import Chain
 from frontlist.sampler.factors import FactorTerm, Side
@@ -52,18 +51,22 @@ class _Log(NamedTuple):
     """A positive-only log as a matrix of users by items."""
 
     data: Dataset
-    roster: Roster
+    vocabulary: Vocabulary
     users: SideDesign
     items: SideDesign
     counts: sparse.csr_array
 
     @classmethod
     def of(cls, data: Dataset) -> "_Log":
-        roster = Roster.of(data, clicks=True)
-        users, items = design_sides(data, roster)
+        vocabulary = Vocabulary.of(data, clicks=True)
+        users, items = design_sides(data, vocabulary)
         weights, shape = data.events.numbers["weight"], (users.count, items.count)
         return cls(
-            data, roster, users, items, pair_totals(users.entities, items.entities, weights, shape)
+            data,
+            vocabulary,
+            users,
+            items,
+            pair_totals(users.entities, items.entities, weights, shape),
         )
 
 
@@ -86,13 +89,13 @@ def fit_positive_only(
     seed: int,
     workers: Workers,
     run: Run,
-    meeting: Meeting,
+    interaction: Interaction,
 ) -> FittedScores:
     log, rng = _Log.of(positives(data)), np.random.Generator(np.random.SFC64(seed))
     users, items, counts = log.users, log.items, log.counts
     shape = [side.spread.rows.sum(side.count) for side in (users, items)]
     if rank is None:
-        rank = min(meeting.largest_default_rank, max(min(shape) // 8, 4))
+        rank = min(interaction.largest_default_rank, max(min(shape) // 8, 4))
         rank = rank if run.earlier is None else _folding(run.earlier).users.blocks.size - 1
     rank = 0 if users.is_absent else rank
     confidence = confidence or confidence_for(shape[0] * shape[1] / data.team.sum(counts.nnz))
@@ -106,12 +109,12 @@ def fit_positive_only(
     streams = rng.spawn(2)
     of_users = partial(side_of, users, who, what, streams[0])
     of_items = partial(side_of, items, what, who, streams[1])
-    term = meeting.term(of_users, of_items, rank, items, rng)
+    term = interaction.term(of_users, of_items, rank, items, rng)
     if run.earlier is not None:
         _start_from(run.earlier, term, log.data.events)
     family = Implicit(strengths_of(counts.data), UNSEEN_WEIGHT * confidence)
     run.sample(chain := Chain(family, [term], workers, rng), sweeps)
-    term, items = meeting.served(term, items)
+    term, items = interaction.served(term, items)
     # Users end at their conditional means, which is where learning online will keep them.
     block, coefficients = term.users.block, term.users.averages["newcomer_coefficients"]
     block.noisy, block.prior.means[:, : block.size] = False, block.prior.predict(coefficients)
@@ -132,10 +135,10 @@ def _folding(fitted: FittedScores) -> Folding:
 
 
 def _start_from(earlier: FittedScores, term: FactorTerm, events: Events) -> None:
-    roster, folding = earlier.roster, _folding(earlier)
+    vocabulary, folding = earlier.vocabulary, _folding(earlier)
     for side, rows, blocks in (
-        (term.users, roster.user_index.find(events.users.names), folding.users.blocks),
-        (term.items, roster.item_index.find(events.items.names), folding.items.blocks),
+        (term.users, vocabulary.user_index.find(events.users.names), folding.users.blocks),
+        (term.items, vocabulary.item_index.find(events.items.names), folding.items.blocks),
     ):
         start_side(side, rows, blocks.get(np.arange(blocks.count)))
 
@@ -155,7 +158,7 @@ def _found(design: SideDesign, side: Side, other: Side) -> _Found:
 def _assemble(
     log: _Log, each_side: list[_Found], report: dict[str, Any], rng: np.random.Generator
 ) -> FittedScores:
-    data, roster, users, items, counts = log
+    data, vocabulary, users, items, counts = log
     size, confidence = each_side[0].blocks.shape[1], report["confidence"]
     report, sides, influence = {"rank": size - 1} | report, [], {}
     for name, design, found in zip(("user", "item"), (users, items), each_side, strict=True):
@@ -180,24 +183,24 @@ def _assemble(
     )  # fmt: skip
     for role, table in ("user", data.users), ("item", data.items):
         if table is not None and np.isfinite(table.valid_from).any():
-            index, latest = getattr(roster, f"{role}_index"), table.latest()
+            index, latest = getattr(vocabulary, f"{role}_index"), table.latest()
             getattr(scorer, f"put_{role}s")(index.find(latest.ids.names), latest.features)
     report |= {"content_weight": content.weight, "importance": influence}
     encoders = {"user": users.encoder, "item": items.encoder}
     return FittedScores(
-        roster, "implicit", Sum.of(scorer), encoders, popularity, report, unit=SCORE_UNIT
+        vocabulary, "implicit", Sum.of(scorer), encoders, popularity, report, unit=SCORE_UNIT
     )
 
 
 def _content(
     items: SideDesign, strengths: sparse.csr_array, confidence: float, rng: np.random.Generator
-) -> Content:
+) -> ContentMatch:
     """Weigh the match as if it alone had to predict the ones, each left out of its own profile."""
     encoder, words = items.encoder, words_of(items.encoder, items.features.matrix)
     rarities = np.log((words.shape[0] + 1) / (words.count_nonzero(axis=0) + 0.5)).astype(np.float32)
     known = words_of(encoder, encoder.encode(items.known, len(items.described)).matrix)
     empty = sparse.csr_array((0, words.shape[1]))
-    content = Content(encoder, SparseRows.of(known), rarities, SparseRows.of(empty))
+    content = ContentMatch(encoder, SparseRows.of(known), rarities, SparseRows.of(empty))
     if not words.nnz or not strengths.nnz:
         return content
 

@@ -6,13 +6,12 @@ import msgspec
 import numpy as np
 
 from frontlist.features.encoder import TableEncoder
-from frontlist.models.roster import Roster
 from frontlist.models.scored.folding import Folding
 from frontlist.models.scored.matching import Matching
 from frontlist.models.scored.neighbours import Neighbours
 from frontlist.models.scored.scorer import Factors
-from frontlist.numerics.arrays import Floats, Ints
-from frontlist.numerics.stored import Array
+from frontlist.models.vocabulary import Vocabulary
+from frontlist.numerics.arrays import Array, Bools, Floats, Ints
 
 AnyScorer = Factors | Folding | Matching | Neighbours
 
@@ -40,7 +39,7 @@ class Sum(msgspec.Struct):
 class FittedScores(msgspec.Struct, frozen=True, tag="scores"):
     """Scores are responses for `gaussian`, log-odds for `logistic`, and ranks for `implicit`."""
 
-    roster: Roster
+    vocabulary: Vocabulary = msgspec.field(name="roster")
     family: str
     scores: Sum
     encoders: dict[str, TableEncoder]
@@ -53,3 +52,10 @@ class FittedScores(msgspec.Struct, frozen=True, tag="scores"):
     click_rate: float = 0.5
     unit: float = 1.0
     """For `implicit`, the difference in score that is worth 1 in log-odds of a click."""
+
+    def keeping_users(self, kept: Bools) -> "FittedScores":
+        parts = [(weight, part.keeping_users(kept)) for weight, part in self.scores.parts]
+        scores = Sum(parts, self.scores.intercept)
+        return msgspec.structs.replace(
+            self, vocabulary=self.vocabulary.keeping_users(kept), scores=scores
+        )

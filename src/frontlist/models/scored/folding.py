@@ -1,7 +1,10 @@
 """The positive-only model as served: factors, and a match between words and a user's profile."""
 
+from typing import Self
+
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from scipy import sparse
 
 from frontlist.data.events import NO_COLUMNS
@@ -12,8 +15,7 @@ from frontlist.features.profiles import strongest, unit_rows
 from frontlist.models.base import Separable
 from frontlist.models.scored.rows import DenseRows, SparseRows
 from frontlist.models.scored.scorer import Scorer, Vectors
-from frontlist.numerics.arrays import Floats, Ints, grown
-from frontlist.numerics.stored import Array
+from frontlist.numerics.arrays import Array, Bools, Floats, Ints, grown
 from frontlist.sampler.implicit import strengths_of
 
 PROFILE_TERMS = 100
@@ -42,7 +44,7 @@ class FoldingSide(msgspec.Struct):
         self.blocks.put(rows, np.linalg.solve(precisions, shifts + weighted @ targets)[..., 0])
 
 
-class Content(msgspec.Struct):
+class ContentMatch(msgspec.Struct):
     """`weight·(profile'words − typical)`, which fades as an item gathers events of its own."""
 
     encoder: TableEncoder
@@ -65,7 +67,7 @@ def words_of(encoder: TableEncoder, matrix: sparse.csr_array) -> sparse.csr_arra
 class Folding(Scorer, tag="folding"):
     users: FoldingSide
     items: FoldingSide
-    content: Content
+    content: ContentMatch
     histories: SparseRows
     """How often each user chose each item."""
     counts: Array
@@ -103,12 +105,31 @@ class Folding(Scorer, tag="folding"):
         for item in self.choosers.keys() & rows.tolist():
             self._fold_item(item)
 
-    def forget_user(self, rows: Ints) -> None:
+    def keeping_users(self, kept: Bools) -> Self:
+        blocks, priors = self.users.blocks.keeping(kept), self.users.priors.keeping(kept)
+        return replace(
+            self,
+            users=replace(self.users, blocks=blocks, priors=priors),
+            content=replace(self.content, profiles=self.content.profiles.keeping(kept)),
+            histories=self.histories.keeping(kept),
+        )
+
+    def reset_items(self, rows: Ints) -> None:
+        for item in rows.tolist():
+            self.choosers.pop(item, None)
+        new = rows[rows >= self.fitted_items]
+        self.counts[new[new < len(self.counts)]] = 0
+        self.histories = self.histories.without_columns(new)
+        self.put_items(rows, NO_COLUMNS)
+        self.items.blocks.put(new, self.items.priors.rows.get(new))
+
+    def reset_users(self, rows: Ints) -> None:
         self.histories.clear(rows)
         self.content.profiles.clear(rows)
         self.put_users(rows, NO_COLUMNS)
+        gone = set(rows.tolist())
         for choosers in self.choosers.values():
-            choosers[:] = [NOBODY if user in rows else user for user in choosers]
+            choosers[:] = [NOBODY if user in gone else user for user in choosers]
 
     def observe(self, users: Ints, items: Ints, weights: Floats) -> None:
         """Users follow their whole history. So does a new item, once its users have."""

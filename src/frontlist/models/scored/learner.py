@@ -1,15 +1,15 @@
 """A fixed score with a learned item bias on top, which brings it exploration and slot effects."""
 
 import copy
-from collections.abc import Sequence
 
 import numpy as np
 
 from frontlist.data.entities import EntityTable
-from frontlist.data.events import NO_COLUMNS, Descriptions, Events
+from frontlist.data.events import NO_COLUMNS, Events, FeatureTables
 from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.data.table import Table
-from frontlist.models.base import Learner, Separable
+from frontlist.models.base import Learner, Separable, Times
+from frontlist.models.entities import EntityState
 from frontlist.models.scored.fitted import FittedScores
 from frontlist.models.scored.folding import Folding
 from frontlist.numerics.arrays import Floats, Ints
@@ -34,7 +34,7 @@ class ScoreLearner(Learner):
     """
 
     def __init__(self, fitted: FittedScores) -> None:
-        super().__init__(fitted.roster, clicks=fitted.family != "gaussian")
+        super().__init__(fitted.vocabulary, clicks=fitted.family != "gaussian")
         self._scores, self._unit = copy.deepcopy(fitted.scores), fitted.unit
         self._encoders = fitted.encoders
         self._ranks_only = fitted.family == "implicit"
@@ -46,33 +46,30 @@ class ScoreLearner(Learner):
         spreads[: len(evidence)] = np.maximum(1 / (1 + evidence), LEAST_SPREAD)
         self._biases = _biases(spreads, scale * BIAS_VARIANCE, SLOTS - 1)
         # Doubt alone would raise a rare click's chance above what the score says.
-        self._new_bias = BIAS_VARIANCE * (fitted.click_rate - 0.5)
-        self._biases.start_means[:, 0] = self._new_bias * spreads
+        self._prior = np.full(1, BIAS_VARIANCE * (fitted.click_rate - 0.5)), np.ones(1)
+        self._biases.start_means[:, 0] = self._prior[0] * spreads
+        self.users.described[:] = self.items.described[:] = True  # The fit has settled those.
         self._visitor = _biases(np.zeros(1), 0.0, 0)
         self._visitor.places[0] = beliefs.GUEST
         level = GUESSED_LEVEL_VARIANCE if self._ranks_only else scale * LEVEL_VARIANCE
         slots = np.full(SLOTS - 1, scale * SLOT_VARIANCE)
         self._site = start_site(slots, level, fitted.noise_variance)
 
-    def add_items(self, names: Sequence[str]) -> Ints:
-        first, rows = len(self.items), self.items.add(names)
-        self._start_biases(first, len(self.items))
-        return rows
+    def start_rows(self, side: str, rows: Ints) -> None:
+        if side == "item":
+            self._biases = beliefs.with_starts(self._biases, rows, *self._prior, beliefs.UNLEARNED)
+
+    def reset_rows(self, side: str, rows: Ints) -> None:
+        for _, part in self._scores.parts:
+            (part.reset_users if side == "user" else part.reset_items)(rows)
+        if side == "item":
+            self._biases = beliefs.with_reset(self._biases, rows, *self._prior)
 
     def put_items(self, table: EntityTable) -> Ints:
-        self._require_readable(table.features, "item")
-        rows = self.add_items(table.ids.names)
-        self._put("item", rows, table.features)
-        return rows
+        return self._put_table(self.items, table)
 
     def put_users(self, table: EntityTable) -> None:
-        self._require_readable(table.features, "user")
-        self._put("user", self.users.add(table.ids.names), table.features)
-
-    def reset_user(self, name: str) -> None:
-        if (rows := self.users.find([name]))[0] != NOBODY:
-            for _, part in self._scores.parts:
-                part.forget_user(rows)
+        self._put_table(self.users, table)
 
     def check(self, events: Events) -> None:
         if not self._ranks_only:
@@ -80,15 +77,15 @@ class ScoreLearner(Learner):
         self._require_readable(events.features.user, "user")
         self._require_readable(events.features.item, "item")
 
-    def score(
-        self, users: IdColumn, features: Descriptions, starts: Ints, candidates: Ints
+    def _score(
+        self, users: IdColumn, features: FeatureTables, starts: Ints, items: Ints, now: Times
     ) -> Floats:
         visitors = self._rows("user", users, features.user, keep=False)
-        scores = self._scores.score(np.repeat(visitors, np.diff(starts)), candidates)
+        scores = self._scores.score(np.repeat(visitors, np.diff(starts)), items)
         self._dismiss("user", visitors, features.user)
-        return self._with_biases(scores, candidates)
+        return self._with_biases(scores, items)
 
-    def follow(self, events: Events, now: float, *, predict: bool, learn: bool) -> Floats:
+    def _process(self, events: Events, now: float, predict: bool, learn: bool) -> Floats:
         if learn:
             self.check(events)
         users = self._rows("user", events.users, events.features.user, keep=learn)
@@ -184,22 +181,25 @@ class ScoreLearner(Learner):
         return results
 
     def _rows(self, side: str, ids: IdColumn, features: Table, keep: bool) -> Ints:
-        """Each event's row. Newcomers join the index if `keep`, or else are guests past its end."""
-        index = self.users if side == "user" else self.items
-        known = len(index)
-        if keep:
-            index.add(ids.names)
-        rows = ids.spread(index.find(ids.names))
-        guests = np.flatnonzero(rows == NOBODY)
+        """Each event's row. New ids get one if `keep`, and are otherwise guests."""
+        entities = self.users if side == "user" else self.items
+        rows, guests = entities.rows(ids, keep, distinct_guests=features.frame.width > 0)
+        if side == "item" and len(guests):
+            self.start_rows(side, rows[guests])
         if features.frame.width:
-            rows[guests] = len(index) + np.arange(len(guests))
-            new, firsts = np.unique(rows, return_index=True)
-            if (is_new := new >= known).any():
-                self._put(side, new[is_new], features.take(firsts[is_new]))
-        else:
-            rows[guests] = len(index)
-        if side == "item":
-            self._start_biases(known, int(rows.max(initial=0)) + 1)
+            events = guests
+            if keep:
+                has_values = ~np.all([each.is_null() for each in features.frame], axis=0)
+                events = np.append(events, entities.first_features(rows, has_values, keep)[1])
+            if len(events):
+                self._put(side, rows[events], features.take(events))
+        return rows
+
+    def _put_table(self, entities: EntityState, table: EntityTable) -> Ints:
+        self._require_readable(table.features, entities.side)
+        rows = entities.add(table.ids.names)
+        self._put(entities.side, rows, table.features)
+        entities.described[rows] = True
         return rows
 
     def _dismiss(self, side: str, rows: Ints, features: Table) -> None:
@@ -218,12 +218,7 @@ class ScoreLearner(Learner):
             for column in self._encoders[side].columns:
                 column.check(features, len(features))
 
-    def _start_biases(self, first: int, end: int) -> None:
-        if end > first:
-            start = np.full(1, self._new_bias), np.ones(1), beliefs.UNLEARNED
-            self._biases = beliefs.with_starts(self._biases, first, end, *start)
 
-
-def _biases(spreads: Floats, variance: float, slots: int) -> beliefs.Beliefs:
+def _biases(spreads: Floats, variance: float, slots: int) -> beliefs.GaussianState:
     means, fitted = np.zeros((len(spreads), 1)), np.zeros((0, 1))
     return beliefs.start_beliefs(means, spreads, fitted, np.array([variance]), FORGETTING, slots)

@@ -1,6 +1,9 @@
 """Matching a user's content profile against an item's words (Agarwal and Chen 2016, 2.3.1)."""
 
+from typing import Self
+
 import numpy as np
+from msgspec.structs import replace
 from scipy import sparse
 
 from frontlist.data.table import Table
@@ -9,8 +12,7 @@ from frontlist.features.profiles import unit_rows
 from frontlist.models.base import Separable
 from frontlist.models.scored.rows import DenseRows, SparseRows
 from frontlist.models.scored.scorer import Scorer
-from frontlist.numerics.arrays import Floats, Ints
-from frontlist.numerics.stored import Array
+from frontlist.numerics.arrays import Array, Bools, Floats, Ints
 
 SATURATION, LENGTH_SHARE = 1.2, 0.75  # BM25's usual k₁ and b
 
@@ -49,7 +51,10 @@ class Matching(Scorer, tag="matching"):
             self.offsets.put(rows, -np.log1p(lengths / self.word_weights.sum())[:, None])
         self.words.put(rows, matrix)
 
-    def forget_user(self, rows: Ints) -> None:
+    def keeping_users(self, kept: Bools) -> Self:
+        return replace(self, profiles=self.profiles.keeping(kept))
+
+    def reset_users(self, rows: Ints) -> None:
         self.profiles.clear(rows)
 
     def separable(self, users: Ints, items: Ints) -> Separable | None:

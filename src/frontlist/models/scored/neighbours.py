@@ -1,7 +1,10 @@
 """Predicting from similar users or similar items (Agarwal and Chen 2016, 2.4.1 and 2.4.2)."""
 
+from typing import Self
+
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from scipy import sparse
 
 from frontlist.data.ids import NOBODY
@@ -10,7 +13,7 @@ from frontlist.features.encoder import TableEncoder
 from frontlist.features.profiles import strongest, unit_rows
 from frontlist.models.scored.rows import DenseRows, SparseRows
 from frontlist.models.scored.scorer import Scorer
-from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.arrays import Bools, Floats, Ints, renumbering
 
 
 class Likeness(msgspec.Struct):
@@ -76,7 +79,20 @@ class Neighbours(Scorer, tag="neighbours"):
                 rows[new], likeness.neighbours(likeness.vectors(features, len(rows))[new])
             )
 
-    def forget_user(self, rows: Ints) -> None:
+    def keeping_users(self, kept: Bools) -> Self:
+        if not self.by_user:
+            deviations, means = self.deviations.keeping(kept), self.other_means.keeping(kept)
+            return replace(self, deviations=deviations, other_means=means)
+        numbers, likeness = renumbering(kept), self.likeness
+        return replace(
+            self,
+            similar=self.similar.keeping(kept).renumbered(numbers),
+            deviations=self.deviations.renumbered(numbers),
+            own_means=self.own_means.keeping(kept),
+            likeness=likeness and replace(likeness, with_events=likeness.with_events.keeping(kept)),
+        )
+
+    def reset_users(self, rows: Ints) -> None:
         means = self.own_means if self.by_user else self.other_means
         means.put(rows, means.get(np.array([NOBODY])))
         if self.by_user:

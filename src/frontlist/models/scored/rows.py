@@ -4,10 +4,9 @@ import msgspec
 import numpy as np
 from scipy import sparse
 
-from frontlist.numerics.arrays import Floats, Ints, grown
+from frontlist.numerics.arrays import Array, Bools, Floats, Ints, grown, kept_rows
 from frontlist.numerics.jit import kernel
 from frontlist.numerics.simd import padded
-from frontlist.numerics.stored import Array
 from frontlist.sampler.grams import score_pairs
 
 
@@ -40,6 +39,10 @@ class DenseRows(msgspec.Struct):
             self.values = grown(self.values, count + 1)
             self.values[self.count + 1 : count + 1], self.count = self.values[0], count
         self.values[rows + 1, : self.size] = values
+
+    def keeping(self, kept: Bools) -> "DenseRows":
+        rows = kept_rows(self.values[1 : self.count + 1], kept)
+        return DenseRows(np.vstack([self.values[:1], rows]), self.size, len(rows))
 
     def meet(self, other: "DenseRows", rows: Ints, other_rows: Ints) -> Floats:
         """`α + β + u'v` for each pair, from rows `[α, u]` and `[β, v]`."""
@@ -93,6 +96,21 @@ class SparseRows(msgspec.Struct):
         at = np.repeat(first - matrix.indptr[:-1], lengths) + np.arange(matrix.nnz)
         self.columns[at], self.values[at] = matrix.indices, matrix.data
         self.spans[rows + 1] = np.column_stack([first, first + lengths])
+
+    def keeping(self, kept: Bools) -> "SparseRows":
+        return SparseRows.of(self.get(np.flatnonzero(kept[: len(self.spans) - 1])))
+
+    def renumbered(self, numbers: Ints) -> "SparseRows":
+        """With a new number for each column. Those of -1 are gone."""
+        matrix = self.get(np.arange(len(self.spans) - 1))
+        columns = numbers[matrix.indices]
+        stays = columns >= 0
+        layout = matrix.data[stays], columns[stays], np.append(0, stays.cumsum())[matrix.indptr]
+        return SparseRows.of(sparse.csr_array(layout, matrix.shape))
+
+    def without_columns(self, columns: Ints) -> "SparseRows":
+        numbers = np.arange(self.width)
+        return self.renumbered(np.where(np.isin(numbers, columns), -1, numbers))
 
     def clear(self, rows: Ints) -> None:
         self.spans[_places(rows, len(self.spans) - 1)] = 0

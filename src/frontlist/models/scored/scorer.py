@@ -1,7 +1,10 @@
 """What a fixed score must offer, and the simplest one: a product of two rows."""
 
+from typing import Self
+
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import expit
 
 from frontlist.data.events import NO_COLUMNS
@@ -10,7 +13,7 @@ from frontlist.data.table import Table
 from frontlist.models.base import Separable
 from frontlist.models.regression import Regression
 from frontlist.models.scored.rows import DenseRows
-from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.arrays import Bools, Floats, Ints
 
 
 class Scorer(msgspec.Struct, tag_field="kind"):
@@ -28,7 +31,14 @@ class Scorer(msgspec.Struct, tag_field="kind"):
     def put_items(self, rows: Ints, features: Table) -> None:
         """Set items' features."""
 
-    def forget_user(self, rows: Ints) -> None:
+    def reset_users(self, rows: Ints) -> None:
+        raise NotImplementedError
+
+    def reset_items(self, rows: Ints) -> None:
+        self.put_items(rows, NO_COLUMNS)
+
+    def keeping_users(self, kept: Bools) -> Self:
+        """See `FittedState`."""
         raise NotImplementedError
 
     def observe(self, users: Ints, items: Ints, weights: Floats) -> None:
@@ -53,6 +63,9 @@ class Vectors(msgspec.Struct):
     def of(cls, regression: Regression, known: Table, count: int) -> "Vectors":
         blank = regression.predict(NO_COLUMNS, 1)[0]
         return cls(DenseRows.of(regression.predict(known, count), blank), regression)
+
+    def keeping(self, kept: Bools) -> "Vectors":
+        return Vectors(self.rows.keeping(kept), self.regression)
 
     def put(self, rows: Ints, features: Table) -> None:
         if self.regression is not None:
@@ -84,7 +97,10 @@ class Factors(Scorer, tag="factors"):
         self.items.put(rows, features)
         self.items.rows.put(fitted, kept)
 
-    def forget_user(self, rows: Ints) -> None:
+    def keeping_users(self, kept: Bools) -> Self:
+        return replace(self, users=self.users.keeping(kept))
+
+    def reset_users(self, rows: Ints) -> None:
         self.users.rows.put(rows, self.users.rows.get(np.array([NOBODY])))
 
     def stages(self, users: Ints, items: Ints) -> Floats:

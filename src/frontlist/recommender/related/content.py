@@ -15,10 +15,10 @@ from frontlist.features.labels import Category, Hierarchy, Tags
 from frontlist.features.numbers import Vector
 from frontlist.features.reduced import Reduced
 from frontlist.features.text import Text
-from frontlist.models.roster import ROW, Roster
+from frontlist.models.vocabulary import ROW, Vocabulary
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import kernel
-from frontlist.recommender.item_table import ItemTable
+from frontlist.recommender.filters import ItemTable
 
 LABEL_WEIGHT = 0.5  # beside text: a shared label says less than shared words do
 REFIT_SHARE = 0.2
@@ -31,9 +31,9 @@ class Content:
     The vocabulary is found again once a fifth of the items have changed, so new words count.
     """
 
-    def __init__(self, roster: Roster, topics: int = 0) -> None:
-        self._roster, self._topics = roster, topics
-        self._table = ItemTable(roster)
+    def __init__(self, vocabulary: Vocabulary, topics: int = 0) -> None:
+        self._vocabulary, self._topics = vocabulary, topics
+        self._table = ItemTable(vocabulary)
         self._changed = self._unencoded = self._fitted_on = 0
         self.vocabulary = 0
         """How many times it has been found."""
@@ -51,7 +51,7 @@ class Content:
 
     def in_topics(self, count: int) -> "Content":
         """The same items, by their topics."""
-        twin = Content(self._roster, count)
+        twin = Content(self._vocabulary, count)
         twin._table = self._table.copy()
         return twin
 
@@ -101,7 +101,7 @@ class Content:
         return weights / (weights.sum() or 1)
 
     def _fit(self) -> None:
-        frame, layout = self._table.whole(), self._roster.layout
+        frame, layout = self._table.whole(), self._vocabulary.layout
         table = Table(frame.drop(ROW), "the items")
         fitted: list[Column] = []
         for name in table.frame.columns:
@@ -120,7 +120,7 @@ class Content:
         self._encode(frame)
 
     def _as_topics(self, table: Table) -> list[Column]:
-        from frontlist.features.topics import Topics
+        from frontlist.features.reduced import Topics
 
         sources = [each for each in self._columns if isinstance(each, Text | Tags)]
         sources = [each for each in sources if isinstance(each, Text)] or sources

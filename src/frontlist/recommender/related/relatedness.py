@@ -23,7 +23,7 @@ class Relatedness:
 
     def __init__(self, learner: Learner, catalogue: Catalogue) -> None:
         self._learner, self._catalogue = learner, catalogue
-        self._content, self._together = Content(learner.roster), Cooccurrence()
+        self._content, self._together = Content(learner.vocabulary), Cooccurrence()
         self._topics: dict[int, Content] = {}
         self._learned: dict[str, Learned] = {}
         self.patience = 1.0

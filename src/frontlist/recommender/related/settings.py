@@ -1,9 +1,14 @@
 """What counts as related, and how that is weighed against the predicted response."""
 
 import msgspec
+import numpy as np
 
 from frontlist.errors import InputError
 from frontlist.models.settings import require_choice
+from frontlist.numerics.arrays import Bools, Floats
+from frontlist.online.scores import PairScores
+
+NEAR = 0.5  # of the best relatedness
 
 
 class Related(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -45,3 +50,38 @@ class Related(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             raise InputError("threshold must be a finite number")
         if self.by != "auto" and (self.by == "learned") != (self.examples is not None):
             raise InputError("relatedness is learned from examples: give both or neither")
+
+
+def related_enough(related: Floats, settings: Related, k: int) -> Bools:
+    """Which items are worth a score."""
+    if settings.rank_by != "relatedness" and settings.threshold is not None:
+        return related >= settings.threshold
+    if settings.rank_by != "response" or not len(related):
+        return related > 0
+    return (related > 0) & _reaching(related, NEAR * related.max(), k)
+
+
+def combine(
+    scores: PairScores, related: Floats, settings: Related, k: int
+) -> tuple[PairScores, Bools]:
+    """The scores with utilities that take in relatedness, and which items remain."""
+    if not len(related):
+        return scores, np.zeros(0, bool)
+    if settings.rank_by == "blend":
+        # Relatedness is first given the same spread as the response.
+        stretch, rest = (scores.utility.std() or 1) / (related.std() or 1), 1 - settings.weight
+        utility = rest * scores.utility + settings.weight * stretch * related
+        blended = scores._replace(utility=utility, utility_sd=rest * scores.utility_sd)
+        return blended, np.ones(len(related), bool)
+    scores = scores._replace(utility=related.astype(float), utility_sd=np.zeros(len(related)))
+    if settings.threshold is None:
+        return scores, _reaching(scores.mean, float(np.median(scores.mean)), k)
+    return scores, scores.mean >= settings.threshold
+
+
+def _reaching(values: Floats, threshold: float, k: int) -> Bools:
+    """The threshold is lowered as far as it takes to fill a list."""
+    if (reaching := values >= threshold).sum() >= max(k, 1):
+        return reaching
+    place = max(len(values) - max(k, 1), 0)
+    return values >= np.partition(values, place)[place]

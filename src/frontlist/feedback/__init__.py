@@ -1,0 +1,1 @@
+"""What readers did with their lists, and which of it counts as training data."""

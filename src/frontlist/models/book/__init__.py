@@ -1,0 +1,1 @@
+"""The book's other ways to fit RLFM, apart from the default path."""

@@ -1,0 +1,1 @@
+"""What RLFM, FOBFM and the context models share."""

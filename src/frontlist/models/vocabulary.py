@@ -1,0 +1,105 @@
+"""What every fitted model knows about its log: the ids, the items' lifetimes, and who saw what."""
+
+from functools import cached_property
+from itertools import compress
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from frontlist.data.dataset import Dataset, Layout
+from frontlist.data.entities import EntityTable
+from frontlist.data.events import Events
+from frontlist.data.ids import NOBODY, IdColumn, Index
+from frontlist.models.facets import Facet, facets_of
+from frontlist.numerics.arrays import Array as Array
+from frontlist.numerics.arrays import Bools, Ints, group_by, kept_runs
+
+ROW = "(item row)"
+
+
+class Vocabulary(msgspec.Struct, frozen=True, dict=True):
+    """Ids with events come first, in the log's order; then those that only a table names."""
+
+    layout: Layout
+    events: int
+    users: list[str]
+    items: list[str]
+    starts: Array
+    ends: Array
+    seen_starts: Array
+    seen_items: Array
+    """`seen_items[seen_starts[u]:seen_starts[u + 1]]` is what user `u` rated or clicked."""
+    item_table: Array | None = None
+    """The items' features and `ROW`, as the bytes of an Arrow file, to find related items by."""
+    facets: list[Facet] = []
+
+    @classmethod
+    def of(cls, data: Dataset, clicks: bool) -> "Vocabulary":
+        events = data.events
+        users, items = _all_ids(events.users, data.users), _all_ids(events.items, data.items)
+        seen = counts_as_seen(events, clicks)
+        pairs = events.users.codes[seen], events.items.codes[seen]
+        vocabulary = cls.assemble(data.layout, len(events), users, items, data.items, *pairs)
+        return msgspec.structs.replace(vocabulary, facets=facets_of(data))
+
+    @classmethod
+    def assemble(
+        cls,
+        layout: Layout,
+        events: int,
+        users: Index,
+        items: Index,
+        table: EntityTable | None,
+        seen_users: Ints,
+        seen_items: Ints,
+    ) -> "Vocabulary":
+        """`table` is that of the items."""
+        starts, ends = np.full(len(items), -np.inf), np.full(len(items), np.inf)
+        item_table = None
+        if table is not None:
+            table = table.latest()
+            rows = items.find(table.ids.names)
+            starts[rows], ends[rows] = table.starts, table.ends
+            columns = [each for each in table.features.frame if each.dtype != pl.Object]
+            frame = pl.DataFrame([*columns, pl.Series(ROW, rows)])
+            item_table = np.frombuffer(frame.write_ipc(None, compression="zstd").getvalue(), "u1")
+        order, seen_starts = group_by(seen_users, len(users))
+        seen = seen_starts, seen_items[order]
+        return cls(layout, events, users.names, items.names, starts, ends, *seen, item_table)
+
+    @classmethod
+    def empty(cls) -> "Vocabulary":
+        times, seen = np.zeros(0), np.zeros(0, np.int32)
+        return cls(Layout(), 0, [], [], times, times, np.zeros(1, np.int64), seen)
+
+    def keeping_users(self, kept: Bools) -> "Vocabulary":
+        starts, entries = kept_runs(self.seen_starts, kept)
+        users, seen = list(compress(self.users, kept)), self.seen_items[entries]
+        return msgspec.structs.replace(self, users=users, seen_starts=starts, seen_items=seen)
+
+    def item_frame(self) -> pl.DataFrame:
+        if self.item_table is None:
+            return pl.DataFrame(schema={ROW: pl.Int32})
+        return pl.read_ipc(self.item_table.tobytes())
+
+    @cached_property
+    def user_index(self) -> Index:
+        return Index(self.users)
+
+    @cached_property
+    def item_index(self) -> Index:
+        return Index(self.items)
+
+
+def counts_as_seen(events: Events, clicks: bool) -> Bools:
+    """Which events keep their item out of their user's later lists."""
+    named = events.users.codes != NOBODY
+    return named & (events.column("response", 1) > 0) if clicks else named
+
+
+def _all_ids(logged: IdColumn, table: EntityTable | None) -> Index:
+    index = Index(logged.names)
+    if table is not None:
+        index.add(table.ids.names)
+    return index

@@ -1,0 +1,245 @@
+"""The one way that a list is made: eligible, retrieve, score, choose. It changes no state.
+
+Every filter comes before the draw, and what remains is logged as the pool, so the probabilities
+are those of the list that was really served.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from frontlist.data.events import NO_COLUMNS, FeatureTables
+from frontlist.data.ids import NOBODY, IdColumn
+from frontlist.data.table import Table
+from frontlist.explore.policies import Policy
+from frontlist.explore.slates import NO_SHARES, ChoiceSets, Quotas, Slates
+from frontlist.feedback.tables import in_context
+from frontlist.models.base import Learner, Times
+from frontlist.models.entities import NO_ROWS
+from frontlist.numerics.arrays import Bools, Floats, Ints
+from frontlist.online.scores import PairScores
+from frontlist.recommender import age, retrieval
+from frontlist.recommender.catalogue import Catalogue
+from frontlist.recommender.filters import ItemFilter
+from frontlist.recommender.planner import Planner
+from frontlist.recommender.query import Candidates, Queries, Ranking, Scored
+from frontlist.recommender.related.relatedness import Relatedness
+from frontlist.recommender.related.settings import combine, related_enough
+from frontlist.recommender.rules import Rules
+
+PAIRS_AT_ONCE = 500_000
+
+
+class Pipeline:
+    def __init__(self, learner: Learner, catalogue: Catalogue) -> None:
+        self.learner, self.catalogue = learner, catalogue
+        self.filter, self.planner = ItemFilter(learner.vocabulary), Planner(learner, catalogue)
+        self.relatedness = Relatedness(learner, catalogue)
+        learner.items.owners.append(self)
+
+    def put(self, rows: Ints, features: Table) -> None:
+        """Set the features that rules and related lists read."""
+        self.filter.put(rows, features.frame)
+        self.relatedness.put(rows, features)
+
+    def start_rows(self, side: str, rows: Ints) -> None:
+        pass
+
+    def reset_rows(self, side: str, rows: Ints) -> None:
+        self.put(rows, NO_COLUMNS)
+        self.planner.reset_items(rows)
+
+    def batches(self, queries: Queries, policy: Policy) -> Iterator[tuple[Ints, Queries]]:
+        """Visits' numbers and their queries, in runs that `rank` can take at once."""
+        if not (visits := queries.visits):
+            return
+        if queries.go_singly:
+            runs = np.arange(visits)
+        elif retrieval.products_apply(self.learner, queries, policy):
+            runs = np.arange(visits) // retrieval.visits_at_once(queries.k)
+        else:
+            shared = len(self._offered(queries))
+            sizes = (
+                np.full(visits, shared) if queries.bounds is None else np.diff(queries.bounds)[:, 0]
+            )
+            runs = np.cumsum(sizes + min(queries.k, shared)) // PAIRS_AT_ONCE
+        for run in np.split(np.arange(visits), np.flatnonzero(np.diff(runs)) + 1):
+            yield run, queries.take(run)
+
+    def rank(
+        self, queries: Queries, policy: Policy, seed: int, visit: int, with_shares: bool = False
+    ) -> Ranking:
+        """`seed` and the number of the first `visit` fix the randomness."""
+        queries = self._in_context(queries)
+        scored = self.prepare(queries, policy, seed, visit)
+        choices = self.choice_sets(queries, policy, scored)
+        shares: Floats = np.zeros((choices.k, len(choices.items))) if with_shares else NO_SHARES
+        slates = policy.choose(choices, seed, visit, shares)
+        if scored.pins:
+            slates, shares = _with_pins(scored, slates, shares, with_shares)
+        return Ranking(scored, choices, slates, shares)
+
+    def prepare(self, queries: Queries, policy: Policy, seed: int, visit: int) -> Scored:
+        """Every stage before the choice."""
+        rules, k, pool = queries.rules, queries.k, self._offered(queries)
+        if rules.restricts_items and queries.bounds is None:
+            pool = pool[self.passes(pool, rules, queries.now)]
+        if queries.visits > 1 and retrieval.products_apply(self.learner, queries, policy):
+            candidates = retrieval.by_products(self.learner, self.catalogue, queries, pool)
+        else:
+            candidates = self.eligible(queries, pool)
+        if not queries.go_singly:
+            return Scored(pool, candidates, self._scores(queries, candidates), {})
+
+        items = candidates.items
+        if queries.related_to is not None:
+            related = self.relatedness.between(queries.related_to, items, rules.related)
+            near = related_enough(related, rules.related, k)
+            pool = items = items[near]
+        pins = self._pins(rules, items, k) if rules.pins else {}
+        size = max(rules.shortlist or 0, 3 * k)
+        if rules.shortlist and len(items) > 3 * size and queries.ranks_by_response:
+            rng = np.random.default_rng([seed, visit])
+            kept = self._shortlist(queries, items, size, policy, rng)
+            pool = items = np.union1d(kept, np.array(list(pins.values()), np.int32))
+        scores = self._scores(queries, Candidates.of_one(items))
+        if not queries.ranks_by_response:
+            scores, remain = combine(scores, related[near], rules.related, k)
+            remain |= np.isin(items, list(pins.values()))
+            pool = items = items[remain]
+            scores = scores.take(remain)
+        return Scored(pool, Candidates.of_one(items), scores, pins)
+
+    def eligible(self, queries: Queries, offered: Ints) -> Candidates:
+        """Each live item once, less those that are excluded, capped or already seen."""
+        learner, rules, barred = self.learner, queries.rules, queries.exclude
+        if cap := rules.frequency_cap:
+            barred = [*barred, *(item for item, n in queries.impressions.items() if n >= cap)]
+        if queries.visits == 1 and queries.candidates is None and not barred:
+            user = (
+                learner.users.row(name) if queries.hides_seen and (name := queries.user) else NOBODY
+            )
+            if not self.catalogue.has_seen_any(user):
+                return Candidates.of_one(offered)  # The pool holds each live item once.
+        if queries.hides_seen:
+            histories = queries.users.spread(learner.users.find(queries.users.names))
+        else:
+            histories = np.full(queries.visits, NOBODY, np.int32)
+        if (bounds := queries.bounds) is None:
+            bounds = np.zeros((queries.visits, 2), np.int64)
+            bounds[:, 1] = len(offered)
+        excluded = learner.items.find(barred) if barred else NO_ROWS
+        now = queries.now if queries.times is None else None
+        found = Candidates(*self.catalogue.eligible(histories, bounds, offered, excluded, now))
+        if rules.restricts_items and queries.bounds is not None:
+            when = queries.now if queries.times is None else found.for_pairs(queries.times)
+            return found.keeping(self.passes(found.items, rules, when))
+        return found
+
+    def passes(self, items: Ints, rules: Rules, now: Times) -> Bools:
+        """Which items meet the rules that are the same for every visitor."""
+        passed = np.ones(len(items), bool)
+        if rules.has_filters:
+            passed &= self.filter.mask_for(rules, len(self.learner.items)).allowed[items]
+        if rules.max_age is not None:
+            passed &= self.catalogue.births[items] >= now - rules.max_age
+        return passed
+
+    def score(
+        self, users: IdColumn, features: FeatureTables, candidates: Candidates, now: Times
+    ) -> PairScores:
+        """The model's scores, with all that is known of each pair at the time."""
+        return age.score(self.learner, self.catalogue.births, users, features, candidates, now)
+
+    def choice_sets(self, queries: Queries, policy: Policy, scored: Scored) -> ChoiceSets:
+        _, (starts, items), scores, pins = scored
+        if pins:
+            free = ~np.isin(items, list(pins.values()))
+            (starts, items), scores = Candidates.of_one(items[free]), scores.take(free)
+        outlook = quotas = None
+        if policy.rescores and len(items) and queries.ranks_by_response:
+            outlook = self.planner.outlook(policy, items, queries.now)
+        if queries.rules.per_category is not None:
+            quotas = self.quotas(queries.rules, items, list(pins.values()))
+        return ChoiceSets(
+            starts, items, scores, queries.k - len(pins), outlook, quotas,
+            queries.users, queries.features, self.learner.items.names, queries.segment,
+        )  # fmt: skip
+
+    def quotas(self, rules: Rules, items: Ints, placed: list[int]) -> Quotas:
+        """How many of each of these items' categories a list can take, beside those `placed`."""
+        categories = self.filter.mask_for(rules, len(self.learner.items)).categories
+        present, places = np.unique(categories[items], return_inverse=True)
+        used = (present[:, None] == categories[placed]).sum(axis=1)
+        room = np.maximum((rules.per_category or 0) - used, 0)
+        return Quotas(places, np.where(present == 0, len(items), room))
+
+    def _offered(self, queries: Queries) -> Ints:
+        given = queries.candidates
+        return self.catalogue.pool(queries.now) if given is None else given
+
+    def _in_context(self, queries: Queries) -> Queries:
+        if queries.related_to is None or not self.learner.context_is_item:
+            return queries
+        return queries._replace(features=in_context(queries.features, queries.related_to))
+
+    def _pins(self, rules: Rules, eligible: Ints, k: int) -> dict[int, int]:
+        rows = self.learner.items.find(list(rules.pins)).tolist()
+        pairs = zip(rules.pins.values(), rows, strict=True)
+        return {position: row for position, row in pairs if position <= k and row in eligible}
+
+    def _scores(self, queries: Queries, candidates: Candidates) -> PairScores:
+        now = queries.now if queries.times is None else queries.times
+        scores = self.score(queries.users, queries.features, candidates, now)
+        if not (queries.impressions and queries.rules.repeat_discount < 1):
+            return scores
+        rows = self.learner.items.find(list(queries.impressions)).tolist()
+        counts = dict(zip(rows, queries.impressions.values(), strict=True))
+        repeats = np.array([counts.get(row, 0) for row in candidates.items.tolist()])
+        return scores.shifted(repeats * np.log(queries.rules.repeat_discount), self.learner.clicks)
+
+    def _shortlist(
+        self, queries: Queries, items: Ints, size: int, policy: Policy, rng: np.random.Generator
+    ) -> Ints:
+        """The best, the most promising, and some at random, so that every item has a chance."""
+        if policy.epsilon == 1:
+            return rng.choice(items, size, replace=False)
+        kept, rules = rng.choice(items, size // 6, replace=False), queries.rules
+        while True:
+            some = retrieval.first_pass(self.learner, self.catalogue, queries, items, size)
+            scores = self._scores(queries, Candidates.of_one(some))
+            best = some[retrieval.leaders(scores.utility, scores.utility_sd, size // 3, size // 2)]
+            kept = np.union1d(kept, best)
+            if rules.per_category is None:
+                return kept
+            # One category can fill a shortlist, so look again among those that it did not fill.
+            categories = self.filter.mask_for(rules, len(self.learner.items)).categories
+            counts = np.bincount(categories[best], minlength=categories.max() + 1)
+            full = counts >= rules.per_category
+            full[0] = False
+            if np.where(full, rules.per_category, counts).sum() >= queries.k:
+                return kept
+            rest = items[~full[categories[items]]]
+            if len(rest) in (0, len(items)):
+                return kept
+            items = rest
+
+
+def _with_pins(
+    scored: Scored, drawn: Slates, shares: Floats, with_shares: bool
+) -> tuple[Slates, Floats]:
+    """Put each pinned item in its slot, with probability 1. A short list closes up."""
+    items, scores, pins = scored.candidates.items, scored.scores, sorted(scored.pins.items())
+    rows, values = drawn.items[0].tolist(), drawn.values[0].tolist()
+    whole = np.zeros((len(shares) + len(pins), len(items))) if with_shares else NO_SHARES
+    slots: list[int] = []
+    for position, row in pins:
+        place, slot = int((items == row).argmax()), min(position - 1, len(rows))
+        rows.insert(slot, row)
+        values.insert(slot, [scores.mean[place], scores.sd[place], 1.0])
+        slots.append(slot)
+        whole[slot : slot + 1, place : place + 1] = 1
+    if with_shares:
+        free = np.flatnonzero(~np.isin(items, [row for _, row in pins]))
+        whole[np.ix_(np.delete(np.arange(len(whole)), slots), free)] = shares
+    return Slates(np.array([rows]), np.array([values])), whole

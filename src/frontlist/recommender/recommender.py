@@ -1,0 +1,394 @@
+"""`Recommender`: the same object in a notebook, the commands, replay and the service."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frontlist.data.cells import as_text, id_text, id_texts
+from frontlist.data.dataset import EVENT_ROLES, Dataset, Layout
+from frontlist.data.entities import EntityTable
+from frontlist.data.events import Events, FeatureTables, describe_rows
+from frontlist.data.files import Source, load_table
+from frontlist.data.ids import NOBODY, IdColumn
+from frontlist.data.roles import SPELLINGS, Columns
+from frontlist.errors import InputError
+from frontlist.explore.policies import Policy
+from frontlist.feedback.events import Visit
+from frontlist.feedback.tables import describe, takes_clicks, with_roles
+from frontlist.models.base import Model
+from frontlist.models.entities import NO_ROWS
+from frontlist.models.popular import Popular
+from frontlist.models.vocabulary import counts_as_seen
+from frontlist.numerics.arrays import Floats, Ints
+from frontlist.recommender.age import with_ages
+from frontlist.recommender.catalogue import Catalogue, ImpressionCounts
+from frontlist.recommender.decision import Decision
+from frontlist.recommender.pipeline import Pipeline
+from frontlist.recommender.planner import suited
+from frontlist.recommender.query import Candidates, Queries, Ranking, one_user
+from frontlist.recommender.rules import NO_RULES, Rules
+
+Id = str | int
+Features = Mapping[str, Any]
+Candidate = Id | Mapping[str, Any]
+"""An item's id, or `{"item": id, "features": {...}}`."""
+
+
+class Recommender:
+    """Serves a model: ranks items for each visit, explores, and learns from responses.
+
+    Args:
+        model: A fitted model, which is never changed. Without one, an unfitted `Popular`.
+        policy: From `frontlist.explore`. By default `HorizonIndex` for `Popular`, else `Thompson`.
+        rules: Filters, caps and pins, which every list obeys.
+        seed: With the same seed and the same calls, the decisions are the same.
+        clock: Gives seconds since 1970.
+
+    >>> recommender = Recommender(seed=0)
+    >>> recommender.learn([{"item": "a", "clicks": 5, "views": 500},
+    ...                    {"item": "b", "clicks": 50, "views": 500}])
+    >>> [shown.item for shown in recommender.recommend(k=2).items]
+    ['b', 'a']
+    """
+
+    def __init__(
+        self,
+        model: Model[Any] | None = None,
+        policy: Policy | None = None,
+        *,
+        rules: Rules = NO_RULES,
+        seed: int | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.model, self.rules = Popular() if model is None else model, rules
+        self.learner = self.model.learner()
+        self.catalogue, self.impressions = Catalogue(self.learner, clock), ImpressionCounts()
+        self.pipeline = Pipeline(self.learner, self.catalogue)
+        self.policy = suited(policy, self.learner)
+        self.seed = secrets.randbits(63) if seed is None else int(seed) % 2**63
+        self.visits = 0
+        """How many have been served. With the seed, it fixes the next one's randomness."""
+        self._layout = self.learner.vocabulary.layout
+        self._inline_features: dict[str, Features] = {}
+        # Kernels release the GIL, so without this two threads could change the arrays at once.
+        self.lock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, lock=threading.RLock())
+
+    @property
+    def clock(self) -> Callable[[], float]:
+        return self.catalogue.clock
+
+    @clock.setter
+    def clock(self, clock: Callable[[], float]) -> None:
+        self.catalogue.clock = clock
+
+    @property
+    def policy(self) -> Policy:
+        return self._policy
+
+    @policy.setter
+    def policy(self, policy: Policy) -> None:
+        self._policy = self.follow(policy)
+
+    def follow(self, policy: Policy | None) -> Policy:
+        """Get ready to serve this policy too. It can plan from the traffic learned after this."""
+        self.pipeline.planner.follow(policy := suited(policy, self.learner))
+        return policy
+
+    def recommend(
+        self,
+        user: Id | None = None,
+        k: int = 10,
+        *,
+        candidates: Iterable[Candidate] | None = None,
+        exclude: Iterable[Id] = (),
+        include_seen: bool = False,
+        user_features: Features | None = None,
+        features: Features | None = None,
+        context: Id | None = None,
+        related_to: Id | None = None,
+    ) -> Decision:
+        """Choose `min(k, eligible)` distinct items for one visit.
+
+        Without `candidates`, every live item is eligible that the user has not rated or clicked.
+        `user_features` describe a visitor who has no stored features; `features` and `context`
+        describe the visit. `related_to` is the item being viewed; see `Rules.related`.
+        """
+        users = one_user(None if user in (None, "") else id_text(user))
+        described = self.visit_features(features, user_features, context)
+        with self.lock:
+            query = self.queries(users, described, k, candidates, exclude, include_seen, related_to)
+            return Decision(self._serve(query).shown())
+
+    def recommend_many(
+        self,
+        visits: Sequence[Id | None] | Source,
+        k: int = 10,
+        *,
+        candidates: Iterable[Candidate] | None = None,
+        candidate_lists: Sequence[Iterable[Candidate]] | None = None,
+        exclude: Iterable[Id] = (),
+        include_seen: bool = False,
+        related_to: Id | None = None,
+    ) -> pl.DataFrame:
+        """What `recommend` would return for each visit in turn, with a row for each shown item.
+
+        `visits` is a list of user ids, or a table with a `user` column and any of the log's
+        feature columns. `candidates` are shared; `candidate_lists` has a list for each visit.
+        """
+        users, described = self._read_visits(visits)
+        queries = self.queries(users, described, k, candidates, exclude, include_seen, related_to)
+        if candidate_lists is not None:
+            if len(candidate_lists) != queries.visits or candidates is not None:
+                raise InputError("give either candidates, or one candidate list for each visit")
+            lists = [self.register(each) for each in candidate_lists]
+            offered, ends = np.concatenate([NO_ROWS, *lists]), np.cumsum([0, *map(len, lists)])
+            queries = queries._replace(candidates=offered, bounds=np.c_[ends[:-1], ends[1:]])
+        return self.lists_for(queries)
+
+    def queries(
+        self,
+        users: IdColumn,
+        features: FeatureTables,
+        k: int,
+        candidates: Iterable[Candidate] | None = None,
+        exclude: Iterable[Id] = (),
+        include_seen: bool = False,
+        related_to: Id | None = None,
+    ) -> Queries:
+        """Visits that come now, under this recommender's rules."""
+        if not isinstance(k, int | np.integer) or k < 0:
+            raise InputError(f"k must be a whole number of 0 or more, not {k!r}")
+        return Queries(
+            users, features, k, float(self.clock()), self.rules,
+            None if candidates is None else self.register(candidates), None, id_texts(exclude),
+            include_seen, None if related_to is None else id_text(related_to),
+        )  # fmt: skip
+
+    def visit_features(
+        self, features: Features | None, user_features: Features | None, context: Id | None
+    ) -> FeatureTables:
+        if features or user_features:
+            return describe_rows([with_roles(features, self._layout)], [user_features], [context])
+        return describe(Visit(context=None if context is None else id_text(context)), self._layout)
+
+    def lists_for(self, queries: Queries) -> pl.DataFrame:
+        """Serve these visits. The table is that of `recommend_many`."""
+        parts: list[tuple[Ints, Ints, Ints, Floats]] = [
+            (np.zeros(0, np.int64), NO_ROWS, np.zeros(0, np.int64), np.zeros((0, 3)))
+        ]
+        with self.lock:
+            for numbers, some in self.pipeline.batches(queries, self.policy):
+                rows, values = self._serve(some).slates
+                visit, slot = np.nonzero(rows != NOBODY)
+                parts.append((numbers[visit], rows[visit, slot], slot + 1, values[visit, slot]))
+            visits, rows, positions, values = map(np.concatenate, zip(*parts, strict=True))
+            items = IdColumn(self.learner.items.names, rows).texts()
+        columns = {"visit": visits, "user": queries.users.texts().gather(visits), "item": items}
+        numbered = dict(zip(("score", "sd", "probability"), values.T, strict=True))
+        return pl.DataFrame(columns | {"position": positions} | numbered)
+
+    def slot_probabilities(
+        self,
+        users: IdColumn,
+        described: FeatureTables,
+        starts: Ints,
+        offered: Ints,
+        k: int,
+        times: Floats | None = None,
+    ) -> Floats:
+        """For each of `k` slots, the chance of each of `offered[starts[v]:starts[v + 1]]`.
+
+        Those are rows from `register`, and are taken to have been live at visit `v`. The rules
+        apply. Items' ages count up to each visit's time, if `times` are given.
+        """
+        shares, queries = np.zeros((k, len(offered))), self.queries(users, described, k)
+        queries = queries._replace(
+            candidates=offered,
+            bounds=np.c_[starts[:-1], starts[1:]],
+            times=np.full(queries.visits, queries.now) if times is None else times,
+        )
+        with self.lock:
+            for numbers, some in self.pipeline.batches(queries, self.policy):
+                ranking = self._rank(some, with_shares=True)
+                bounds = starts[numbers[0] : numbers[-1] + 2]
+                given = Candidates(bounds - bounds[0], offered[bounds[0] : bounds[-1]])
+                own = shares[:, bounds[0] : bounds[-1]]
+                own[:, _places(ranking.scored.candidates, given)] = ranking.shares
+        return shares
+
+    def add_items(self, items: Source) -> None:
+        """Add rows of an items table. A known item gets new features and keeps what it learned."""
+        if (table := self._entities(items, "item")) is not None:
+            with self.lock:
+                self.catalogue.put(self._describe(table), table.starts, table.ends)
+                for name in table.ids.names:
+                    self._inline_features.pop(name, None)
+
+    def add_users(self, users: Source) -> None:
+        """Add rows of a users table. A known user gets new features and keeps what was learned."""
+        if (table := self._entities(users, "user")) is not None:
+            with self.lock:
+                self.learner.put_users(table)
+
+    def add_contexts(self, contexts: Source) -> None:
+        """Add rows of a contexts table, from which `bst`, `lat` and `tensor` start a context."""
+        if (table := self._entities(contexts, "context")) is not None:
+            with self.lock:
+                self.learner.put_contexts(table)
+
+    def add_tables(self, data: Dataset) -> None:
+        """Add the users, items and contexts tables that were read with a log."""
+        sides = self.add_users, self.add_items, self.add_contexts
+        for add, table in zip(sides, (data.users, data.items, data.contexts), strict=True):
+            if table is not None:
+                add(table)
+
+    def remove_items(self, items: Iterable[Id]) -> None:
+        """Never show these again, unless `add_items` brings them back."""
+        with self.lock:
+            self.catalogue.remove(self.learner.items.add(id_texts(items)))
+
+    def remove_users(self, users: Iterable[Id]) -> None:
+        """Drop these users' ids, features, history and learned state, and free their memory."""
+        names = id_texts(users)
+        with self.lock:
+            self.learner.users.evict(names)
+            for name in names:
+                self.impressions.move(name, None)
+
+    def evict_items(self, items: Iterable[Id]) -> None:
+        """Forget these items and free their memory. One that is named again starts as new."""
+        names = id_texts(items)
+        with self.lock:
+            self.learner.items.evict(names)
+            for name in names:
+                self._inline_features.pop(name, None)
+
+    def learn(
+        self, events: Source = None, /, *, columns: Columns | None = None, **roles: Any
+    ) -> None:
+        """Learn a table of events in order, or one event given as `item=`, `response=` and so on.
+
+        One event takes every role, and mappings `features`, `user_features` and `item_features`,
+        and `facets` for further outcomes.
+        Learn non-clicks as well as clicks. If any row is refused, none is learned.
+        """
+        if events is None:
+            events = _single_event(roles, self._layout)
+        elif roles:
+            raise InputError("give either a table of events or the roles of one event")
+        elif not isinstance(events, Events):
+            if not len(table := load_table(events, "the events")):
+                return
+            events = self._layout.events(table, EVENT_ROLES, columns)
+        with self.lock:
+            learner, names, now = self.learner, events.items.names, self.clock()
+            unknown = np.flatnonzero(learner.items.find(names) == NOBODY).tolist()
+            events = with_ages(learner, self.catalogue.births, events, now)
+            learner.update(events, now)
+            self.pipeline.planner.learn(events, now)
+            if unknown:
+                rows = learner.items.find([names[place] for place in unknown])
+                self.catalogue.put(rows[rows != NOBODY], -np.inf, np.inf)
+            if len(seen := np.flatnonzero(counts_as_seen(events, takes_clicks(learner)))):
+                who, what = events.users.take(seen), events.items.take(seen)
+                users = who.spread(learner.users.add(who.names))
+                items = what.spread(learner.items.find(what.names))
+                self.catalogue.note_seen(users, items, len(learner.users))
+
+    def register(self, candidates: Iterable[Candidate]) -> Ints:
+        """The candidates' rows. New ones can then be learned, but do not join the general pool."""
+        if isinstance(candidates, str):
+            raise InputError("candidates must be a list of ids")
+        with self.lock:
+            names = list(candidates)
+            changed: dict[str, Features] = {}
+            for place, candidate in enumerate(names):
+                if type(candidate) is not str and isinstance(candidate, Mapping):
+                    name = names[place] = id_text(candidate.get("item"))
+                    given = candidate.get("features")
+                    if given and self._inline_features.get(name) != given:
+                        changed[name] = dict(given)
+            if changed:
+                self.describe_items([{**row, "item": name} for name, row in changed.items()])
+                self._inline_features.update(changed)
+            return self.learner.items.add(id_texts(names))
+
+    def describe_items(self, rows: Sequence[Features]) -> None:
+        """Set items' features, without adding them to the pool."""
+        with self.lock:
+            self._describe(self._layout.entities(load_table(rows, "the candidates"), "item"))
+
+    def with_impressions(self, queries: Queries) -> Queries:
+        if queries.rules.counts_impressions and queries.user is not None:
+            return queries._replace(impressions=self.impressions.of(queries.user, queries.now))
+        return queries
+
+    def _rank(self, queries: Queries, with_shares: bool = False) -> Ranking:
+        policy, visit = self.policy, self.visits
+        ranking = self.pipeline.rank(
+            self.with_impressions(queries), policy, self.seed, visit, with_shares
+        )
+        policy.record(ranking.choices)
+        self.visits += queries.visits
+        return ranking
+
+    def _serve(self, queries: Queries) -> Ranking:
+        ranking = self._rank(queries)
+        if queries.rules.counts_impressions and (user := queries.user) is not None:
+            self.impressions.note(user, (each.item for each in ranking.shown()), queries.now)
+        return ranking
+
+    def _entities(self, source: Source, side: str) -> EntityTable | None:
+        if isinstance(source, EntityTable):
+            return source.latest()
+        table = load_table(source, f"the {side}s table", role=side)
+        return self._layout.entities(table, side) if len(table) else None
+
+    def _describe(self, table: EntityTable) -> Ints:
+        rows = self.learner.put_items(table)
+        self.pipeline.put(rows, table.features)
+        return rows
+
+    def _read_visits(self, visits: Source) -> tuple[IdColumn, FeatureTables]:
+        if isinstance(visits, list | tuple) and visits and isinstance(visits[0], Mapping):
+            visits = [{"user": None, **visit} for visit in visits]
+        elif isinstance(visits, list | tuple | range | np.ndarray | pl.Series):
+            visits = pl.Series("user", visits, strict=False).to_frame()
+        table = load_table(visits, "the visits")
+        roles = self._layout.roles(table, ["user", "context"])
+        users = IdColumn.of(as_text(table, roles["user"])) if "user" in roles else None
+        described = self._layout.descriptions(table, roles.get("context"))
+        return users or IdColumn.anonymous(len(table)), described
+
+
+def _places(kept: Candidates, given: Candidates) -> Ints | slice:
+    """Where each pair that the pipeline kept stands among those that it was given."""
+    if np.array_equal(kept.items, given.items):
+        return slice(None)
+    width, visits = int(given.items.max()) + 1, np.arange(len(given.starts) - 1)
+    wanted, keys = (width * each.for_pairs(visits) + each.items for each in (kept, given))
+    order = np.argsort(keys, kind="stable")
+    return order[keys.searchsorted(wanted, sorter=order)]
+
+
+def _single_event(values: dict[str, Any], layout: Layout) -> Events:
+    values["features"] = with_roles(values.get("features"), layout)
+    names = "features", "user_features", "context", "item_features"
+    described = describe_rows(*([values.pop(name, None)] for name in names))
+    if unknown := values.keys() - SPELLINGS.keys() - {"facets"}:
+        raise InputError(
+            f"{min(unknown)!r} is not a role. Put feature values in features= or user_features="
+        )
+    return Events.single(values, described)
