@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+from playwright.sync_api import sync_playwright
 from scipy.special import expit
 
 import frontlist as fl
@@ -107,3 +108,43 @@ def assert_mean():
         )
 
     return check
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """The system's Chromium. No name or address resolves but loopback, so it can reach no other.
+
+    Playwright keeps an event loop running in this thread, so it lasts for one module only.
+    """
+    if not (program := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    options = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
+    options += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=options)
+
+
+@pytest.fixture
+def new_page(browser):
+    """Opens a page with its own cookies and storage. Options are those of `new_context`."""
+    contexts = []
+
+    def open_page(width=1280, **options):
+        contexts.append(browser.new_context(viewport={"width": width, "height": 900}, **options))
+        return contexts[-1].new_page()
+
+    yield open_page
+    for context in contexts:
+        context.close()
+
+
+@pytest.fixture(scope="session")
+def clipped():
+    """Lists the elements of a page that reach past its edges, or whose content spills out."""
+    script = """() => [...document.querySelectorAll("body, body *")].filter(each => {
+        const box = each.getBoundingClientRect(), width = document.documentElement.clientWidth;
+        const spills = each instanceof HTMLElement && !each.matches("input, select")
+            && each.clientWidth && each.scrollWidth > each.clientWidth + 1;
+        return box.width && (box.left < -1 || box.right > width + 1 || spills);
+    }).map(each => `${each.tagName}: ${each.textContent.slice(0, 60)}`)"""
+    return lambda page: page.evaluate(script)
