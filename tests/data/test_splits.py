@@ -11,8 +11,8 @@ EVENTS = fl.read({"user": ROWS % 20, "item": ROWS % 13, "time": 1e9 - ROWS // 3}
 def test_time_trains_on_the_earliest_share_of_rows():
     assert Split.default(EVENTS) == Split("time", 0.75)
     [(train, test)], times = Split.parse("time:0.29").folds(EVENTS), EVENTS.numbers["time"]
-    assert (len(train), len(test)) == (58, 142)
-    assert times[train].max() <= times[test].min()
+    assert (len(train), len(test)) == (59, 141)  # The nearest cut that parts no equal times.
+    assert times[train].max() < times[test].min()
 
 
 @pytest.mark.parametrize("kind", ["users", "items"])
@@ -44,3 +44,20 @@ def test_later_versions_of_an_entity_are_dropped():
     users = {"user": list("aaabb"), "valid_from": 1e9 + np.array([1, 2, 9, 7, 8]), "x": range(5)}
     data = known_at(fl.read({"user": ["a"], "item": ["i"]}, users), 1e9 + 5)
     assert data.users.latest().features.frame["x"].to_list() == [1, 3]
+
+
+def test_a_log_of_one_time_is_split_at_random_and_never_by_time():
+    events = fl.read({"item": ROWS, "time": np.full(200, 1e9)}).events
+    assert Split.default(events).kind == "random"
+    with pytest.raises(fl.InputError, match="the same time"):
+        Split.parse("time").folds(events)
+
+
+@pytest.mark.parametrize(
+    ("columns", "copied"), [({"user": ROWS % 7}, 50), ({"time": 1e9 + ROWS}, 50), ({}, 200)]
+)
+def test_copies_of_a_row_stay_on_one_side(columns, copied):
+    rows = np.r_[ROWS, ROWS[:copied]]
+    events = fl.read({name: each[rows] for name, each in (columns | {"item": ROWS}).items()}).events
+    for train, test in Split.parse("kfold:3").folds(events):
+        assert set(rows[train]).isdisjoint(rows[test])

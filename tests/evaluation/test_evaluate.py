@@ -3,6 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import binom
 from sklearn import metrics
 
 import frontlist as fl
@@ -24,7 +25,7 @@ def test_figures_equal_those_of_a_fit_on_the_training_rows_alone(clicks):
     assert found["auc"] == pytest.approx(metrics.roc_auc_score(y, p))
     assert found["rmse"] == pytest.approx(metrics.root_mean_squared_error(y, p))
     assert values(findings, "constant")["auc"] == pytest.approx(0.5)
-    assert findings.verdict == "ours is best by log_loss"
+    assert findings.verdict.startswith("ours is best by log loss (lower is better): -")
 
     in_b = test["user"].is_in(clicks.users.filter(group="b")["user"].to_list())
     part = findings.tables["breakdown"].filter(by="group", group="b", model="ours")
@@ -64,7 +65,7 @@ def test_neither_fitting_nor_tuning_sees_a_test_row(clicks):
 
 def test_learning_new_items_online_helps_as_their_events_grow(ratings):
     findings = fl.evaluate(ratings.log, {"ours": QUICK}, split="items", online=True, lp=3)
-    assert findings.verdict == "ours (online) is best by rmse"
+    assert findings.verdict.startswith("ours (online) is best by RMSE")
     curve = findings.tables["breakdown"].filter(by="item's events so far", model="ours (online)")
     assert curve["value"][-1] < 0.7 * curve["value"][0]
     assert {"l3", "kendall", "spearman", "map"} <= values(findings, "ours").keys()
@@ -73,7 +74,7 @@ def test_learning_new_items_online_helps_as_their_events_grow(ratings):
 def test_twins_cannot_be_told_apart_over_folds(clicks):
     findings = fl.evaluate(clicks.log, [QUICK, QUICK], split="kfold:2")
     assert findings.facts["test_rows"] == len(clicks.log)
-    assert findings.verdict.startswith("cannot tell")
+    assert findings.verdict.endswith(f"It is not clearly ahead of {QUICK} #2")
 
 
 def test_a_group_of_all_the_rows_has_the_whole_tests_interval_over_folds(clicks):
@@ -133,3 +134,47 @@ def test_the_implicit_family_and_the_baselines_rank_a_log_without_responses(clic
     findings = fl.evaluate(saves, [QUICK, "blend:members=item-knn,als"])
     ndcg = dict(findings.results.filter(metric="catalogue_ndcg@10").select("model", "value").rows())
     assert ndcg.pop("constant") < min(ndcg.values())
+
+
+def noise(seed, rows=1500):
+    rng = np.random.default_rng(seed)
+    ids = {"user": rng.integers(100, size=rows), "item": rng.integers(60, size=rows)}
+    return pl.DataFrame(ids | {"rating": rng.integers(1, 6, rows)})
+
+
+@pytest.mark.parametrize(
+    ("dropped", "options"), [((), {}), (["user"], {}), ((), {"online": True, "split": "users"})]
+)
+def test_nothing_wins_on_noise_whose_rows_are_doubled(dropped, options):
+    runs, model = 8, "item-mean" if dropped else QUICK
+    logs = (pl.concat([noise(seed).drop(dropped)] * 2) for seed in range(runs))
+    found = [fl.evaluate(log, model, **options) for log in logs]
+    wins = sum("better" in each.tables["decision"]["verdict"] for each in found)
+    assert wins <= binom.ppf(0.999, runs, 0.05)
+    assert dropped or "rows are like an earlier one" in found[0].notes[0]
+
+
+def test_a_test_table_that_repeats_the_log_is_noted():
+    [note] = fl.evaluate(noise(0), "item-mean", test=noise(0)[:200]).notes
+    assert note.startswith("200 rows are in both")
+
+
+def test_the_order_of_rows_within_a_day_tells_a_model_nothing():
+    rng = np.random.default_rng(0)
+    columns = {"item": rng.integers(10, size=6000), "click": 1 * (rng.random(6000) < 0.1)}
+    log = pl.DataFrame(columns | {"date": ["2026-10-01", "2026-10-02"] * 3000}).sort("click")
+    findings = fl.evaluate(log, "popular:half_life=1e5/1e9", online=True)
+    assert findings.facts["test_rows"] == 3000
+    for part in findings.results.filter(metric="calibration").iter_rows(named=True):
+        assert part["value"] == pytest.approx(1, abs=4 * np.sqrt(2 * 0.9 / 300))
+    assert findings.results.filter(metric="auc")["value"].max() < 0.5 + 4 * np.sqrt(1 / 12 / 270)
+
+
+@pytest.mark.parametrize("unsuitable", ["popular", "bm25", "time", "rlfm:family=gaussian/logistic"])
+def test_an_unsuitable_model_is_named_before_any_is_fitted(unsuitable):
+    steps = []
+    with pytest.raises(
+        fl.InputError, match=f"the model {unsuitable} does not suit this log of rat"
+    ):
+        fl.evaluate(noise(0), [QUICK, unsuitable], progress=lambda *step: steps.append(step))
+    assert steps == []

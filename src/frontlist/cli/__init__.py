@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from frontlist.cli.book import book
-from frontlist.cli.commands import as_command
+from frontlist.cli.commands import Commands, as_command
 from frontlist.cli.demo import demo
 from frontlist.cli.evaluate import evaluate
 from frontlist.cli.experiment import experiment
@@ -25,6 +25,7 @@ from frontlist.cli.tradeoff import tradeoff
 from frontlist.errors import InputError
 
 app = typer.Typer(
+    cls=Commands,
     help="A recommender system for sites whose items are new every day.",
     no_args_is_help=True,
     add_completion=False,

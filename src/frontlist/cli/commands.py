@@ -3,13 +3,24 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from typer.core import TyperGroup
 
 from frontlist.errors import InputError
 
 WRITTEN = ("output", "curve", "plot", "report")
 REPLACEABLE = ("start_from",)
+TYPED: ContextVar[tuple[str, ...]] = ContextVar("typed", default=())
+"""The words of the running command, which a report names."""
+
+
+class Commands(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        TYPED.set(tuple(args))
+        return super().parse_args(ctx, args)
 
 
 class OptionGroup(NamedTuple):

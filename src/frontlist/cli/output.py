@@ -2,13 +2,17 @@
 
 import json
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
+
+from frontlist.cli.commands import TYPED
 
 if TYPE_CHECKING:
     import polars as pl
@@ -119,7 +123,7 @@ def check_report(report: Path | None) -> None:
 
 def show_findings(findings: "Findings", report: Path | None, as_json: bool) -> None:
     if report is not None:
-        findings.save_report(report)
+        replace(findings, command=shlex.join(["frontlist", *TYPED.get()])).save_report(report)
     if as_json:
         print(json.dumps(findings.document(), allow_nan=False))
         return
@@ -129,33 +133,36 @@ def show_findings(findings: "Findings", report: Path | None, as_json: bool) -> N
     from rich.table import Column, Table
     from rich.text import Text
 
-    from frontlist.evaluation.report import cell_text
+    from frontlist.evaluation.report.tables import PAGE_WIDTH, cell_text
 
-    def text(value: Any) -> Text:
-        return Text(printable(cell_text(value)))
+    def say(line: str, style: str = "") -> None:
+        console.print(Text(printable(line)), style=style, soft_wrap=True)
+
+    def cell(figure: str, interval: str) -> Text:
+        return Text.assemble(printable(figure), (f"\n{interval}" * bool(interval), "dim"))
 
     console = Console(width=None if sys.stdout.isatty() else 1000)
-    facts = {name: value for name, value in findings.facts.items() if value is not None}
-    console.print(
-        text(", ".join(f"{k.replace('_', ' ')} {cell_text(v)}" for k, v in facts.items()))
-    )
+    say(f"Verdict: {findings.verdict}", "bold")
+    if findings.would_change:
+        say(f"What would change it: {findings.would_change}")
+    for each in findings.notes:
+        say(f"Note: {each}")
     for section in findings.sections:
-        if section.table is not None and not section.is_detail:
+        if section.table is None or section.is_detail:
+            continue
+        console.print()
+        say(section.title, "bold")
+        if section.text:
+            say(section.text, "dim")
+        for block in section.blocks(min(console.width - 8, PAGE_WIDTH)):
             columns = (
-                Column(
-                    text(name), justify="right" if kind.is_numeric() else "left", overflow="fold"
-                )
-                for name, kind in section.table.schema.items()
+                Column(cell(header, ""), justify="right" if is_number else "left", overflow="fold")
+                for header, _, is_number in block
             )
             table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-            for row in section.table.rows():
-                table.add_row(*map(text, row))
-            console.print()
-            console.print(text(section.title), style="bold")
-            if section.text:
-                console.print(text(section.text), style="dim")
+            for row in zip(*(column.cells for column in block), strict=True):
+                table.add_row(*(cell(*each) for each in row))
             console.print(table)
     console.print()
-    for note in findings.notes:
-        console.print(text(note))
-    console.print(text(f"Verdict: {findings.verdict}"), style="bold")
+    facts = ((name.replace("_", " "), cell_text(value)) for name, value in findings.facts.items())
+    say(", ".join(f"{name} {value}" for name, value in facts if value), "dim")

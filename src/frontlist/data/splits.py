@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from frontlist.data.dataset import Dataset
 from frontlist.data.entities import EntityTable
@@ -14,6 +15,10 @@ from frontlist.numerics.arrays import Bools, Ints
 KINDS = ("time", "random", "users", "items")
 _SPELLINGS = {"user": "users", "new-users": "users", "item": "items", "new-items": "items"}
 MOST_FOLDS = 100
+# More anonymous rows than this with one item and time are many readers, and a coarse clock.
+MOST_COPIES = 4
+# It takes this many kinds of row for all their counts to share a factor by design, not by chance.
+FEWEST_KINDS = 20
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,8 @@ class Split:
 
     @classmethod
     def default(cls, events: Events) -> "Split":
-        return cls("time" if "time" in events.numbers else "random")
+        times = events.numbers.get("time")
+        return cls("time" if times is not None and len(times) and np.ptp(times) else "random")
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.size:g}"
@@ -71,20 +77,57 @@ class Split:
                     f"{events.source.name} has no time to split by. "
                     "Name it with --column time=NAME, or use --split random"
                 )
-            places, count = np.argsort(events.in_time_order()), len(events)
-        elif self.kind == "random":
-            places, count = rng.permutation(len(events)), len(events)
+            return [_latest(events, self.size)]
+        if self.kind == "random":
+            groups = repeats(events)
+            count = int(groups.max(initial=-1)) + 1
+            places = rng.permutation(count)[groups]
         else:
             ids = events.users if self.kind == "users" else events.items
             if not ids.names:
                 raise InputError(f"{events.source.name} has no users to split by")
             count = len(ids.names)
             places = ids.spread(rng.permutation(count))
-            anonymous = ids.codes == NOBODY
-            places[anonymous] = rng.integers(count, size=anonymous.sum())
+            if (anonymous := ids.codes == NOBODY).any():
+                groups = np.unique(repeats(events)[anonymous], return_inverse=True)[1]
+                places[anonymous] = rng.integers(count, size=groups.max() + 1)[groups]
         if self.size < 1:
             return [places >= int(self.size * count + 1e-9)]
         return [places % self.size == fold for fold in range(int(self.size))]
+
+
+def _latest(events: Events, share: float) -> Bools:
+    """The cut falls between two times, as the order of rows with one time may follow anything."""
+    times = events.numbers["time"]
+    distinct, counts = np.unique(times, return_counts=True)
+    if len(distinct) < 2:
+        raise InputError(f"every row of {events.source.name} has the same time. Use --split random")
+    nearest = np.abs(counts.cumsum()[:-1] - int(share * len(times) + 1e-9)).argmin()
+    return times > distinct[nearest]
+
+
+def repeats(events: Events) -> Ints:
+    """A number for each row, shared by rows that may be copies, so that they can stay together.
+
+    Those are the rows of one user and item. Without a user, they are a few rows of one item and
+    time, or like rows in a log that holds everything several times over.
+    """
+    users, times = events.users.codes, events.numbers.get("time")
+    frame = pl.DataFrame({"user": users, "item": events.items.codes}).with_row_index("row")
+    firsts = frame.select(pl.col("row").first().over("user", "item")).to_series().to_numpy().copy()
+    if len(rows := np.flatnonzero(users == NOBODY)):
+        numbers = {role: np.nan_to_num(each[rows]) for role, each in events.numbers.items()}
+        frame, row = frame[rows].with_columns(**numbers), pl.col("row")
+        alike = ["item", *numbers]
+        counts = frame.group_by(alike).len()["len"].to_numpy()
+        first = row
+        if len(counts) >= FEWEST_KINDS and (copies := int(np.gcd.reduce(counts))) > 1:
+            first = row.gather(pl.int_range(pl.len()) // copies * copies).over(alike)
+        elif times is not None:
+            few = pl.len().over("item", "time") <= MOST_COPIES
+            first = pl.when(few).then(row.first().over("item", "time")).otherwise(row)
+        firsts[rows] = frame.select(first).to_series().to_numpy()
+    return (np.cumsum(firsts == np.arange(len(firsts))) - 1)[firsts]
 
 
 def known_at(data: Dataset, time: float) -> Dataset:

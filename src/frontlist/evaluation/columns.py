@@ -120,22 +120,3 @@ def groups_of_counts(counts: Floats | Ints) -> IdColumn:
 
 def _used(names: list[str], codes: Ints) -> IdColumn:
     return IdColumn(names, codes).take(np.arange(len(codes)))
-
-
-def side_by_side(table: pl.DataFrame, keys: Sequence[str], across: str) -> pl.DataFrame:
-    """A long table of `value`, `low` and `high`, with a column of text for each of `across`."""
-
-    def text(value: float | None, low: float | None, high: float | None) -> str:
-        if value is None or low is None or high is None:
-            return "" if value is None else f"{value:.4g}"
-        places = 4 if abs(value) < 100 else 1
-        return f"{value:.{places}f} ({low:.{places}f} to {high:.{places}f})"
-
-    rows: dict[tuple[object, ...], dict[str, object]] = {}
-    for row in table.iter_rows(named=True):
-        key = tuple(row[name] for name in keys)
-        cells = rows.setdefault(key, {name: row[name] for name in keys})
-        # The space keeps a model or bucket from taking the place of a key with the same name.
-        name = row[across] + " " * (row[across] in keys)
-        cells[name] = text(row["value"], row["low"], row["high"])
-    return pl.DataFrame(list(rows.values()), infer_schema_length=None)

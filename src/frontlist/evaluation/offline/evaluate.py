@@ -9,18 +9,24 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from frontlist.data.dataset import EVENT_ROLES, Dataset, Names, read, split_names
+from frontlist.data.events import Events
 from frontlist.data.files import Source
-from frontlist.data.splits import Split
+from frontlist.data.ids import NOBODY
+from frontlist.data.splits import Split, repeats
+from frontlist.display.numbers import counted
 from frontlist.errors import InputError
 from frontlist.evaluation.columns import groups_by, load_rows
 from frontlist.evaluation.naming import labelled, parse_named
 from frontlist.evaluation.offline.fold import Fold, Marks
 from frontlist.evaluation.offline.predictors import REFERENCES, Predictor
+from frontlist.evaluation.offline.suitability import naming_model, require_suitable
 from frontlist.evaluation.offline.summary import ONLINE, summarise
 from frontlist.evaluation.offline.task import POSITIVE_ONLY, Task
-from frontlist.evaluation.report import Findings, Section
+from frontlist.evaluation.report import Findings, Section, recorded
+from frontlist.evaluation.report.findings import describe_data
 from frontlist.metrics.estimate import Units
 from frontlist.models.base import Model, Progress
 from frontlist.models.registry import create
@@ -60,6 +66,7 @@ def variants_of(source: ModelSource, **if_it_has: Any) -> dict[str, Model[Any]]:
     return variants
 
 
+@recorded
 def evaluate(
     log: Dataset | Source,
     models: ModelSource | Sequence[ModelSource] | Mapping[str, ModelSource] = "rlfm",
@@ -125,7 +132,7 @@ def evaluate(
     sides = (events.users, data.users), (events.items, data.items)
     columns = {name: groups_by(name, tables, sides) for name in split_names(by)}
 
-    units = _tested_units(events.users.codes, np.concatenate([rows for _, rows in parts]))
+    units = _tested_units(events, np.concatenate([rows for _, rows in parts]))
     marks: dict[str, list[Marks]] = defaultdict(list)
     counts: dict[str, int] = defaultdict(int)
     sizes: dict[tuple[str, str], int] = defaultdict(int)
@@ -136,11 +143,14 @@ def evaluate(
     for number, (train, rows) in enumerate(parts, 1):
         fold = Fold(data.take(train), events, rows, units, task, catalogue_users, seed)
         fold.break_down(columns, online)
+        if number == 1:
+            require_suitable(entrants, fold.train, task)
         for name in entrants | REFERENCES:
             if name in entrants:
-                model, trials = _choose(entrants[name], fold, chosen_split, meter)
+                model, trials = _choose(name, entrants[name], fold, chosen_split, meter)
                 tuning += [{"model": name, "fold": number, **trial} for trial in trials]
-                fitted = fold.fit(model, meter.next_fit())
+                with naming_model(name, task):
+                    fitted = fold.fit(model, meter.next_fit())
                 predictor: Predictor = fitted
                 for title, found in fitted.model.exhibits().items() if number == 1 else ():
                     exhibits.append(Section(f"{title}: {name}", table=found, is_detail=True))
@@ -164,12 +174,41 @@ def evaluate(
         "catalogue_items": len(fold.catalogue.index),
     }
     findings = summarise(task, marks, sizes, tuning, facts | counts)
-    return replace(findings, sections=[*findings.sections, *exhibits])
+    origin = describe_data(data.events.source.name, len(data), data.events.numbers.get("time"))
+    if test is not None:
+        origin += "; tested on " + describe_data(
+            events.source.name, len(events), events.numbers.get("time")
+        )
+    notes = [*findings.notes, *_repeat_notes(data.events, None if test is None else events)]
+    return replace(findings, sections=[*findings.sections, *exhibits], notes=notes, data=origin)
 
 
-def _tested_units(users: Ints, tested: Ints) -> Units:
+def _repeat_notes(log: Events, test: Events | None) -> list[str]:
+    def rows_of(events: Events) -> pl.DataFrame:
+        numbers = {role: events.numbers[role] for role in sorted(roles)}
+        ids = {"user": events.users.texts(), "item": events.items.texts()}
+        return pl.DataFrame(ids | numbers).drop_nulls("user")
+
+    if test is None:
+        frame = pl.DataFrame({"user": log.users.codes, "item": log.items.codes, **log.numbers})
+        named = frame.filter(pl.col("user") != NOBODY)
+        copies = len(named) - named.n_unique()
+        text = (
+            "like an earlier one in user, item and every number. A split keeps such rows together."
+        )
+    else:
+        roles = log.numbers.keys() & test.numbers.keys()
+        asked = rows_of(test)
+        copies = len(asked.join(rows_of(log), asked.columns, how="semi"))
+        text = "in both the log and the test table. If they are copies, they flatter the models."
+    return [f"{counted(copies, 'row')} {'is' if copies == 1 else 'are'} {text}"] * bool(copies)
+
+
+def _tested_units(events: Events, tested: Ints) -> Units:
     """Every estimate keeps a number for each unit, so those that only train get none."""
-    (units, _), codes = Units.of(users[tested]).compact(), np.zeros(len(users), np.int64)
+    users = events.users.codes
+    visits = repeats(events)[tested] if (users == NOBODY).any() else None
+    (units, _), codes = Units.of(users[tested], visits).compact(), np.zeros(len(users), np.int64)
     codes[tested] = units.codes
     return Units(codes, units.count)
 
@@ -190,16 +229,17 @@ class _Meter:
 
 
 def _choose(
-    variants: dict[str, Model[Any]], fold: Fold, split: Split, meter: _Meter
+    name: str, variants: dict[str, Model[Any]], fold: Fold, split: Split, meter: _Meter
 ) -> tuple[Model[Any], list[dict[str, Any]]]:
     """The variant that does best within the training rows, and how each did."""
     if len(variants) == 1:
         return next(iter(variants.values())), []
     inner = fold.for_tuning(split)
-    values = {
-        label: inner.main_metric(inner.fit(model, meter.next_fit()))
-        for label, model in variants.items()
-    }
+    with naming_model(name, fold.task):
+        values = {
+            label: inner.main_metric(inner.fit(model, meter.next_fit()))
+            for label, model in variants.items()
+        }
     best = max(values, key=lambda label: fold.task.sign * values[label])
     trials = [{"settings": each, "value": values[each], "chosen": each == best} for each in values]
     return variants[best], trials

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from frontlist.data.dataset import Dataset
 from frontlist.data.events import Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
-from frontlist.data.splits import Split, known_at
+from frontlist.data.splits import Split, known_at, repeats
 from frontlist.errors import InputError
 from frontlist.evaluation.columns import groups_of_counts
 from frontlist.evaluation.offline.catalogue import CatalogueTest
@@ -50,8 +51,9 @@ class Fold:
         catalogue_users: int | None,
         seed: int,
     ) -> None:
-        """The fold tests `rows` of `test`, which it takes in time order."""
+        """The fold tests `rows` of `test`, which it takes in time order, and ties at random."""
         if (times := test.numbers.get("time")) is not None:
+            rows = np.random.default_rng(seed).permutation(rows)
             rows = rows[np.argsort(times[rows], kind="stable")]
         if "time" in train.events.numbers:
             train = known_at(train, float(train.events.numbers["time"].max()))
@@ -95,7 +97,8 @@ class Fold:
     def for_tuning(self, split: Split) -> "Fold":
         """The training rows alone, divided as `split` divides the log."""
         events = self.train.events
-        [(inner, held)] = Split(split.kind, TUNING_SHARE).folds(events, self._seed + 1)
+        kind = Split.default(events).kind if split.kind == "time" else split.kind
+        [(inner, held)] = Split(kind, TUNING_SHARE).folds(events, self._seed + 1)
         units, users = Units.of(events.users.codes), self._catalogue_users
         return Fold(self.train.take(inner), events, held, units, self.task, users, self._seed)
 
@@ -121,7 +124,7 @@ class Fold:
         return Marks(metrics, curves, self._by_group(predictions))
 
     def mark_online(self, predictor: Predictor) -> Marks:
-        predictions = predictor.predict(self.test, online=True)
+        predictions = predictor.predict(self.test, online=True)[first_copies(self.test)]
         return Marks(*self.answers.accuracy(predictions), self._by_group(predictions))
 
     def _by_group(self, values: Floats) -> dict[tuple[str, str], tuple[Estimate, Ints]]:
@@ -130,6 +133,16 @@ class Fold:
             for key, group in self.groups.items()
             if (estimate := self.answers.within(group.rows, group.units, values)) is not None
         }
+
+
+def first_copies(events: Events) -> Ints:
+    """Each row's first with the same question. Its answer must not be learned before a copy's."""
+    asked = {role: events.numbers[role] for role in events.numbers.keys() & {"time", "position"}}
+    features = (column for table in events.features for column in table.frame)
+    frame = pl.DataFrame({"repeat": repeats(events), **asked})
+    frame = frame.with_columns(each.alias(str(n)) for n, each in enumerate(features))
+    first = pl.col("row").first().over(frame.columns)
+    return frame.with_row_index("row").select(first).to_series().to_numpy()
 
 
 def _counts(past: IdColumn, ids: IdColumn) -> Ints:

@@ -8,18 +8,24 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from frontlist.evaluation.columns import side_by_side
+from frontlist.display import numbers
 from frontlist.evaluation.offline.fold import ITEM_EVENTS, Marks
-from frontlist.evaluation.offline.task import POSITIVE_ONLY, Task
+from frontlist.evaluation.offline.predictors import REFERENCES
+from frontlist.evaluation.offline.task import POSITIVE_ONLY, RATINGS, Task
+from frontlist.evaluation.offline.wording import GROUPS, wording_of
 from frontlist.evaluation.report import (
     CANNOT_TELL,
+    Contest,
     Findings,
     Intervals,
     Lines,
     Plot,
     Section,
+    figures,
     frame_of,
 )
+from frontlist.evaluation.report.contest import BETTER, READING
+from frontlist.evaluation.report.tables import bounds, side_by_side
 from frontlist.metrics.estimate import Estimate, average
 from frontlist.numerics.arrays import Ints
 
@@ -29,6 +35,10 @@ CURVES = {
     "precision_recall": ("Precision and recall", "recall", "precision"),
     "calibration": ("Calibration", "predicted", "observed"),
 }
+ABOUT_REFERENCES = (
+    "Two references need no model: most-popular predicts each item's mean and ranks by its count "
+    "of positives, and constant predicts one mean for everything. The better is the baseline."
+)
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
@@ -81,15 +91,27 @@ def summarise(
     )
     tables = {"results": results, "comparisons": comparisons, "breakdown": breakdown}
     tables |= {"tuning": frame_of(tuning), "curves": curves}
-    main = {name: found[task.main] for name, found in metrics.items()}
+    contest = contest_of({name: found[task.main] for name, found in metrics.items()}, task.sign)
+    tables["decision"] = frame_of(contest.rows("model"))
     notes = []
     if facts["catalogue_users_left_out"]:
         notes.append(
             f"The catalogue was ranked for a random {facts['catalogue_users']:,} users. "
             "Raise --catalogue-users to narrow those intervals."
         )
-    sections = _sections(task, tables, by_row)
-    return Findings("Evaluation", _verdict(task, main), facts, tables, sections, notes)
+    main = wording_of(task.main)
+    verdict = contest.verdict(f"{main.name} ({main.direction})", contest.baseline)
+    sections = _sections(task, contest, tables, by_row)
+    would_change = _would_change(contest, facts["split"])
+    return Findings("Evaluation", verdict, facts, tables, sections, notes, would_change)
+
+
+def contest_of(main: Mapping[str, Estimate], sign: int) -> Contest:
+    """The models against the best reference, which is what a site could run without one."""
+    references = [name for name in main if name.removesuffix(ONLINE) in REFERENCES]
+    baseline = max(references, key=lambda name: sign * main[name].value)
+    kept = {name: each for name, each in main.items() if name not in references or name == baseline}
+    return Contest(kept, baseline, sign)
 
 
 def _by_key(folds: Iterable[Mapping[Key, Value]]) -> dict[Key, list[Value]]:
@@ -110,54 +132,87 @@ def _average_group(folds: list[tuple[Estimate, Ints]]) -> Estimate:
     )
 
 
-def _verdict(task: Task, main: dict[str, Estimate]) -> str:
-    best, *others = sorted(main, key=lambda name: -task.sign * main[name].value)
-    p_values = {name: (main[best] - main[name]).p_value() for name in others}
-    if close := [name for name, p in p_values.items() if p is None or p >= 0.05]:
-        return f"{CANNOT_TELL} {best} from {' or '.join(close)} by {task.main}"
-    return f"{best} is best by {task.main}"
+def _would_change(contest: Contest, split: str) -> str:
+    if contest.read_as(BETTER):
+        text = "This measures predictions of past responses. What a model earns when it chooses "
+        text += "the lists can differ, and a replay or a bucket test would show it."
+    elif unclear := contest.read_as(CANNOT_TELL):
+        text = unclear[0].what_would_settle("test users")
+    else:
+        text = "More training rows, features or other settings could. More test rows would not."
+    if split.startswith(("random", "users", "items")):
+        text += " This split is not by time, so later traffic may rank the models otherwise."
+    return text
 
 
-def _sections(task: Task, tables: dict[str, pl.DataFrame], by_row: str) -> list[Section]:
-    results, comparisons, curves = tables["results"], tables["comparisons"], tables["curves"]
-    is_main = pl.col("metric") == task.main
-    plotted = dict.fromkeys([task.main, f"catalogue_ndcg@{task.k}"])
-    parts = {metric: results.filter(metric=metric) for metric in plotted}
+def _sections(
+    task: Task, contest: Contest, tables: dict[str, pl.DataFrame], by_row: str
+) -> list[Section]:
+    results, main = tables["results"], wording_of(task.main)
+    lifts = tables["decision"].select("model", "lift", low="lift_low", high="lift_high")
+    title = f"Change in {main.name} against {contest.baseline} ({main.direction})"
+    online = " A model marked (online) learns each test row after predicting it."
     sections = [
         Section(
-            "Metrics",
-            "With 95% intervals by user. Catalogue metrics rank every item; the other list "
-            "metrics rank a user's own test rows.",
-            side_by_side(results, ["metric"], "model"),
-            [Intervals(metric, part, "model") for metric, part in parts.items() if len(part)],
-        ),
-        Section(
-            f"Differences in {task.main}",
-            "Paired by user, so they can be clear where the intervals above overlap.",
-            comparisons.filter(is_main).drop("metric"),
-        ),
+            f"{main.title} against {contest.baseline}",
+            f"{main.title} is {main.meaning}: {main.direction}. {ABOUT_REFERENCES} {READING}"
+            + online * any(name.endswith(ONLINE) for name in contest.estimates),
+            contest.table("Model", main.title),
+            [Intervals(title, lifts, "model", "lift", 0.0, is_percent=True)],
+        )
     ]
-    if len(tables["tuning"]):
-        text = f"The {task.main} of each setting, on a fifth of the training rows."
-        sections.append(Section("Tuning", text, tables["tuning"]))
-    if len(curves):
+    sections += [each for group in GROUPS if (each := _metrics(group, results))]
+    if len(tuning := tables["tuning"]):
+        text = f"The {main.name} of each setting on a fifth of the training rows: {main.direction}."
+        names = {"model": "Model", "settings": "Settings", "fold": "Fold", "value": main.title}
+        shown = tuning.select(*names, "chosen").rename(names | {"chosen": "Chosen"})
+        sections.append(Section("Tuning", text, shown, keys=3))
+    if len(curves := tables["curves"]):
         plots: list[Plot] = [
-            Lines(title, part.rename({"x": x, "y": y}), x, y, "model", diagonal=x != "recall")
+            Lines(title, part.rename({"x": x, "y": y}), x, y, "model", x != "recall", percents)
             for curve, (title, x, y) in CURVES.items()
             for part in [curves.filter(curve=curve)]
+            for percents in ["" if (curve, task.kind) == ("calibration", RATINGS) else "xy"]
         ]
-        sections.append(Section("Curves", plots=plots, is_detail=True))
-    for part in tables["breakdown"].partition_by("by"):
-        by = part["by"][0]
-        title = f"{by_row} by " + ("known and new" if by == "known" else by)
-        plot = Lines(title, part.rename({"value": by_row}), "group", by_row, "model")
-        table = side_by_side(part, ["group", "rows"], "model")
-        is_detail = by in ("user's events", "item's events")
-        is_curve = is_detail or by == ITEM_EVENTS
-        sections.append(
-            Section(title, "", table, [plot] * (is_curve and len(table) > 1), is_detail)
+        text = "In the first two, higher is better. A calibrated model follows the dotted line."
+        sections.append(Section("Curves", text, plots=plots, is_detail=True))
+    sections += [_breakdown(part, by_row) for part in tables["breakdown"].partition_by("by")]
+    pairs = tables["comparisons"].filter(metric=task.main)
+    differences = {
+        "Model": pairs["model"],
+        "Against": pairs["against"],
+        "Difference": figures(bounds(pairs, "difference"), is_signed=True),
+        "p": figures(map(numbers.p_value, pairs["p_value"])),
+    }
+    text = f"Paired by user, and not adjusted for their number: {main.direction}."
+    title = f"Every difference in {main.name}"
+    return [*sections, Section(title, text, pl.DataFrame(differences), is_detail=True, keys=2)]
+
+
+def _metrics(group: str, results: pl.DataFrame) -> Section | None:
+    metrics = [name for name in dict.fromkeys(results["metric"]) if wording_of(name).group == group]
+    if not metrics:
+        return None
+    models = results.filter(pl.col("metric").is_in(metrics))["model"].unique(maintain_order=True)
+    columns, meanings = {"Model": models}, []
+    for metric in metrics:
+        wording, part = wording_of(metric), results.filter(metric=metric)
+        found = dict(zip(part["model"], bounds(part), strict=True))
+        columns[wording.title] = figures(map(found.get, models), is_percent=wording.is_percent)
+        meanings.append(f"{wording.title} is {wording.meaning} ({wording.direction}).")
+    return Section(group, " ".join(meanings), pl.DataFrame(columns))
+
+
+def _breakdown(part: pl.DataFrame, metric: str) -> Section:
+    by, wording = part["by"][0], wording_of(metric)
+    title = f"{wording.title} by " + ("known and new" if by == "known" else by)
+    part = part.rename({"group": "Group", "rows": "Rows"})
+    table = side_by_side(part, ["Group", "Rows"], "model", wording.is_percent)
+    is_detail = by in ("user's events", "item's events")
+    plots = []
+    if (is_detail or by == ITEM_EVENTS) and len(table) > 1:
+        lines = part.rename({"value": wording.name, "Group": by})
+        plots.append(
+            Lines(title, lines, by, wording.name, "model", percents="y" * wording.is_percent)
         )
-    sections.append(
-        Section("Other differences", table=comparisons.filter(~is_main), is_detail=True)
-    )
-    return sections
+    return Section(title, f"{wording.direction.capitalize()}.", table, plots, is_detail)

@@ -1,17 +1,20 @@
 """Findings as JSON, and as sections for a terminal or one self-contained web page."""
 
-from frontlist.evaluation.report.findings import CANNOT_TELL, Findings, frame_of
-from frontlist.evaluation.report.page import Section, cell_text, render_page
+from frontlist.evaluation.report.contest import CANNOT_TELL, Contest, Contrast
+from frontlist.evaluation.report.findings import Findings, frame_of, recorded
 from frontlist.evaluation.report.plots import Intervals, Lines, Plot
+from frontlist.evaluation.report.tables import Section, figures
 
 __all__ = [
     "CANNOT_TELL",
+    "Contest",
+    "Contrast",
     "Findings",
     "Intervals",
     "Lines",
     "Plot",
     "Section",
-    "cell_text",
+    "figures",
     "frame_of",
-    "render_page",
+    "recorded",
 ]
