@@ -189,7 +189,6 @@ def test_a_refused_batch_teaches_nothing(model):
     ("event", "message"),
     [
         ({"response": 1}, "no item"),
-        ({"item": "a"}, "no response"),
         ({"item": "a", "response": "much"}, "not a response"),
         ({"item": "a", "response": 1, "probability": 0}, "not a probability"),
         ({"item": "a", "response": 1, "colour": "red"}, "not a role"),

@@ -55,6 +55,10 @@ class Layout(msgspec.Struct, frozen=True):
         of_event = [*self.features, "context"] if self.facets else self.features
         return FeatureTables(*map(columns, (of_event, self.user_features, self.item_features)))
 
+    def for_views(self, table: Table) -> "Layout":
+        """With no log to go by, a table's usual segments are its features."""
+        return self if self.columns else Layout(features=usual_segments(table))
+
     def roles(
         self, table: Table, roles: Sequence[str], columns: Columns | None = None
     ) -> dict[str, str]:
@@ -71,7 +75,10 @@ class Layout(msgspec.Struct, frozen=True):
 
     def events(self, table: Table, roles: Sequence[str], columns: Columns | None = None) -> Events:
         assigned = self.roles(table, roles, columns)
-        described = self.descriptions(table, assigned.get("context"))
+        layout = (
+            self.for_views(table) if "session" in roles and "response" not in assigned else self
+        )
+        described = layout.descriptions(table, assigned.get("context"))
         facets = self.facets if "response" in roles else []
         return Events.from_table(table, assigned, described, facets)
 
@@ -81,8 +88,10 @@ class Layout(msgspec.Struct, frozen=True):
 
 
 CONTEXT_ROLES = ("context", "user_context", "item_context")
+USUAL_SEGMENTS = {"country", "region", "city", "language", "device", "devicetype", "devicecategory"}
+USUAL_SEGMENTS |= {"platform", "os", "browser", "environment"}
 PAIR_ROLES = ("user", "item", "context", "position")
-EVENT_ROLES = ("user", "item", "context", *NUMERIC_ROLES)
+EVENT_ROLES = ("user", "session", "item", "context", *NUMERIC_ROLES)
 
 
 @dataclass(frozen=True)
@@ -206,6 +215,9 @@ def read_log(
     for name in roles.get("response"), *facets:
         if name in described:
             raise InputError(f"{name!r} is the response, so it cannot be a feature too")
+    if not described and "time" in roles and "response" not in roles:
+        described = [name for name in usual_segments(table) if name not in taken]
+        of_event = described.copy()
     of_event += [role for role in CONTEXT_ROLES if role in roles and role not in of_event]
     labels = split_names(categorical) + combined
     labels += [role for role in CONTEXT_ROLES[1:] if role in roles]
@@ -240,6 +252,12 @@ def with_tables(data: Dataset, sources: Mapping[str, Source], ignore: Names = ()
         if plain(name) not in map(plain, known):
             raise InputError(f"no table has a column {name!r}")
     return replace(data, **tables)
+
+
+def usual_segments(table: Table) -> list[str]:
+    """Columns that are known before a page is viewed, and so are safe to read without being named.
+    """
+    return [name for name in table.frame.columns if plain(name) in USUAL_SEGMENTS]
 
 
 def split_names(names: Names) -> list[str]:

@@ -86,6 +86,7 @@ class Events:
     """No cells, only the name and the row numbers, for messages."""
     columns: Mapping[str, str] = field(default_factory=dict)
     """The source's name for each role."""
+    sessions: IdColumn | None = None
 
     def __len__(self) -> int:
         return len(self.items.codes)
@@ -100,7 +101,7 @@ class Events:
     ) -> "Events":
         if "item" not in roles:
             raise missing_role(table, "item")
-        readers: dict[str, Any] = {"user": as_ids, "item": as_ids}
+        readers: dict[str, Any] = dict.fromkeys(["user", "item", "session"], as_ids)
         readers |= dict.fromkeys(_RULES, as_numbers) | {"time": as_seconds}
         present = [role for role in readers if role in roles]
 
@@ -116,12 +117,13 @@ class Events:
             numbers.pop("item"),
             numbers.pop("user", None) or IdColumn.anonymous(len(table)),
         )
+        sessions = numbers.pop("session", None)
         table.refuse(items.codes == NOBODY, roles["item"], "is not an item id")
         for name in facets:
             if column := table.find(name):
                 values = numbers[FACET + name] = as_numbers(table, column)
                 table.refuse(abs(values) >= LARGEST, column, "is too large for an outcome")
-        events = cls(users, items, numbers, features, table.select([]), roles)
+        events = cls(users, items, numbers, features, table.select([]), roles, sessions)
         if "views" in numbers and "response" in numbers:
             events.require_clicks()
         return events
@@ -147,7 +149,9 @@ class Events:
             if not (isinstance(value, int | float | np.number) and abs(float(value)) < LARGEST):
                 raise InputError(f"the event's outcome {name!r}: {value!r} is not a number")
             numbers[FACET + name] = np.array([float(value)])
-        return cls(users, IdColumn.single(id_text(values["item"])), numbers, features)
+        items, session = IdColumn.single(id_text(values["item"])), values.get("session")
+        sessions = None if session in (None, "") else IdColumn.single(id_text(session))
+        return cls(users, items, numbers, features, sessions=sessions)
 
     @classmethod
     def joined(cls, logs: Iterable["Events"]) -> "Events":
@@ -159,7 +163,7 @@ class Events:
                 for index, own in ((users, log.users), (items, log.items))
             )
             kept.append(replace(log, users=next(ids), items=next(ids)))
-        first = kept[0]
+        first, sessions = kept[0], [log.sessions.texts() for log in kept if log.sessions]
         return cls(
             IdColumn(users.names, np.concatenate([log.users.codes for log in kept])),
             IdColumn(items.names, np.concatenate([log.items.codes for log in kept])),
@@ -167,13 +171,22 @@ class Events:
             FeatureTables(*map(Table.stacked, zip(*(log.features for log in kept), strict=True))),
             Table.stacked([log.source for log in kept]),
             first.columns,
+            IdColumn.of(pl.concat(sessions)) if sessions else None,
         )
 
     def take(self, rows: Ints) -> "Events":
         numbers = {role: column[rows] for role, column in self.numbers.items()}
         users, items = self.users.take(rows), self.items.take(rows)
         features, source = self.features.take(rows), self.source.take(rows)
-        return Events(users, items, numbers, features, source, self.columns)
+        return Events(
+            users,
+            items,
+            numbers,
+            features,
+            source,
+            self.columns,
+            self.sessions and self.sessions.take(rows),
+        )
 
     def column(self, role: str, default: float) -> Floats:
         """A role's numbers, or `default` for every row, as a fresh array fit for a kernel."""

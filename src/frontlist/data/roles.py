@@ -15,6 +15,7 @@ def _with_ids(*nouns: str) -> set[str]:
 
 SPELLINGS: dict[str, set[str]] = {
     "user": _with_ids("user", "customer", "visitor", "member", "reader") | {"uid"},
+    "session": _with_ids("session"),
     "item": _with_ids("item", "movie", "product", "article", "story", "video") | {"iid", "sku"},
     "response": {"response", "rating", "click", "clicks", "clicked", "isclick", "label", "reward"},
     "views": {"views", "impressions"},

@@ -69,6 +69,8 @@ class Learner(ABC):
     """Lets `score` take a quicker way for many visits, whose last digits depend on the batch."""
     reads_time = False
     """Whether a prediction depends on the event's time."""
+    learns_views = False
+    """Whether it learns from events that have no response. Its means are then not chances."""
     context_is_item = False
     """Whether a visit's context is the item being viewed."""
 
@@ -77,6 +79,10 @@ class Learner(ABC):
         self._after_call: list[Assignment] = []
         self.users = EntityState("user", vocabulary.user_index, [self], self._after_call)
         self.items = EntityState("item", vocabulary.item_index, [self], self._after_call)
+
+    @property
+    def gives_chances(self) -> bool:
+        return self.clicks and not self.learns_views
 
     @abstractmethod
     def start_rows(self, side: str, rows: Ints) -> None:

@@ -43,6 +43,11 @@ class EntityState(Index):
         """Earlier rows index the model's own arrays, so eviction gives them to nobody else."""
         self._free: list[int] = []
 
+    @property
+    def live(self) -> int:
+        """How many rows are in use."""
+        return len(self._rows)
+
     def add(self, names: Sequence[str]) -> Ints:
         rows = self.find(names)
         if not len(places := (rows == NOBODY).nonzero()[0]):

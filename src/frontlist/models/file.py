@@ -13,7 +13,7 @@ import numpy as np
 from frontlist.data.writing import replacing
 from frontlist.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DOCUMENT = "frontlist-model.json"
 
 Content = TypeVar("Content")

@@ -12,6 +12,7 @@ from frontlist.data.entities import EntityTable
 from frontlist.data.events import Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.models.facets import Facet, facets_of
+from frontlist.models.views.stored import FittedViews
 from frontlist.numerics.arrays import Array as Array
 from frontlist.numerics.arrays import Bools, Ints, group_by, kept_runs
 
@@ -33,6 +34,8 @@ class Vocabulary(msgspec.Struct, frozen=True, dict=True):
     item_table: Array | None = None
     """The items' features and `ROW`, as the bytes of an Arrow file, to find related items by."""
     facets: list[Facet] = []
+    views: FittedViews | None = None
+    """If the log was of page views with times."""
 
     @classmethod
     def of(cls, data: Dataset, clicks: bool) -> "Vocabulary":
@@ -76,7 +79,10 @@ class Vocabulary(msgspec.Struct, frozen=True, dict=True):
     def keeping_users(self, kept: Bools) -> "Vocabulary":
         starts, entries = kept_runs(self.seen_starts, kept)
         users, seen = list(compress(self.users, kept)), self.seen_items[entries]
-        return msgspec.structs.replace(self, users=users, seen_starts=starts, seen_items=seen)
+        views = self.views and self.views.keeping_users(kept)
+        return msgspec.structs.replace(
+            self, users=users, seen_starts=starts, seen_items=seen, views=views
+        )
 
     def item_frame(self) -> pl.DataFrame:
         if self.item_table is None:

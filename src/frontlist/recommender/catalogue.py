@@ -10,13 +10,16 @@ from scipy import sparse
 from frontlist.data.ids import NOBODY
 from frontlist.models.base import Learner
 from frontlist.models.entities import NO_ROWS
-from frontlist.numerics.arrays import Floats, Ints, grown
+from frontlist.models.vocabulary import ROW
+from frontlist.numerics.arrays import Bools, Floats, Ints, grown
 from frontlist.numerics.jit import kernel
 from frontlist.online.gaussian import DAY
+from frontlist.online.views.choice import Lifetimes
 
 # An unlisted item has only been named as a candidate: it is shown to callers who name it.
-UNLISTED, LISTED, REMOVED = range(3)
-STATUSES = pl.Enum(["unlisted", "listed", "removed"])
+# A viewed one has only had page views: it is shown until the site lists items of its own.
+UNLISTED, LISTED, REMOVED, VIEWED = range(4)
+STATUSES = pl.Enum(["unlisted", "listed", "removed", "viewed"])
 
 
 class Catalogue:
@@ -27,9 +30,15 @@ class Catalogue:
         learner.items.owners.append(self)
         learner.users.owners.append(self)
         self._status = np.full(len(vocabulary.items), LISTED, np.int8)
-        self._starts, self._ends = vocabulary.starts.copy(), vocabulary.ends.copy()
+        self.starts, self._ends = vocabulary.starts.copy(), vocabulary.ends.copy()
         self.births = np.where(np.isfinite(vocabulary.starts), vocabulary.starts, now)
         """When each item started, or else when it was first met."""
+        self.has_starts = bool(np.isfinite(self.starts).any())
+        self.has_listings = vocabulary.item_table is not None
+        if vocabulary.views is not None:
+            self.births, self._status[:] = vocabulary.views.births.copy(), VIEWED
+            self._status[vocabulary.item_frame()[ROW].to_numpy()] = LISTED
+        self._items = learner.items
         self._pool, self._pool_span = NO_ROWS, (np.inf, -np.inf)
         self._marks, self._stamp = np.zeros(len(vocabulary.items), np.int64), 0
 
@@ -43,9 +52,9 @@ class Catalogue:
         if side == "item":
             count = int(rows.max()) + 1
             self._status, self._marks = grown(self._status, count), grown(self._marks, count)
-            self._starts, self._ends = grown(self._starts, count), grown(self._ends, count)
+            self.starts, self._ends = grown(self.starts, count), grown(self._ends, count)
             self.births = grown(self.births, count)
-            self._starts[rows], self._ends[rows], self.births[rows] = -np.inf, np.inf, self.clock()
+            self.starts[rows], self._ends[rows], self.births[rows] = -np.inf, np.inf, self.clock()
 
     def reset_rows(self, side: str, rows: Ints) -> None:
         dropped = np.zeros(len(self._status), bool)
@@ -61,9 +70,27 @@ class Catalogue:
         self._links = links
 
     def put(self, rows: Ints, starts: Floats | float, ends: Floats | float) -> None:
-        self._starts[rows], self._ends[rows] = starts, ends
+        self.starts[rows], self._ends[rows] = starts, ends
         self.births[rows] = np.where(np.isfinite(starts), starts, self.births[rows])
         self._set_status(rows, LISTED)
+        self.has_starts |= bool(np.isfinite(starts).any())
+
+    def note_viewed(self, rows: Ints) -> None:
+        if len(rows := rows[self._status[rows] == UNLISTED]):
+            self._set_status(rows, VIEWED)
+
+    def note_shown(self, rows: Ints) -> None:
+        """Items that a site reports responses to were in its lists."""
+        self._set_status(rows, LISTED)
+
+    def lifetimes_now(self) -> Lifetimes:
+        return Lifetimes(
+            self.births[: len(self._items)], self._ends, self._status, self._is_offered
+        )
+
+    @property
+    def _is_offered(self) -> Bools:
+        return np.array([False, True, False, not self.has_listings])
 
     def replace(self, rows: Ints, table: pl.DataFrame) -> None:
         """Set these rows' `status`, `starts`, `ends` and `birth`. Other items become unlisted."""
@@ -79,8 +106,10 @@ class Catalogue:
             return "deleted", "It was deleted."
         if self._status[row] == UNLISTED and not is_named:
             return "unlisted", "It has only been a candidate, and was never added as an item."
-        if now < self._starts[row]:
-            return "not_started", f"It starts in {self._starts[row] - now:,.0f} seconds."
+        if self._status[row] == VIEWED and self.has_listings and not is_named:
+            return "unlisted", "It has only had page views, and was never added as an item."
+        if now < self.starts[row]:
+            return "not_started", f"It starts in {self.starts[row] - now:,.0f} seconds."
         if now >= self._ends[row]:
             return "ended", f"It ended {now - self._ends[row]:,.0f} seconds ago."
         return None
@@ -94,18 +123,18 @@ class Catalogue:
     def pool(self, now: float) -> Ints:
         """The listed items that are live. It is kept until the next one starts or ends."""
         if not self._pool_span[0] <= now < self._pool_span[1]:
-            listed = np.flatnonzero(self._status == LISTED).astype(np.int32)
-            starts, ends = self._starts[listed], self._ends[listed]
+            listed = np.flatnonzero(self._is_offered[self._status]).astype(np.int32)
+            starts, ends = self.starts[listed], self._ends[listed]
             self._pool = listed[(starts <= now) & (now < ends)]
             changes = np.concatenate([starts, ends, [-np.inf, np.inf]])
             self._pool_span = changes[changes <= now].max(), changes[changes > now].min()
         return self._pool
 
     def lifetimes(self, rows: Ints) -> tuple[Floats, Floats]:
-        return self._starts[rows], self._ends[rows]
+        return self.starts[rows], self._ends[rows]
 
     def starting(self, after: float, before: float) -> Ints:
-        soon = (after < self._starts) & (self._starts < before)
+        soon = (after < self.starts) & (self.starts < before)
         return np.flatnonzero(soon & (self._status == LISTED)).astype(np.int32)
 
     def note_seen(self, users: Ints, items: Ints, user_count: int) -> None:
@@ -162,7 +191,7 @@ class Catalogue:
         stamp, self._stamp = self._stamp, self._stamp + len(users)
         return _eligible(
             users, bounds, offered, excluded, np.nan if now is None else now,
-            self._status, self._starts, self._ends,
+            self._status, self.starts, self._ends,
             *self._fitted_seen, self._heads, self._links, self._marks, stamp,
         )  # fmt: skip
 

@@ -3,7 +3,7 @@
 import msgspec
 
 
-class Shown(msgspec.Struct, frozen=True):
+class Shown(msgspec.Struct, frozen=True, gc=False):
     item: str
     position: int
     """The first slot is 1."""

@@ -90,15 +90,15 @@ class ItemFilter:
     """Items go by the learner's row numbers."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._table = ItemTable(vocabulary)
+        self.table = ItemTable(vocabulary)
         self._columns: dict[str, dict[int, str | None]] = {}
         """The features that some rule has read, by their plain names."""
         self._masks: dict[str, ItemMask] = {}
 
     def put(self, rows: Ints, features: pl.DataFrame) -> None:
-        self._table.put(rows, features)
+        self.table.put(rows, features)
         for name, cells in self._columns.items():
-            cells.update(self._table.last_put(name))
+            cells.update(self.table.last_put(name))
         for mask in self._masks.values():
             self._fill(mask, rows[rows < len(mask.allowed)].tolist())
 
@@ -140,7 +140,7 @@ class ItemFilter:
 
     def _cells(self, name: str, rows: Sequence[int]) -> Iterable[Any]:
         if (key := plain(name)) not in self._columns:
-            self._columns[key] = self._table.cells(key)
+            self._columns[key] = self.table.cells(key)
         return map(self._columns[key].get, rows)
 
 

@@ -16,8 +16,11 @@ from frontlist.explore.slates import NO_SHARES, ChoiceSets, Quotas, Slates
 from frontlist.feedback.tables import in_context
 from frontlist.models.base import Learner, Times
 from frontlist.models.entities import NO_ROWS
+from frontlist.models.views.learner import Visitors
 from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.online.scores import PairScores
+from frontlist.online.views.choice import Visits
+from frontlist.online.views.signals import SHORTLIST
 from frontlist.recommender import age, retrieval
 from frontlist.recommender.catalogue import Catalogue
 from frontlist.recommender.filters import ItemFilter
@@ -26,6 +29,7 @@ from frontlist.recommender.query import Candidates, Queries, Ranking, Scored
 from frontlist.recommender.related.relatedness import Relatedness
 from frontlist.recommender.related.settings import combine, related_enough
 from frontlist.recommender.rules import Rules
+from frontlist.recommender.views import ViewRanking
 
 PAIRS_AT_ONCE = 500_000
 
@@ -35,12 +39,14 @@ class Pipeline:
         self.learner, self.catalogue = learner, catalogue
         self.filter, self.planner = ItemFilter(learner.vocabulary), Planner(learner, catalogue)
         self.relatedness = Relatedness(learner, catalogue)
+        self.view_ranking = ViewRanking(learner, catalogue, self.filter.table)
         learner.items.owners.append(self)
 
     def put(self, rows: Ints, features: Table) -> None:
-        """Set the features that rules and related lists read."""
+        """Set the features that rules, related lists and page-view signals read."""
         self.filter.put(rows, features.frame)
         self.relatedness.put(rows, features)
+        self.view_ranking.views.put(rows, features.frame)
 
     def start_rows(self, side: str, rows: Ints) -> None:
         pass
@@ -48,14 +54,15 @@ class Pipeline:
     def reset_rows(self, side: str, rows: Ints) -> None:
         self.put(rows, NO_COLUMNS)
         self.planner.reset_items(rows)
+        self.view_ranking.reset_items(rows)
 
     def batches(self, queries: Queries, policy: Policy) -> Iterator[tuple[Ints, Queries]]:
         """Visits' numbers and their queries, in runs that `rank` can take at once."""
         if not (visits := queries.visits):
             return
-        if queries.go_singly:
+        if self._go_singly(queries):
             runs = np.arange(visits)
-        elif retrieval.products_apply(self.learner, queries, policy):
+        elif self._products_apply(queries, policy):
             runs = np.arange(visits) // retrieval.visits_at_once(queries.k)
         else:
             shared = len(self._offered(queries))
@@ -84,38 +91,51 @@ class Pipeline:
         rules, k, pool = queries.rules, queries.k, self._offered(queries)
         if rules.restricts_items and queries.bounds is None:
             pool = pool[self.passes(pool, rules, queries.now)]
-        if queries.visits > 1 and retrieval.products_apply(self.learner, queries, policy):
+        visits = self.visits(queries)
+        if queries.visits > 1 and self._products_apply(queries, policy):
             candidates = retrieval.by_products(self.learner, self.catalogue, queries, pool)
         else:
-            candidates = self.eligible(queries, pool)
-        if not queries.go_singly:
-            return Scored(pool, candidates, self._scores(queries, candidates), {})
+            candidates = self.eligible(queries, pool, visits)
+        eligible = items = candidates.items
+        if not self._go_singly(queries):
+            return Scored(pool, candidates, self._scores(queries, visits, candidates), eligible, {})
 
-        items = candidates.items
-        if queries.related_to is not None:
+        by_views = visits is not None and self.view_ranking.leads and policy.epsilon < 1
+        by_relatedness = queries.related_to is not None and not (
+            by_views and rules.related.is_default
+        )
+        if queries.related_to is not None and by_relatedness:
             related = self.relatedness.between(queries.related_to, items, rules.related)
             near = related_enough(related, rules.related, k)
-            pool = items = items[near]
+            pool = eligible = items = items[near]
         pins = self._pins(rules, items, k) if rules.pins else {}
         size = max(rules.shortlist or 0, 3 * k)
-        if rules.shortlist and len(items) > 3 * size and queries.ranks_by_response:
+        if visits is not None and by_views and queries.ranks_by_response:
+            items = self._by_views(queries, visits, items, max(size, SHORTLIST), not by_relatedness)
+            items = np.union1d(items, np.array(list(pins.values()), np.int32)) if pins else items
+        elif rules.shortlist and len(items) > 3 * size and queries.ranks_by_response:
             rng = np.random.default_rng([seed, visit])
             kept = self._shortlist(queries, items, size, policy, rng)
-            pool = items = np.union1d(kept, np.array(list(pins.values()), np.int32))
-        scores = self._scores(queries, Candidates.of_one(items))
+            pool = eligible = items = np.union1d(kept, np.array(list(pins.values()), np.int32))
+        scores = self._scores(queries, visits, Candidates.of_one(items))
         if not queries.ranks_by_response:
             scores, remain = combine(scores, related[near], rules.related, k)
             remain |= np.isin(items, list(pins.values()))
-            pool = items = items[remain]
+            pool = eligible = items = items[remain]
             scores = scores.take(remain)
-        return Scored(pool, Candidates.of_one(items), scores, pins)
+        return Scored(pool, Candidates.of_one(items), scores, eligible, pins)
 
-    def eligible(self, queries: Queries, offered: Ints) -> Candidates:
+    def eligible(self, queries: Queries, offered: Ints, visits: Visits | None = None) -> Candidates:
         """Each live item once, less those that are excluded, capped or already seen."""
         learner, rules, barred = self.learner, queries.rules, queries.exclude
         if cap := rules.frequency_cap:
             barred = [*barred, *(item for item, n in queries.impressions.items() if n >= cap)]
-        if queries.visits == 1 and queries.candidates is None and not barred:
+        if queries.visitors.recent and queries.hides_seen:
+            barred = [*barred, *queries.visitors.recent]
+        excluded = learner.items.find(barred) if barred else NO_ROWS
+        if visits is not None and queries.hides_seen:
+            excluded = np.append(excluded, self.view_ranking.views.history(visits))
+        if queries.visits == 1 and queries.candidates is None and not len(excluded):
             user = (
                 learner.users.row(name) if queries.hides_seen and (name := queries.user) else NOBODY
             )
@@ -128,7 +148,6 @@ class Pipeline:
         if (bounds := queries.bounds) is None:
             bounds = np.zeros((queries.visits, 2), np.int64)
             bounds[:, 1] = len(offered)
-        excluded = learner.items.find(barred) if barred else NO_ROWS
         now = queries.now if queries.times is None else None
         found = Candidates(*self.catalogue.eligible(histories, bounds, offered, excluded, now))
         if rules.restricts_items and queries.bounds is not None:
@@ -146,13 +165,20 @@ class Pipeline:
         return passed
 
     def score(
-        self, users: IdColumn, features: FeatureTables, candidates: Candidates, now: Times
+        self,
+        users: IdColumn,
+        features: FeatureTables,
+        candidates: Candidates,
+        now: Times,
+        visits: Visits | None = None,
     ) -> PairScores:
         """The model's scores, with all that is known of each pair at the time."""
-        return age.score(self.learner, self.catalogue.births, users, features, candidates, now)
+        scores = age.score(self.learner, self.catalogue.births, users, features, candidates, now)
+        visits = visits or self.view_ranking.visits(users, features, Visitors(), now)
+        return self.view_ranking.adjust(scores, visits, candidates, now)
 
     def choice_sets(self, queries: Queries, policy: Policy, scored: Scored) -> ChoiceSets:
-        _, (starts, items), scores, pins = scored
+        _, (starts, items), scores, _, pins = scored
         if pins:
             free = ~np.isin(items, list(pins.values()))
             (starts, items), scores = Candidates.of_one(items[free]), scores.take(free)
@@ -174,6 +200,39 @@ class Pipeline:
         room = np.maximum((rules.per_category or 0) - used, 0)
         return Quotas(places, np.where(present == 0, len(items), room))
 
+    def _go_singly(self, queries: Queries) -> bool:
+        """Whether each visit has to pass through the stages by itself."""
+        varies = queries.related_to is not None or queries.rules.vary_by_visit
+        return varies or self.view_ranking.is_active
+
+    def _products_apply(self, queries: Queries, policy: Policy) -> bool:
+        is_plain = not (self._go_singly(queries) or self.view_ranking.applies)
+        return is_plain and retrieval.products_apply(self.learner, queries, policy)
+
+    def visits(self, queries: Queries) -> Visits | None:
+        if not self.view_ranking.is_active:
+            return None
+        visitors, now = queries.visitors, queries.now if queries.times is None else queries.times
+        if (viewed := queries.related_to) is not None:
+            visitors = visitors._replace(recent=list(dict.fromkeys([viewed, *visitors.recent])))
+        return self.view_ranking.visits(queries.users, queries.features, visitors, now)
+
+    def _by_views(
+        self, query: Queries, visits: Visits, items: Ints, size: int, drops_alike: bool
+    ) -> Ints:
+        """The items that page views make worth a score, less any copy of the one being viewed."""
+        views, births, rules = self.view_ranking.views, self.catalogue.births, query.rules
+        kept = views.shortlist(visits, births, items, size)
+        while rules.per_category is not None and len(kept) < len(items):
+            categories, room = self.quotas(rules, kept, [])
+            if np.minimum(np.bincount(categories), room).sum() >= query.k:
+                break
+            kept = views.shortlist(visits, births, items, 4 * len(kept))
+        viewed = self.learner.items.row(query.related_to or "")
+        if viewed != NOBODY and drops_alike and len(kept):
+            kept = kept[~self.relatedness.duplicates(viewed, kept, rules.related)]
+        return kept
+
     def _offered(self, queries: Queries) -> Ints:
         given = queries.candidates
         return self.catalogue.pool(queries.now) if given is None else given
@@ -188,9 +247,11 @@ class Pipeline:
         pairs = zip(rules.pins.values(), rows, strict=True)
         return {position: row for position, row in pairs if position <= k and row in eligible}
 
-    def _scores(self, queries: Queries, candidates: Candidates) -> PairScores:
+    def _scores(
+        self, queries: Queries, visits: Visits | None, candidates: Candidates
+    ) -> PairScores:
         now = queries.now if queries.times is None else queries.times
-        scores = self.score(queries.users, queries.features, candidates, now)
+        scores = self.score(queries.users, queries.features, candidates, now, visits)
         if not (queries.impressions and queries.rules.repeat_discount < 1):
             return scores
         rows = self.learner.items.find(list(queries.impressions)).tolist()
@@ -207,7 +268,7 @@ class Pipeline:
         kept, rules = rng.choice(items, size // 6, replace=False), queries.rules
         while True:
             some = retrieval.first_pass(self.learner, self.catalogue, queries, items, size)
-            scores = self._scores(queries, Candidates.of_one(some))
+            scores = self._scores(queries, self.visits(queries), Candidates.of_one(some))
             best = some[retrieval.leaders(scores.utility, scores.utility_sd, size // 3, size // 2)]
             kept = np.union1d(kept, best)
             if rules.per_category is None:

@@ -9,6 +9,7 @@ import numpy as np
 from frontlist.data.events import FeatureTables
 from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.explore.slates import ChoiceSets, Slates
+from frontlist.models.views.learner import Visitors
 from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.online.scores import PairScores
 from frontlist.recommender.decision import Shown
@@ -38,6 +39,7 @@ class Queries(NamedTuple):
     times: Floats | None = None
     """Each visit's own time, for visits from a log. Their candidates were live at that time."""
     threads: int | None = None
+    visitors: Visitors = Visitors()
 
     @property
     def visits(self) -> int:
@@ -56,13 +58,10 @@ class Queries(NamedTuple):
     def hides_seen(self) -> bool:
         return self.candidates is None and not (self.include_seen or self.rules.include_seen)
 
-    @property
-    def go_singly(self) -> bool:
-        """Whether each visit has to pass through the pipeline by itself."""
-        return self.related_to is not None or self.rules.vary_by_visit
-
     def take(self, visits: Ints) -> "Queries":
         taken = self._replace(users=self.users.take(visits), features=self.features.take(visits))
+        if (sessions := self.visitors.sessions) is not None:
+            taken = taken._replace(visitors=self.visitors._replace(sessions=sessions.take(visits)))
         if self.times is not None:
             taken = taken._replace(times=self.times[visits], now=float(self.times[visits[0]]))
         if self.bounds is None or self.candidates is None:
@@ -103,6 +102,8 @@ class Scored(NamedTuple):
     """Item rows that many visits may share, and that include every candidate."""
     candidates: Candidates
     scores: PairScores
+    eligible: Ints
+    """For a single visit: the part of the pool that it could have been shown."""
     pins: dict[int, int]
     """For a single visit, the item row that is pinned to each position."""
 
@@ -118,8 +119,8 @@ class Ranking(NamedTuple):
     def shown(self) -> list[Shown]:
         """The list of a single visit."""
         names, (items, values) = self.choices.names, self.slates
-        slots = zip(items[0].tolist(), values[0].tolist(), strict=True)
-        return [Shown(names[row], slot, *numbers) for slot, (row, numbers) in enumerate(slots, 1)]
+        slots = enumerate(zip(items[0].tolist(), values[0].tolist()), 1)  # noqa: B905
+        return [Shown(names[row], slot, mean, sd, p) for slot, (row, (mean, sd, p)) in slots]
 
 
 @lru_cache(4096)

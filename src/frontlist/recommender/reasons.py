@@ -26,8 +26,8 @@ def reason(pipeline: Pipeline, query: Queries, ranking: Ranking, item: str) -> t
         return "too_old", f"It is older than {rules.max_age:g} seconds."
     if rules.frequency_cap and query.impressions.get(item, 0) >= rules.frequency_cap:
         return "frequency_cap", f"The user was shown it {query.impressions[item]} times."
-    if not len(pipeline.eligible(query, rows).items):
-        return "already_seen", "The user has clicked or rated it."
+    if not len(pipeline.eligible(query, rows, pipeline.visits(query)).items):
+        return "already_seen", "The user has read, clicked or rated it."
     if row not in items and query.related_to is not None:
         return "not_related", "It is too far from the item being viewed, or too like it."
     if row not in items:

@@ -4,6 +4,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,13 @@ from frontlist.errors import InputError
 from frontlist.explore.policies import Policy
 from frontlist.feedback.events import Visit
 from frontlist.feedback.tables import describe, takes_clicks, with_roles
-from frontlist.models.base import Model
+from frontlist.models.base import Learner, Model
 from frontlist.models.entities import NO_ROWS
 from frontlist.models.popular import Popular
+from frontlist.models.views.learner import Visitors
 from frontlist.models.vocabulary import counts_as_seen
 from frontlist.numerics.arrays import Floats, Ints
+from frontlist.online.views.counts import HISTORY
 from frontlist.recommender.age import with_ages
 from frontlist.recommender.catalogue import Catalogue, ImpressionCounts
 from frontlist.recommender.decision import Decision
@@ -66,7 +69,7 @@ class Recommender:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.model, self.rules = Popular() if model is None else model, rules
-        self.learner = self.model.learner()
+        self.learner = serving_learner(self.model)
         self.catalogue, self.impressions = Catalogue(self.learner, clock), ImpressionCounts()
         self.pipeline = Pipeline(self.learner, self.catalogue)
         self.policy = suited(policy, self.learner)
@@ -117,17 +120,22 @@ class Recommender:
         features: Features | None = None,
         context: Id | None = None,
         related_to: Id | None = None,
+        session: Id | None = None,
+        recent: Sequence[Id] = (),
     ) -> Decision:
         """Choose `min(k, eligible)` distinct items for one visit.
 
-        Without `candidates`, every live item is eligible that the user has not rated or clicked.
-        `user_features` describe a visitor who has no stored features; `features` and `context`
-        describe the visit. `related_to` is the item being viewed; see `Rules.related`.
+        Without `candidates`, every live item is eligible that the user has not read, rated or
+        clicked. `user_features` describe a visitor who has no stored features; `features` and
+        `context` describe the visit. `related_to` is the item being viewed; see `Rules.related`. A
+        reader with no id can have a `session`, or list what they read as `recent`, oldest first.
         """
         users = one_user(None if user in (None, "") else id_text(user))
         described = self.visit_features(features, user_features, context)
         with self.lock:
             query = self.queries(users, described, k, candidates, exclude, include_seen, related_to)
+            if session is not None or recent:
+                query = query._replace(visitors=visitors_of(session, recent))
             return Decision(self._serve(query).shown())
 
     def recommend_many(
@@ -143,10 +151,10 @@ class Recommender:
     ) -> pl.DataFrame:
         """What `recommend` would return for each visit in turn, with a row for each shown item.
 
-        `visits` is a list of user ids, or a table with a `user` column and any of the log's
-        feature columns. `candidates` are shared; `candidate_lists` has a list for each visit.
+        `visits` is a list of user ids, or a table with a `user` or `session` column and any of the
+        log's feature columns. `candidates` are shared; `candidate_lists` has a list for each visit.
         """
-        users, described = self._read_visits(visits)
+        users, described, sessions = self._read_visits(visits)
         queries = self.queries(users, described, k, candidates, exclude, include_seen, related_to)
         if candidate_lists is not None:
             if len(candidate_lists) != queries.visits or candidates is not None:
@@ -154,7 +162,7 @@ class Recommender:
             lists = [self.register(each) for each in candidate_lists]
             offered, ends = np.concatenate([NO_ROWS, *lists]), np.cumsum([0, *map(len, lists)])
             queries = queries._replace(candidates=offered, bounds=np.c_[ends[:-1], ends[1:]])
-        return self.lists_for(queries)
+        return self.lists_for(queries._replace(visitors=Visitors(sessions)))
 
     def queries(
         self,
@@ -220,7 +228,7 @@ class Recommender:
         )
         with self.lock:
             for numbers, some in self.pipeline.batches(queries, self.policy):
-                ranking = self._rank(some, with_shares=True)
+                ranking = self.rank(some, with_shares=True)
                 bounds = starts[numbers[0] : numbers[-1] + 2]
                 given = Candidates(bounds - bounds[0], offered[bounds[0] : bounds[-1]])
                 own = shares[:, bounds[0] : bounds[-1]]
@@ -232,6 +240,7 @@ class Recommender:
         if (table := self._entities(items, "item")) is not None:
             with self.lock:
                 self.catalogue.put(self._describe(table), table.starts, table.ends)
+                self.catalogue.has_listings = True
                 for name in table.ids.names:
                     self._inline_features.pop(name, None)
 
@@ -264,6 +273,7 @@ class Recommender:
         names = id_texts(users)
         with self.lock:
             self.learner.users.evict(names)
+            self.pipeline.view_ranking.views.remove_users(names)
             for name in names:
                 self.impressions.move(name, None)
 
@@ -282,7 +292,8 @@ class Recommender:
 
         One event takes every role, and mappings `features`, `user_features` and `item_features`,
         and `facets` for further outcomes.
-        Learn non-clicks as well as clicks. If any row is refused, none is learned.
+        An event with no response is a page view, and so are clicks that come with no non-clicks.
+        If any row is refused, none is learned.
         """
         if events is None:
             events = _single_event(roles, self._layout)
@@ -294,18 +305,30 @@ class Recommender:
             events = self._layout.events(table, EVENT_ROLES, columns)
         with self.lock:
             learner, names, now = self.learner, events.items.names, self.clock()
-            unknown = np.flatnonzero(learner.items.find(names) == NOBODY).tolist()
-            events = with_ages(learner, self.catalogue.births, events, now)
-            learner.update(events, now)
-            self.pipeline.planner.learn(events, now)
-            if unknown:
-                rows = learner.items.find([names[place] for place in unknown])
-                self.catalogue.put(rows[rows != NOBODY], -np.inf, np.inf)
+            ranking, unknown = self.pipeline.view_ranking, learner.items.find(names) == NOBODY
+            views, responses = ranking.divide(events)
+            if responses is not None:
+                responses = with_ages(learner, self.catalogue.births, responses, now)
+                learner.update(responses, now)
+                self.pipeline.planner.learn(responses, now)
+            if views is not None:
+                self.catalogue.note_viewed(learner.items.add(names))
+                ranking.learn_views(views, now)
+            if responses is not None and "response" in responses.numbers:
+                if unknown.any():
+                    rows = learner.items.find(list(compress(names, unknown)))
+                    self.catalogue.note_shown(rows[rows != NOBODY])
+                ranking.learn_responses(responses, now)
             if len(seen := np.flatnonzero(counts_as_seen(events, takes_clicks(learner)))):
                 who, what = events.users.take(seen), events.items.take(seen)
                 users = who.spread(learner.users.add(who.names))
                 items = what.spread(learner.items.find(what.names))
                 self.catalogue.note_seen(users, items, len(learner.users))
+
+    def check(self, events: Events) -> None:
+        """Raise now if learning these events would."""
+        if (responses := self.pipeline.view_ranking.divide(events)[1]) is not None:
+            self.learner.check(responses)
 
     def register(self, candidates: Iterable[Candidate]) -> Ints:
         """The candidates' rows. New ones can then be learned, but do not join the general pool."""
@@ -335,7 +358,8 @@ class Recommender:
             return queries._replace(impressions=self.impressions.of(queries.user, queries.now))
         return queries
 
-    def _rank(self, queries: Queries, with_shares: bool = False) -> Ranking:
+    def rank(self, queries: Queries, with_shares: bool = False) -> Ranking:
+        """One run of the pipeline. Unlike `recommend`, it counts no impressions."""
         policy, visit = self.policy, self.visits
         ranking = self.pipeline.rank(
             self.with_impressions(queries), policy, self.seed, visit, with_shares
@@ -345,7 +369,7 @@ class Recommender:
         return ranking
 
     def _serve(self, queries: Queries) -> Ranking:
-        ranking = self._rank(queries)
+        ranking = self.rank(queries)
         if queries.rules.counts_impressions and (user := queries.user) is not None:
             self.impressions.note(user, (each.item for each in ranking.shown()), queries.now)
         return ranking
@@ -361,16 +385,33 @@ class Recommender:
         self.pipeline.put(rows, table.features)
         return rows
 
-    def _read_visits(self, visits: Source) -> tuple[IdColumn, FeatureTables]:
+    def _read_visits(self, visits: Source) -> tuple[IdColumn, FeatureTables, IdColumn | None]:
         if isinstance(visits, list | tuple) and visits and isinstance(visits[0], Mapping):
             visits = [{"user": None, **visit} for visit in visits]
         elif isinstance(visits, list | tuple | range | np.ndarray | pl.Series):
             visits = pl.Series("user", visits, strict=False).to_frame()
         table = load_table(visits, "the visits")
-        roles = self._layout.roles(table, ["user", "context"])
-        users = IdColumn.of(as_text(table, roles["user"])) if "user" in roles else None
-        described = self._layout.descriptions(table, roles.get("context"))
-        return users or IdColumn.anonymous(len(table)), described
+        roles = self._layout.roles(table, ["user", "session", "context"])
+        users, sessions = (
+            IdColumn.of(as_text(table, roles[role])) if role in roles else None
+            for role in ("user", "session")
+        )
+        described = self._layout.for_views(table).descriptions(table, roles.get("context"))
+        return users or IdColumn.anonymous(len(table)), described, sessions
+
+
+def serving_learner(model: Model[Any]) -> Learner:
+    """A fit on page views knows nothing of clicks on lists, so those start from a blank count."""
+    if isinstance(model, Popular) or (vocabulary := model.fitted.vocabulary).views is None:
+        return model.learner()
+    return Popular().blank_learner(vocabulary)
+
+
+def visitors_of(session: Id | None, recent: Sequence[Id]) -> Visitors:
+    if isinstance(recent, str):
+        raise InputError("recent must be a list of ids")
+    sessions = None if session in (None, "") else IdColumn.single(id_text(session))
+    return Visitors(sessions, list(dict.fromkeys(reversed(id_texts(recent))))[:HISTORY])
 
 
 def _places(kept: Candidates, given: Candidates) -> Ints | slice:

@@ -27,7 +27,7 @@ def products_apply(learner: Learner, queries: Queries, policy: Policy) -> bool:
         and policy.is_greedy
         and queries.bounds is None
         and queries.times is None
-        and not (queries.go_singly or reads_age(learner))
+        and not reads_age(learner)
         and not any(table.frame.width for table in queries.features)
         and len(learner.items) > 0
         and learner.separable(queries.users.take(np.arange(1)), np.zeros(1, np.int32)) is not None

@@ -24,6 +24,7 @@ class SharedRecommender(Recommender):
     def link_user(self, cookie: str, login: str) -> None:
         """A login that is new takes over all that was learned about the cookie."""
         self.learner.users.rename(cookie, login)
+        self.pipeline.view_ranking.views.readers.rename(cookie, login)
         if self.post_click:
             self.post_click.link(cookie, login)
 

@@ -1,9 +1,11 @@
 """Fitted models and the two references, behind the questions that an evaluation asks."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -43,7 +45,9 @@ class Fitted:
 
     def scorer(self, test: Events, catalogue: list[str]) -> Scorer:
         times = test.column("time", -np.inf)
-        recommender = Recommender(self.model, clock=lambda: float(times.min(initial=np.inf)))
+        recommender = Recommender(
+            _as_of_no_time(self.model), clock=lambda: float(times.min(initial=np.inf))
+        )
         learner, visits = recommender.learner, test.features
         visits = without_age(visits) if "time" in test.numbers else visits
         learner.in_bulk = True
@@ -63,6 +67,15 @@ class Fitted:
             )
 
         return score
+
+
+def _as_of_no_time(model: Model[Any]) -> Model[Any]:
+    """Trends are as of the end of the training rows, which a split that is not by time ignores."""
+    if (vocabulary := model.fitted.vocabulary).views is None:
+        return model
+    timeless, vocabulary = copy.copy(model), msgspec.structs.replace(vocabulary, views=None)
+    timeless.fitted = msgspec.structs.replace(model.fitted, vocabulary=vocabulary)
+    return timeless
 
 
 class MeanResponse:

@@ -95,6 +95,10 @@ class Popular(Model[FittedPopular]):
     def learner(self) -> Learner:
         return PopularLearner(self.fitted)
 
+    def blank_learner(self, vocabulary: Vocabulary) -> Learner:
+        """For another model's users and items, with no clicks counted yet."""
+        return PopularLearner(self._start(vocabulary, ItemPrior(), Segments([]), DAY))
+
     def summary(self) -> dict[str, Any]:
         fitted = self.fitted
         rates, prior, depth = gamma.Rates(*fitted.rates), fitted.prior, fitted.segments.depth

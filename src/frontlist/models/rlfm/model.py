@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from frontlist.data.dataset import Dataset
+from frontlist.data.shards import whole_log
 from frontlist.errors import InputError
 from frontlist.models.base import Learner
 from frontlist.models.book.methods import check_settings, choose_method
@@ -17,7 +19,7 @@ from frontlist.models.rlfm.collecting import joined
 from frontlist.models.rlfm.fitting import Fit
 from frontlist.models.rlfm.interaction import Interaction
 from frontlist.models.rlfm.ordinal import learner_for
-from frontlist.models.rlfm.positive import fit_positive_only
+from frontlist.models.rlfm.positive import fit_positive_only, positives
 from frontlist.models.sampled import (
     Run,
     SampledModel,
@@ -34,6 +36,7 @@ from frontlist.models.settings import (
     require_numbers,
     require_whole,
 )
+from frontlist.models.views.fitting import rank_for, with_views
 from frontlist.online.gaussian import DAY
 from frontlist.online.slots import FIRST_POSITIONS
 from frontlist.sampler.workers import start_workers
@@ -112,7 +115,9 @@ class RLFM(SampledModel[Any]):
 
     def summary(self) -> dict[str, Any]:
         if isinstance(self.fitted, FittedScores):
-            return super().summary() | {"family": "implicit"} | self.fitted.report
+            views = self.fitted.vocabulary.views
+            weights = {"signal_weights": views.weights} if views else {}
+            return super().summary() | {"family": "implicit"} | self.fitted.report | weights
         fitted, offsets = self.fitted, self.fitted.offsets
         regressor = self.settings().get("regressor")
         slots = np.flatnonzero(np.diff(offsets.slot_effects, prepend=0))
@@ -150,17 +155,22 @@ class RLFM(SampledModel[Any]):
         if family != "implicit":
             return self._fit_responses(data, family, sweeps, run)
         choose_method(self, family)  # to refuse the book's
+        is_timed, rank = "time" in data.events.numbers, self.rank
+        if is_timed and rank is None and run.earlier is None:
+            rank = rank_for(data)
         with start_workers(self.threads, data.team) as workers:
-            return fit_positive_only(
-                data,
-                self.rank,
-                sweeps,
-                self.confidence,
-                self.seed,
-                workers,
-                run,
-                self._interaction(),
+            fitted = fit_positive_only(
+                data, rank, sweeps, self.confidence, self.seed, workers, run, self._interaction()
             )
+        if not is_timed or (whole := whole_log(positives(data))) is None:
+            return fitted
+        known = fitted.vocabulary
+        users, items = ScoreLearner(fitted).blocks(
+            np.arange(len(known.users)), np.arange(len(known.items))
+        )
+        return replace(
+            fitted, vocabulary=with_views(known, whole.events, users[:, 1:], items[:, 1:])
+        )
 
     def _interaction(self) -> Interaction:
         return Interaction()

@@ -37,7 +37,7 @@ class ScoreLearner(Learner):
         super().__init__(fitted.vocabulary, clicks=fitted.family != "gaussian")
         self._scores, self._unit = copy.deepcopy(fitted.scores), fitted.unit
         self._encoders = fitted.encoders
-        self._ranks_only = fitted.family == "implicit"
+        self.learns_views = self._ranks_only = fitted.family == "implicit"
         self._has_zeros, self._has_learned = not self._ranks_only, False
         scale = 1.0 if self.clicks else fitted.noise_variance
         information = CLICK_INFORMATION if fitted.family == "logistic" else 1.0

@@ -11,7 +11,7 @@ from frontlist.data.ids import NOBODY
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.models.base import Learner
-from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.recommender.catalogue import Catalogue
 from frontlist.recommender.related.content import Content, load_kernels
 from frontlist.recommender.related.measures import Cooccurrence, Learned
@@ -85,6 +85,15 @@ class Relatedness:
             return np.full(len(others), -np.inf)
         return self._between(item, others, settings)
 
+    def duplicates(self, item: int, others: Ints, settings: Related) -> Bools:
+        """Which of `others` are the item itself, or say nearly the same."""
+        content = self._content
+        content.refresh(self.patience)
+        found: Bools = others == item
+        if total := (telling := content.weights(item) * content.identifying).sum():
+            found |= telling @ content.cosines(item, others) >= settings.duplicates * total
+        return found
+
     def _between(self, item: int, others: Ints, settings: Related) -> Floats:
         content = self._content
         content.refresh(self.patience)
@@ -104,9 +113,7 @@ class Relatedness:
         else:
             related = self._from_histories(item, others, settings.examples)
 
-        related[others == item] = -np.inf
-        if total := (telling := weights * content.identifying).sum():
-            related[telling @ cosines >= settings.duplicates * total] = -np.inf
+        related[self.duplicates(item, others, settings)] = -np.inf
         return related
 
     def _from_histories(self, item: int, others: Ints, examples: str | None) -> Floats:

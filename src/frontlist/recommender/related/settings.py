@@ -37,6 +37,16 @@ class Related(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     topics: int = 20
     examples: str | None = None
 
+    @property
+    def is_default(self) -> bool:
+        """Whether nothing was asked for, so that page views may say what is related."""
+        return (self.by, self.rank_by, self.threshold, self.examples) == (
+            "auto",
+            "response",
+            None,
+            None,
+        )
+
     def __post_init__(self) -> None:
         require_choice(
             self,

@@ -1,0 +1,1 @@
+"""Ranking by page views, which any model can be served with."""
