@@ -20,6 +20,7 @@ from frontlist.display.numbers import counted
 from frontlist.errors import InputError
 from frontlist.evaluation.columns import groups_by, load_rows
 from frontlist.evaluation.naming import labelled, parse_named
+from frontlist.evaluation.offline import simple_lists
 from frontlist.evaluation.offline.fold import Fold, Marks
 from frontlist.evaluation.offline.predictors import REFERENCES, Predictor
 from frontlist.evaluation.offline.suitability import naming_model, require_suitable
@@ -84,7 +85,9 @@ def evaluate(
     progress: Progress | None = None,
     **reading: Any,
 ) -> Findings:
-    """Compare models with each other, a constant and the most popular.
+    """Compare models with each other, and with what a site could show without one.
+
+    Page views with times are streamed: a list is made before a view, which is then learned.
 
     Args:
         log: A log, or what `frontlist.read` returned.
@@ -96,7 +99,7 @@ def evaluate(
         lp: A power for one more error norm.
         by: Columns of the log, the users or the items to break the main metric down by.
         online: Also predict each test row and then learn it, in time order.
-        catalogue_users: How many users to rank the whole catalogue for.
+        catalogue_users: How many users, or streamed views, to rank the whole catalogue for.
         reading: As for `frontlist.read`, with `users`, `items` and `contexts`.
     """
     if split is not None and test is not None:
@@ -126,8 +129,12 @@ def evaluate(
             raise InputError(f"{table.name} has no users, though the log has")
         parts = [(np.arange(len(data)), np.arange(len(events)))]
     task = Task.of(data.events.take(parts[0][0]), k, threshold, lp)
-    if online and task.kind == POSITIVE_ONLY:
-        raise InputError("--online predicts responses, and a positive-only log has none")
+    if task.kind == POSITIVE_ONLY:
+        is_timed = "time" in events.numbers and "time" in data.events.numbers
+        task = replace(task, streams=is_timed and (test is not None or chosen_split.kind == "time"))
+        if online and not task.streams:
+            raise InputError("online needs a positive-only log to have times, and a split by time")
+        online = False
     tables = [*events.features] if table is None else [table]
     sides = (events.users, data.users), (events.items, data.items)
     columns = {name: groups_by(name, tables, sides) for name in split_names(by)}
@@ -145,7 +152,7 @@ def evaluate(
         fold.break_down(columns, online)
         if number == 1:
             require_suitable(entrants, fold.train, task)
-        for name in entrants | REFERENCES:
+        for name in entrants | ({} if task.streams else REFERENCES):
             if name in entrants:
                 model, trials = _choose(name, entrants[name], fold, chosen_split, meter)
                 tuning += [{"model": name, "fold": number, **trial} for trial in trials]
@@ -159,12 +166,17 @@ def evaluate(
             marks[name].append(fold.mark(predictor))
             if online and name != "constant":
                 marks[name + ONLINE].append(fold.mark_online(predictor))
+        for name in simple_lists.NAMES if task.streams else ():
+            marks[name].append(fold.mark_lists(fold.stream.simple.ranks(name)))
         for key, group in fold.groups.items():
             sizes[key] += len(group.rows)
         counts["test_rows"] += len(rows)
         counts["users_skipped"] += fold.answers.users_without_positives()
-        counts["catalogue_users"] += fold.catalogue.ranked
-        counts["catalogue_users_left_out"] += fold.catalogue.rankable - fold.catalogue.ranked
+        ranked, rankable = fold.catalogue.ranked, fold.catalogue.rankable
+        if task.streams:
+            ranked, rankable = len(fold.stream.asked), fold.stream.askable
+        counts["catalogue_users"] += ranked
+        counts["catalogue_users_left_out"] += rankable - ranked
     facts = {
         "response": task.kind,
         "split": str(chosen_split) if test is None else "given",
@@ -173,6 +185,8 @@ def evaluate(
         "train_rows": len(parts[0][0]),
         "catalogue_items": len(fold.catalogue.index),
     }
+    if task.streams:
+        facts["trending_half_life_seconds"] = fold.stream.simple.half_life
     findings = summarise(task, marks, sizes, tuning, facts | counts)
     origin = describe_data(data.events.source.name, len(data), data.events.numbers.get("time"))
     if test is not None:

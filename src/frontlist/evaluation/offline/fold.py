@@ -1,6 +1,7 @@
 """One training set, one test set, and how each predictor does on them."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from frontlist.errors import InputError
 from frontlist.evaluation.columns import groups_of_counts
 from frontlist.evaluation.offline.catalogue import CatalogueTest
 from frontlist.evaluation.offline.predictors import Fitted, Predictor, earlier_sums
+from frontlist.evaluation.offline.simple_lists import POPULAR
+from frontlist.evaluation.offline.streaming import StreamTest
 from frontlist.evaluation.offline.task import POSITIVE_ONLY, Answers, Curves, Task
 from frontlist.metrics.estimate import Estimate, Units
 from frontlist.models.base import Model, Progress
@@ -67,6 +70,13 @@ class Fold:
         self.groups: dict[tuple[str, str], Group] = {}
         self._catalogue_users, self._seed = catalogue_users, seed
 
+    @cached_property
+    def stream(self) -> StreamTest:
+        liked = self.task.positive(self.train.events), self.task.positive(self.test)
+        return StreamTest(
+            self.train, self.test, liked, self.task.k, self._catalogue_users, self._seed
+        )
+
     def break_down(self, columns: dict[str, IdColumn], online: bool) -> None:
         """Besides `columns`, by whether training knew the user and the item, and how well."""
         past, test = self.train.events, self.test
@@ -103,6 +113,8 @@ class Fold:
         return Fold(self.train.take(inner), events, held, units, self.task, users, self._seed)
 
     def main_metric(self, predictor: Predictor) -> float:
+        if self.task.streams:
+            return self.mark(predictor).metrics[self.task.main].value
         if self.task.kind == POSITIVE_ONLY:
             return self.catalogue.measure(predictor)[0][self.task.main].value
         rows, predictions = np.arange(len(self.test)), predictor.predict(self.test)
@@ -111,6 +123,8 @@ class Fold:
         return estimate.value
 
     def mark(self, predictor: Predictor) -> Marks:
+        if self.task.streams and isinstance(predictor, Fitted):
+            return self.mark_lists(self.stream.ranks_under(predictor.model))
         of_catalogue, hits = self.catalogue.measure(predictor)
         if self.task.kind == POSITIVE_ONLY:
             return Marks(of_catalogue, groups=self._by_group(hits))
@@ -125,7 +139,18 @@ class Fold:
 
     def mark_online(self, predictor: Predictor) -> Marks:
         predictions = predictor.predict(self.test, online=True)[first_copies(self.test)]
-        return Marks(*self.answers.accuracy(predictions), self._by_group(predictions))
+        (metrics, curves), stream = self.answers.accuracy(predictions), self.stream
+        ranks = (
+            stream.ranks_under(predictor.model)
+            if isinstance(predictor, Fitted)
+            else stream.simple.ranks(POPULAR)
+        )
+        metrics |= stream.measure(ranks, self._units)[0]
+        return Marks(metrics, curves, self._by_group(predictions))
+
+    def mark_lists(self, ranks: Ints) -> Marks:
+        metrics, hits = self.stream.measure(ranks, self._units)
+        return Marks(metrics, groups=self._by_group(hits))
 
     def _by_group(self, values: Floats) -> dict[tuple[str, str], tuple[Estimate, Ints]]:
         return {

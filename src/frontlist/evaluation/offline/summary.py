@@ -11,6 +11,7 @@ import polars as pl
 from frontlist.display import numbers
 from frontlist.evaluation.offline.fold import ITEM_EVENTS, Marks
 from frontlist.evaluation.offline.predictors import REFERENCES
+from frontlist.evaluation.offline.simple_lists import NAMES as SIMPLE_LISTS
 from frontlist.evaluation.offline.task import POSITIVE_ONLY, RATINGS, Task
 from frontlist.evaluation.offline.wording import GROUPS, wording_of
 from frontlist.evaluation.report import (
@@ -38,6 +39,11 @@ CURVES = {
 ABOUT_REFERENCES = (
     "Two references need no model: most-popular predicts each item's mean and ranks by its count "
     "of positives, and constant predicts one mean for everything. The better is the baseline."
+)
+ABOUT_SIMPLE_LISTS = (
+    "Four lists need no model: trending counts recent views, co-visits adds what followed the "
+    "reader's last reads, newest-first goes by age, and most-popular counts all views. Each is "
+    "tuned on the training rows and learns every view. The best is the baseline."
 )
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -96,7 +102,8 @@ def summarise(
     notes = []
     if facts["catalogue_users_left_out"]:
         notes.append(
-            f"The catalogue was ranked for a random {facts['catalogue_users']:,} users. "
+            f"The catalogue was ranked for a random {facts['catalogue_users']:,} "
+            f"{'views' if task.streams else 'users'}. "
             "Raise --catalogue-users to narrow those intervals."
         )
     main = wording_of(task.main)
@@ -108,7 +115,9 @@ def summarise(
 
 def contest_of(main: Mapping[str, Estimate], sign: int) -> Contest:
     """The models against the best reference, which is what a site could run without one."""
-    references = [name for name in main if name.removesuffix(ONLINE) in REFERENCES]
+    references = [
+        name for name in main if name.removesuffix(ONLINE) in (*REFERENCES, *SIMPLE_LISTS)
+    ]
     baseline = max(references, key=lambda name: sign * main[name].value)
     kept = {name: each for name, each in main.items() if name not in references or name == baseline}
     return Contest(kept, baseline, sign)
@@ -152,10 +161,11 @@ def _sections(
     lifts = tables["decision"].select("model", "lift", low="lift_low", high="lift_high")
     title = f"Change in {main.name} against {contest.baseline} ({main.direction})"
     online = " A model marked (online) learns each test row after predicting it."
+    references = ABOUT_SIMPLE_LISTS if task.streams else ABOUT_REFERENCES
     sections = [
         Section(
             f"{main.title} against {contest.baseline}",
-            f"{main.title} is {main.meaning}: {main.direction}. {ABOUT_REFERENCES} {READING}"
+            f"{main.title} is {main.meaning}: {main.direction}. {references} {READING}"
             + online * any(name.endswith(ONLINE) for name in contest.estimates),
             contest.table("Model", main.title),
             [Intervals(title, lifts, "model", "lift", 0.0, is_percent=True)],

@@ -25,6 +25,8 @@ class Task:
     threshold: float | None = None
     """The lowest rating that counts as positive."""
     lp: float | None = None
+    streams: bool = False
+    """Whether page views are tested in time order, each listed for and then learned."""
 
     @classmethod
     def of(cls, events: Events, k: int, threshold: float | None, lp: float | None) -> "Task":
@@ -47,7 +49,8 @@ class Task:
     @property
     def main(self) -> str:
         """The metric that verdicts and tuning go by."""
-        return {CLICKS: "log_loss", RATINGS: "rmse"}.get(self.kind, f"catalogue_ndcg@{self.k}")
+        lists = "next" if self.streams else "catalogue"
+        return {CLICKS: "log_loss", RATINGS: "rmse"}.get(self.kind, f"{lists}_ndcg@{self.k}")
 
     @property
     def sign(self) -> int:

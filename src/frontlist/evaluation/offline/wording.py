@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 LOWER, HIGHER = "lower is better", "higher is better"
-PREDICTIONS, OWN_ROWS, CATALOGUE = GROUPS = (
+PREDICTIONS, OWN_ROWS, CATALOGUE, NEXT = GROUPS = (
     "Predictions",
     "Ordering each user's own test rows",
     "Ranking the whole catalogue",
+    "Listing each reader's next read, while learning",
 )
 
 
@@ -48,8 +49,8 @@ def wording_of(metric: str) -> Wording:
     >>> wording_of("catalogue_ndcg@10").name, wording_of("l3").name
     ('nDCG at 10', 'L3 error')
     """
-    name, _, length = metric.removeprefix("catalogue_").partition("@")
+    name, _, length = metric.removeprefix("catalogue_").removeprefix("next_").partition("@")
     norm = Wording(f"{name.upper()} error", "that norm of the errors", LOWER)
     found = _METRICS.get(name, norm)
-    group = CATALOGUE if metric.startswith("catalogue_") else found.group
+    group = {"catalogue": CATALOGUE, "next": NEXT}.get(metric.partition("_")[0], found.group)
     return found._replace(name=found.name + f" at {length}" * bool(length), group=group)
