@@ -49,7 +49,7 @@ def judged(plans):
 
 def fresh():
     users = population(100_000)
-    judged({f"margin {margin}": solve(users, GOAL, margin) for margin in (0, 3)})
+    judged({"default": solve(users, GOAL), "margin 0": solve(users, GOAL, 0)})
 
 
 def approximations():

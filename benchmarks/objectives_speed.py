@@ -51,7 +51,7 @@ def timed_solve(users, goal=GOAL):
 
 def attempt(scores, goal):
     try:
-        return solve(scores, goal)
+        return solve(scores, goal, margin=0)
     except InfeasibleFloors:
         return None
 
@@ -85,7 +85,7 @@ def against(peer, users):
     """The peer's time leaves out building its matrices. Ours includes the baseline plan."""
     program, scores = Program(population(users), GOAL), population(users)
     given = constraints(program)
-    plan, ours = clocked(lambda: solve(scores, GOAL))
+    plan, ours = clocked(lambda: solve(scores, GOAL, margin=0))
     x, theirs = clocked(
         lambda: clarabel_run(given) if peer == "clarabel" else highs_run(given, peer)
     )

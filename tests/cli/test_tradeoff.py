@@ -40,7 +40,7 @@ def test_the_plan_its_price_and_its_curve(run, method):
     assert len(clicks) == 9
     assert revenue.to_numpy() == pytest.approx(np.interp(clicks, [0.035, 0.075, 0.1], [2.5, 2, 1]))
     assert "Predicted revenue against clicks" in Path("c.svg").read_text()
-    assert "shadow_price" in Path("r.html").read_text()
+    assert "Shadow price" in Path("r.html").read_text()
 
 
 def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_plan(run):

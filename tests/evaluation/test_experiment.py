@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import frontlist as fl
+from benchmarks import verdicts
 from benchmarks.coverage import a_a_study
 
 DAY = 86400
@@ -42,7 +43,7 @@ def test_the_three_usual_metrics_by_hand():
 
 def test_novelty_shows_by_day_and_can_be_skipped():
     findings = fl.experiment(trial(), "click")
-    assert findings.verdict == "b raises click"
+    assert findings.verdict.startswith("b raises click against a: +")
     days = findings.tables["days"].filter(bucket="b")
     assert days["day"][0] == "2024-10-04"
     assert (days["difference"] > 0.1).to_list() == [True, False, False, False]
@@ -112,3 +113,59 @@ def test_cookie_cats(public_data):
     assert findings.results["value"].round(5).to_list() == [0.1902, 0.182]
     assert round(findings.results["p_value"][1], 4) == 0.0016
     assert round(findings.facts["sample_ratio_p"], 4) == 0.0086
+
+
+@pytest.mark.parametrize("shape", verdicts.SHAPES)
+def test_winners_are_named_as_the_textbook_test_names_them(shape, monkeypatch):
+    monkeypatch.setattr("frontlist.evaluation.experiments.checks.AA_SPLITS", 1)
+    runs = 30
+    false, _ = verdicts.winners(shape, 0, runs)
+    assert false.sum() <= stats.binom.ppf(0.999, runs, 0.05)
+    ours, textbook = verdicts.winners(shape, 1, runs)
+    assert textbook.mean() > 0.5
+    # McNemar's test, of the runs on which the two disagree.
+    assert stats.binom.cdf((ours > textbook).sum(), (ours != textbook).sum(), 0.5) > 0.01
+
+
+def test_totals_give_the_test_of_two_proportions():
+    table = pl.DataFrame({"bucket": ["a", "b"], "views": 100_000, "clicks": [2000, 2150]})
+    row = fl.experiment(table).results.row(1, named=True)
+    assert row["p_value"] == pytest.approx(verdicts.two_proportions(table), rel=0.01)
+    assert row["lift_low"] < row["lift"] == pytest.approx(0.075)
+    revenue = fl.experiment(table.rename({"clicks": "revenue"}), "revenue")
+    assert revenue.verdict.startswith("cannot tell")
+
+
+@pytest.mark.parametrize("dropped", [[], ["date"]])
+def test_the_sample_ratio_of_totals_counts_views(dropped):
+    table = verdicts.daily_totals(np.random.default_rng(0), 0)[0].drop(dropped)
+    assert "not of their intended sizes" in fl.experiment(table).verdict
+    assert fl.experiment(table, shares={"a": 2, "b": 1}).facts["sample_ratio_p"] > 0.001
+
+
+def test_experiments_in_one_table_are_analysed_apart():
+    table = verdicts.two_experiments(np.random.default_rng(0), 2)[0]
+    both, alone = (
+        fl.experiment(table, "clicks", where=each) for each in ({}, {"experiment_id": 0})
+    )
+    assert both.verdict.startswith("in 0, b raises clicks")
+    assert both.results.filter(experiment="0")["lift"].equals(alone.results["lift"])
+    [note] = fl.experiment(table.rename({"experiment_id": "round"}), "clicks").notes[-1:]
+    assert "are in more than one bucket" in note
+    assert "--where round=" in note
+    with pytest.raises(fl.InputError, match="There are: '0' and '1'"):
+        fl.experiment(table, where={"experiment_id": 2})
+
+
+def test_a_bucket_is_left_out_if_it_is_stray_or_has_no_share():
+    expected = fl.experiment(trial(), "click").results
+    for users, shares in (2, None), (500, {"a": 1, "b": 1, "0": 0}), (500, {"0": 0}):
+        extra = trial()[:users].with_columns(user=-1 - pl.col("user"), bucket=pl.lit("0"))
+        findings = fl.experiment(pl.concat([extra, trial()]), "click", shares=shares)
+        assert findings.results["lift"].to_list() == pytest.approx(expected["lift"].to_list())
+        assert findings.notes[0].startswith(f"The bucket '0' is left out, with its {users} rows")
+
+
+def test_a_few_users_without_a_click_are_not_a_clear_loss():
+    table = {"bucket": ["a"] * 2000 + ["b"] * 20, "click": [1] * 100 + [0] * 1920}
+    assert fl.experiment(table, shares={"a": 100, "b": 1}).verdict.startswith("cannot tell")

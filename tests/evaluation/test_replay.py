@@ -72,7 +72,9 @@ def test_it_cannot_tell_without_support():
     assert result(fl.replay(log, "fixed:absent"))["value"] is None
     wider = fl.replay(log, ["random", "fixed:1"], items={"item": range(4)})
     assert result(wider)["unsupported"] == pytest.approx(0.5)
-    assert wider.verdict == "cannot tell: the log does not support random"
+    assert wider.verdict.startswith("fixed:1 is best of those with evidence")
+    alone = fl.replay(log, "random", items={"item": range(4)})
+    assert alone.verdict == "cannot tell: the log does not support random"
 
 
 def test_a_model_is_matched_just_where_it_would_have_served_the_logged_item(clicks):
@@ -179,7 +181,7 @@ def test_a_repeated_slot_is_refused():
 def test_hillstrom(public_data):
     findings = fl.replay(public_data / "hillstrom/log.parquet", ["fixed:Mens E-Mail", "random"])
     assert round(result(findings)["value"], 5) == 0.18276
-    assert findings.verdict == "fixed:Mens E-Mail is best"
+    assert findings.verdict.startswith("fixed:Mens E-Mail is best")
 
 
 @pytest.mark.parametrize("name", ["random", "bts"])

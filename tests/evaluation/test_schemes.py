@@ -78,7 +78,10 @@ def test_the_smoothed_truth_is_far_closer_than_the_raw_rates(bucket):
 
 def test_a_simulation_names_the_best_only_when_paired_runs_separate():
     found = fl.simulate(["epsilon-greedy:epsilon=1", Bayes2x2()], intervals=60, pool=[5, 20])
-    assert found.verdict == "bayes2x2 is best"
+    for pool, clause in zip([5, 20], found.verdict.split("; "), strict=True):
+        assert clause.startswith(
+            f"with {pool} live items and 1,000 views in an interval, bayes2x2 is best"
+        )
     assert found.results["pool"].to_list() == [5, 5, 20, 20]
     assert fl.simulate(["greedy", "greedy"], intervals=20).verdict.startswith("cannot tell")
     assert "5 live items" in found.html()
@@ -122,3 +125,8 @@ def test_the_command_sweeps_writes_and_plots(bucket, tmp_path):
 def test_bad_options_are_refused(arguments, message):
     with pytest.raises(fl.InputError, match=message):
         simulate(*arguments.split())
+
+
+def test_settings_of_one_scheme_are_named_by_what_differs():
+    found = fl.simulate(["ucb:width=0.5", "ucb:width=2", "greedy"], intervals=10, runs=2)
+    assert set(found.results["scheme"]) == {"ucb:width=0.5", "ucb:width=2", "greedy"}

@@ -111,3 +111,18 @@ def test_an_export_brings_its_pools(logs, tmp_path):
     found = fl.tradeoff(SCORES, GOAL, replay=tmp_path / "log.csv", points=2)
     assert_covers(found, TRUTH)
     assert any("log.pools.csv" in note for note in found.notes)
+
+
+def test_the_verdict_leads_with_what_replay_measured(logs):
+    def verdict(scores):
+        return fl.tradeoff(scores, GOAL, items=ITEMS, replay=logs[1], points=0).verdict
+
+    assert verdict(SCORES).startswith("in replay the plan gains seconds: seconds +")
+    # These scores have the two kinds' seconds the wrong way round, and hide the cost in clicks.
+    wrong = SCORES.with_columns(
+        clicks=np.resize([0.3, 0.4], len(SCORES)), seconds=1 / pl.col("seconds")
+    )
+    assert verdict(wrong).startswith("in replay the plan loses seconds: seconds -")
+    assert "had predicted clicks -25.0%, seconds +" in verdict(wrong)
+    hopeful = SCORES.with_columns(clicks=np.resize([0.4, 0.39], len(SCORES)))
+    assert verdict(hopeful).startswith("in replay the plan breaks its floor on clicks")

@@ -3,6 +3,7 @@ import copy
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import binom
 
 import frontlist as fl
 from frontlist.objectives import (
@@ -164,3 +165,20 @@ def test_a_surplus_lapses_with_its_window_and_a_debt_is_carried_once():
 def test_an_objective_without_a_predictor_is_refused(objectives, message):
     with pytest.raises(fl.InputError, match=message):
         Planned(GOAL, objectives)
+
+
+def test_a_served_plan_keeps_its_floor_on_the_next_visits(clicks):
+    prices = {"revenue": AfterClick({item: n % 7 for n, item in enumerate(clicks.items["item"])})}
+    rng, epochs = np.random.default_rng(0), 30
+
+    def misses(**margin):
+        policy = Planned(GOAL, prices, epsilon=0, optimism=0, **margin)
+        recommender, count = fl.Recommender(clicks.model, policy), 0
+        for _ in range(epochs):
+            recommender.recommend_many(rng.choice(clicks.users["user"], 200).tolist(), k=1)
+            policy.replan()
+            count += any(each.got < each.asked for each in policy.window.accounts.values())
+        return count
+
+    # Both epochs are samples, so three errors of one are 2.1 of the gap: a miss has chance 1.7%.
+    assert misses() <= binom.ppf(0.999, epochs, 0.017) < misses(margin=0)

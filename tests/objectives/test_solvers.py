@@ -123,6 +123,26 @@ def test_floors_hold_on_users_never_seen():
         assert held.reached >= 0.99 * held.level
 
 
+def test_by_default_a_plan_is_exact_for_its_own_users_and_safe_for_others():
+    goal, own = Goal("seconds", FLOORS), world(1000)
+    plan, exact, safe = (solve(own, goal, margin) for margin in (None, 0, 3))
+    assert np.array_equal(plan.chances(world(1000)), exact.chances(own))
+    others = [world(20_000, seed=seed) for seed in range(1, 4)]
+    assert np.array_equal(plan.chances(others[0]), safe.chances(others[0]))
+
+    def misses(each):
+        return sum(held.reached < held.level for s in others for held in each.judge(s).floors)
+
+    assert misses(plan) == 0 < misses(exact)
+
+
+def test_a_plan_from_a_sample_keeps_the_floors_of_all_users():
+    scores, goal = world(5000), Goal("seconds", FLOORS)
+    for seed in range(5):
+        floors = approximate(scores, goal, "random", seed=seed).result.floors
+        assert all(held.reached >= held.level for held in floors)
+
+
 def test_a_margin_is_in_standard_errors_of_the_slack_on_other_users():
     goal = Goal("seconds", [Floor("clicks", keep=0.95)])
     plan = solve(world(1000), goal, margin=3)

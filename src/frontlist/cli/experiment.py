@@ -12,7 +12,9 @@ from frontlist.errors import InputError
 
 
 def experiment(
-    table: Annotated[Path, Argument(metavar="TABLE", help="Users or events, with their bucket.")],
+    table: Annotated[
+        Path, Argument(metavar="TABLE", help="Users, events or totals, with their bucket.")
+    ],
     metric: Annotated[
         options.Listed,
         Option(metavar="COLUMN[:per_user|:any]", help="What to compare. Default: the response."),
@@ -23,7 +25,10 @@ def experiment(
         options.Listed, Option(metavar="A,B", help="Columns that no bucket should affect.")
     ] = None,
     shares: Annotated[
-        options.Listed, Option(metavar="A=9,B=1", help="The buckets' intended sizes.")
+        options.Listed, Option(metavar="A=9,B=1", help="Intended sizes. 0 leaves a bucket out.")
+    ] = None,
+    where: Annotated[
+        options.Listed, Option(metavar="COLUMN=VALUE", help="Keep only these rows.")
     ] = None,
     skip_days: Annotated[float, Option(min=0, help="Days to leave out at the start.")] = 0,
     lift: Annotated[float, Option(help="The relative change to size the test for.")] = 0.05,
@@ -43,6 +48,7 @@ def experiment(
         table, joined(metric), control=control, users=users, by=joined(by),
         balance=joined(balance), shares=_shares(joined(shares)), skip_days=skip_days, lift=lift,
         missing=missing, columns=options.parse_columns(column), names=names, seed=seed,
+        where=options.parse_pairs(where, "--where takes COLUMN=VALUE, such as country=NL"),
     )  # fmt: skip
     show_findings(findings, report, as_json)
 

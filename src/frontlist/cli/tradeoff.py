@@ -63,6 +63,10 @@ def tradeoff(
     method: Annotated[str, Option(help=METHODS)] = "dual",
     sample: Annotated[float, Option(help="The share of users that sampling keeps.")] = 0.2,
     clusters: Annotated[int, Option(help="The number of k-means clusters.")] = 30,
+    margin: Annotated[
+        float | None,
+        Option(min=0, help="Standard errors to raise floors by. Default: 3 for a sample, else 0."),
+    ] = None,
     model: Annotated[
         str | None,
         Option(metavar="NAME|FILE", help="The click model, to fit on the log or fitted."),
@@ -109,7 +113,7 @@ def tradeoff(
             per_view=_pairs(per_view, "--per-view"), candidates=candidates, pool=pool, group=group,
             segment=segment, missing=missing, method=method, sample=sample, clusters=clusters,
             points=points, replay=replay, pools=pools, uniform=uniform, seed=seed,
-            progress=progress, **reading,
+            margin=margin, progress=progress, **reading,
         )  # fmt: skip
     for table, path in (findings.plan, output), (findings.tables["curve"], curve):
         if path is not None:

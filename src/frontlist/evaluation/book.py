@@ -10,11 +10,12 @@ import polars as pl
 from frontlist.data.dataset import EVENT_ROLES, read
 from frontlist.data.files import load_table
 from frontlist.data.movielens import HOME, MovieLens, movielens
+from frontlist.display.numbers import Format
 from frontlist.errors import InputError
 from frontlist.evaluation.offline.evaluate import variants_of
 from frontlist.evaluation.offline.predictors import REFERENCES, Fitted, Predictor
 from frontlist.evaluation.offline.task import Task
-from frontlist.evaluation.report import Findings, Section, frame_of
+from frontlist.evaluation.report import Findings, Section, figures, frame_of, recorded
 from frontlist.metrics.accuracy import auc, rmse
 from frontlist.models.base import Progress
 
@@ -65,6 +66,7 @@ OURS = {
 }
 
 
+@recorded
 def book_tables(
     folder: str | os.PathLike[str] | None = None,
     data_sets: Sequence[str] = ("ml-100k", "ml-1m"),
@@ -91,13 +93,29 @@ def book_tables(
         Section(
             ("Section" if first["table"] == "8.3" else "Table")
             + " {table}: {data}, {metric}".format(**first),
-            table=part.select("setting", "method", "model", "book", "frontlist", "better"),
+            "Higher is better." if first["metric"] == "AUC" else "Lower is better.",
+            part.select(
+                Setting="setting",
+                Method="method",
+                Model="model",
+                Book=figures(map(Format(4), part["book"])),
+                frontlist=figures(map(Format(4), part["frontlist"])),
+                Better="better",
+            ),
+            keys=2,
         )
         for part in results.partition_by("table")
         for first in [part.row(0, named=True)]
     ]
     verdict = f"frontlist beats {results['better'].sum()} of the book's {len(results)} figures"
-    return Findings("The book's tables", verdict, {"seed": seed}, {"results": results}, sections)
+    return Findings(
+        "The book's tables",
+        verdict,
+        {"seed": seed},
+        {"results": results},
+        sections,
+        data=f"MovieLens: {', '.join(loaded)}",
+    )
 
 
 def _run(case: Case, data: MovieLens, **settings: Any) -> Iterator[dict[str, Any]]:
@@ -120,8 +138,8 @@ def _run(case: Case, data: MovieLens, **settings: Any) -> Iterator[dict[str, Any
         ours = float(np.mean(values[method]))
         place = {"table": case.table, "data": case.data, "setting": case.setting, "method": method}
         better = (ours > printed) == is_auc
-        figures = {"model": OURS[method], "book": printed, "frontlist": ours, "better": better}
-        yield place | {"metric": "AUC" if is_auc else "RMSE"} | figures
+        found = {"model": OURS[method], "book": printed, "frontlist": ours, "better": better}
+        yield place | {"metric": "AUC" if is_auc else "RMSE"} | found
 
 
 def _folds(case: Case, log: pl.DataFrame) -> Folds:

@@ -12,7 +12,7 @@ from frontlist.errors import InputError
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.objectives.forecast import Visits
 from frontlist.objectives.goal import EACH_GROUP, VIEWS, Floor, Goal
-from frontlist.objectives.plan import Plan, solve_program
+from frontlist.objectives.plan import Plan, solve_program, with_margin
 from frontlist.objectives.program import Program
 from frontlist.objectives.scores import Labels, Scores, groups_of
 
@@ -57,12 +57,17 @@ class Window:
             account.asked, account.got = account.asked + totals[0], account.got + totals[1]
         self.done += 1
 
+    @property
+    def left(self) -> int:
+        """The epochs from the next one to the end of its window."""
+        return self.epochs - self.done or self.epochs
+
     def extra(self, floors: Sequence[Floor]) -> Floats:
         """What the next epoch must add to each floor: an even part of all that is owed."""
         accounts = [self.accounts.get(floor, Account()) for floor in floors]
         if self.done == self.epochs:
             return np.array([self._carried(each) for each in accounts]) / self.epochs
-        return np.array([each.owed for each in accounts]) / (self.epochs - self.done)
+        return np.array([each.owed for each in accounts]) / self.left
 
     def _carried(self, account: Account) -> float:
         """A surplus lapses, and so does a debt that a whole window could not repay."""
@@ -140,7 +145,12 @@ def account_for(window: Window, served: Scores, visits: int, goal: Goal, plan: P
     window.record(program.floors, (visits * program.levels).tolist(), (visits * got).tolist())
 
 
-def solve_with_debts(window: Window, scores: Scores, visits: int, goal: Goal) -> Plan:
-    """Raise each floor by its part of what is owed."""
+def solve_with_debts(
+    window: Window, scores: Scores, visits: int, goal: Goal, margin: float
+) -> Plan:
+    """Raise each floor by its part of what is owed, and of the margin that the window should end
+    on.
+    """
     program = Program(scores, goal)
-    return solve_program(program, window.extra(program.floors) / visits)
+    extra = window.extra(program.floors) / visits
+    return with_margin(program, solve_program(program, extra), extra, margin / window.left)

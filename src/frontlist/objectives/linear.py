@@ -16,12 +16,13 @@ from frontlist.errors import InputError
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.objectives.dual import conflict
 from frontlist.objectives.goal import Goal
-from frontlist.objectives.plan import Plan, Result, solve
+from frontlist.objectives.plan import SAFE_MARGIN, Plan, Result, solve
 from frontlist.objectives.program import Program
 from frontlist.objectives.scores import Scores
 
 MOST_VARIABLES = 500_000
-APPROXIMATIONS = ("random", "stratified-kmeans", "stratified-top-item", "kmeans", "top-item")
+SAMPLING = ("random", "stratified-kmeans", "stratified-top-item")
+APPROXIMATIONS = (*SAMPLING, "kmeans", "top-item")
 
 
 class LinearPlan(NamedTuple):
@@ -100,8 +101,15 @@ def approximate(
     scores: Scores, goal: Goal, method: str, sample: float = 0.2, clusters: int = 30, seed: int = 0
 ) -> Plan:
     """A plan from a share `sample` of the users, or from clusters. Its result is for them all."""
-    plan = solve(reduced(scores, goal.baseline, method, sample, clusters, seed), goal)
+    plan = solve(
+        reduced(scores, goal.baseline, method, sample, clusters, seed), goal, usual_margin(method)
+    )
     return msgspec.structs.replace(plan, result=plan.judge(scores))
+
+
+def usual_margin(method: str) -> float:
+    """Only a sample has sampling error. The means of clusters miss floors for another reason."""
+    return SAFE_MARGIN if method in SAMPLING else 0.0
 
 
 def reduced(
@@ -118,7 +126,7 @@ def reduced(
         rates = sparse.csr_array(layout, (len(labels), len(scores.item_names)), copy=True)
         found = _kmeans(rates, clusters, seed) if "kmeans" in method else rates.argmax(axis=1)
         labels = np.unique(found, return_inverse=True)[1]
-    if method in ("kmeans", "top-item"):
+    if method not in SAMPLING:
         return scores.pooled(labels)
     return replace(scores, traffic=_sampled(scores.traffic, labels, sample, seed))
 

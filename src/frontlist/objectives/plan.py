@@ -1,5 +1,6 @@
 """A plan is a price for each floor. From those, any visit's chances follow."""
 
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -17,6 +18,8 @@ from frontlist.objectives.projection import SlotWeights, draw
 from frontlist.objectives.scores import Groups, Scores
 
 PARTS_OF_EXTRA = 1.0, 0.5, 0.2
+SAFE_MARGIN = 3.0
+FINGERPRINT_PAIRS = 10_000
 
 
 class Held(msgspec.Struct, frozen=True):
@@ -61,14 +64,23 @@ class Plan(msgspec.Struct, frozen=True):
     """The smoothing, in the goal's units."""
     result: Result
     """On the scores that it was solved for."""
+    safe_prices: list[float] | None = None
+    """With a margin. If given, they take the place of `prices` for any other scores."""
+    fingerprint: int = 0
+    """Of the scores that it was solved for."""
 
     def converter(self, objectives: Sequence[str], groups: Groups, items: int) -> "Converter":
         """For values with a row for each of `objectives`, and items numbered below `items`."""
+        return self._laid_out(self.safe_prices or self.prices, objectives, groups, items)
+
+    def _laid_out(
+        self, of_floors: list[float], objectives: Sequence[str], groups: Groups, items: int
+    ) -> "Converter":
         goal = self.goal
         weights = np.array([goal.weights.get(name, 0) for name in objectives], float)
         rows = np.array([objectives.index(floor.objective) for floor in goal.floors], int)
         members = membership(goal.floors, groups, items)
-        prices = item_prices(weights, rows, members, np.array(self.prices))
+        prices = item_prices(weights, rows, members, np.array(of_floors))
         return Converter(prices, goal.slots, self.gamma)
 
     def chances(self, scores: Scores) -> Floats:
@@ -83,16 +95,26 @@ class Plan(msgspec.Struct, frozen=True):
     def judge(self, scores: Scores) -> Result:
         """What it earns from other users, beside what the baseline plan earns from them."""
         program = Program(scores, self.goal)
-        return Result.of(program, self.earnings(program), np.array(self.prices))
+        return Result.of(program, self.earnings(program), np.array(self._prices(program.scores)))
 
     def earnings(self, program: Program) -> Floats:
         """What each item earns of each objective from the program's users."""
         return program.tally(self._converter(program.scores).prices, self.gamma, slopes=False)[0]
 
     def _converter(self, scores: Scores) -> "Converter":
-        for name in *self.goal.weights, *(floor.objective for floor in self.goal.floors):
-            scores.row(name)
-        return self.converter(scores.objectives, scores.groups, len(scores.item_names))
+        prices = self._prices(scores)
+        return self._laid_out(prices, scores.objectives, scores.groups, len(scores.item_names))
+
+    def _prices(self, scores: Scores) -> list[float]:
+        is_own = _fingerprint(scores, self.goal) == self.fingerprint
+        return self.prices if is_own else self.safe_prices or self.prices
+
+
+def _fingerprint(scores: Scores, goal: Goal) -> int:
+    """Also refuses scores that lack one of the goal's objectives."""
+    rows = [scores.row(name) for name in (*goal.weights, *(each.objective for each in goal.floors))]
+    sample = scores.values[:, :: len(scores.items) // FINGERPRINT_PAIRS + 1][rows]
+    return zlib.crc32(sample.tobytes() + scores.traffic.tobytes())
 
 
 class Converter:
@@ -128,23 +150,40 @@ class Converter:
         return shares
 
 
-def solve(scores: Scores, goal: Goal, margin: float = 0.0) -> Plan:
+def solve(scores: Scores, goal: Goal, margin: float | None = None) -> Plan:
     """The personalised plan. Raises `InfeasibleFloors` if there is none.
 
-    If the users are a sample of those to be served, `margin` raises each floor by that many of its
-    standard errors, as far as that is possible. 3 is a safe choice.
+    It is the exact optimum for these scores. For any others, each floor is raised by three of its
+    standard errors, as far as that is possible. A `margin` sets that number, for all scores alike.
 
     >>> scores = Scores.of({"clicks": [[0.10, 0.05]], "revenue": [[1.0, 3.0]]})
     >>> plan = solve(scores, Goal("revenue", [Floor("clicks", keep=0.9)]))
     >>> plan.chances(scores).round(3)
     array([[0.8, 0.2]])
     """
+    errors = SAFE_MARGIN if margin is None else margin
+    check_margin(errors)
+    plan = solve_program(program := Program(scores, goal), np.zeros(1))
+    safe = with_margin(program, plan, np.zeros(1), errors)
+    if safe is plan or margin is not None:
+        return safe
+    fingerprint = _fingerprint(program.scores, plan.goal)
+    return msgspec.structs.replace(plan, safe_prices=safe.prices, fingerprint=fingerprint)
+
+
+def check_margin(margin: float) -> None:
     if not 0 <= margin < np.inf:
         raise InputError(f"margin must be 0 or more standard errors, not {margin}")
-    plan = solve_program(program := Program(scores, goal), np.zeros(1))
-    if margin and program.floors:
-        return solve_program(program, margin * _standard_errors(program, plan))
-    return plan
+
+
+def with_margin(program: Program, plan: Plan, extra: Floats, margin: float) -> Plan:
+    """`plan`, which was solved with `extra`, solved again to hold on other users as well."""
+    if not (margin and program.floors):
+        return plan
+    errors = _standard_errors(program, plan)
+    if not (errors > 1e-9 * program.units).any():
+        return plan
+    return solve_program(program, extra + margin * errors)
 
 
 def solve_program(program: Program, extra: Floats) -> Plan:

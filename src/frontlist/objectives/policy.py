@@ -23,7 +23,7 @@ from frontlist.objectives.epochs import (
 )
 from frontlist.objectives.forecast import Forecast, Objective, Visits
 from frontlist.objectives.goal import Floor, Goal
-from frontlist.objectives.plan import Converter, Plan, Result
+from frontlist.objectives.plan import SAFE_MARGIN, Converter, Plan, Result, check_margin
 from frontlist.objectives.projection import add_exploration
 from frontlist.objectives.scores import Labels, groups_of
 from frontlist.objectives.values import NO_SEGMENT
@@ -65,11 +65,13 @@ class Planned(Policy):
         optimism: The goal counts each click rate as this many sds higher. The floors do not.
         window: The number of epochs over which floors hold.
         sample: The most visits of an epoch to solve from.
+        margin: Raises each floor by this many standard errors, as the next visits will differ.
         epsilon: The share of uniformly random lists. Floors are for the other visits.
     """
 
     __eq__, __hash__ = object.__eq__, object.__hash__
     reads_users = True
+    margin = SAFE_MARGIN
 
     def __init__(
         self,
@@ -82,11 +84,14 @@ class Planned(Policy):
         optimism: float = 1.0,
         window: int = 1,
         sample: int = 5000,
+        margin: float = SAFE_MARGIN,
         epsilon: float = Policy.epsilon,
     ) -> None:
         super().__init__(epsilon=epsilon)
         if not (0 <= optimism < np.inf and sample >= 1):
             raise InputError("optimism must be 0 or more, and sample 1 or more")
+        check_margin(margin)
+        self.margin = margin
         self.goal = goal.goal if isinstance(goal, Plan) else goal
         self.groups = {} if groups is None else groups
         self.segment, self.segments = segment, {} if segments is None else segments
@@ -132,7 +137,8 @@ class Planned(Policy):
         values = scores.values.copy()
         forecast.fill(values, visits, tables_only=True)
         add_exploration(values, self._hopes, np.concatenate([each.sds for each in epoch.kept]))
-        plan = solve_with_debts(self.window, replace(scores, values=values), epoch.visits, goal)
+        scores = replace(scores, values=values)
+        plan = solve_with_debts(self.window, scores, epoch.visits, goal, self.margin)
         self._in_force = InForce(plan, forecast)
         return plan
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc, fdtrc, ndtri
 
 from frontlist.data.ids import IdColumn
 from frontlist.errors import InputError
@@ -46,14 +46,25 @@ def sizing(control: Estimate, smallest: int, lift: float) -> dict[str, Any]:
 
 
 def sample_ratio(trial: Trial, shares: Mapping[str, float] | None) -> dict[str, Any]:
-    names = trial.buckets.names
-    counts = np.bincount(trial.buckets.codes[trial.assignments], minlength=len(names))
+    """Totals go by their views, and are allowed as much variation as they show among rows."""
+    names, counts = trial.buckets.names, trial.sizes
+    shares = {name: share for name, share in (shares or {}).items() if share != 0}
     shares = shares or dict.fromkeys(names, 1.0)
     if set(shares) != set(names) or not all(0 < each < math.inf for each in shares.values()):
-        raise InputError(f"give a share above 0 for each bucket: {', '.join(map(repr, names))}")
+        raise InputError(
+            f"give a share for each bucket, or 0 to leave it out: {', '.join(map(repr, names))}"
+        )
+    if not counts.any():
+        raise InputError(f"the views of {trial.table.name} are 0 in every row")
     expected = np.array([shares[name] for name in names]) * counts.sum() / sum(shares.values())
-    subject = "requests" if trial.is_by_request else "users"
-    return _check("sample ratio", subject, _chi_square(counts, expected, len(names) - 1))
+    p = _chi_square(counts, expected, len(names) - 1)
+    if not trial.totals:
+        return _check("sample ratio", "requests" if trial.is_by_request else "users", p)
+    spread, freedom = trial.totals.dispersion(trial.totals.views)
+    if spread > 1:
+        statistic = ((counts - expected) ** 2 / expected).sum() / (len(names) - 1) / spread
+        p = float(fdtrc(len(names) - 1, freedom, statistic))
+    return _check("sample ratio", "views", p)
 
 
 def balance(trial: Trial, name: str, groups: IdColumn) -> dict[str, Any]:
@@ -90,17 +101,6 @@ def a_a(name: str, tops: Floats, bottoms: Floats, seed: int) -> dict[str, Any]:
         "false_alarms": rate,
         "status": status,
     }
-
-
-def holm(p_values: list[float]) -> list[float]:
-    """Adjusted so that the chance of any false finding stays at the level.
-
-    >>> holm([0.04, 0.01])
-    [0.04, 0.02]
-    """
-    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
-    adjusted[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(p_values), 0, -1))
-    return np.minimum(adjusted, 1).tolist()
 
 
 def _chi_square(counts: Any, expected: Floats, freedom: int) -> float:

@@ -1,6 +1,7 @@
 """`experiment`: how each bucket differs from the control, and whether to believe it."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,30 @@ from frontlist.data.files import Source
 from frontlist.data.ids import IdColumn
 from frontlist.data.roles import Columns, assign_roles
 from frontlist.errors import InputError
-from frontlist.evaluation.columns import groups_by, groups_of_counts, load_rows, load_users
+from frontlist.evaluation.columns import (
+    groups_by,
+    groups_of_counts,
+    load_rows,
+    load_users,
+    shown_rows,
+)
 from frontlist.evaluation.experiments import checks
-from frontlist.evaluation.experiments.summary import summarise
+from frontlist.evaluation.experiments.selection import experiments_in, rows_where
+from frontlist.evaluation.experiments.summary import Analysis, summarise
+from frontlist.evaluation.experiments.totals import proportion
 from frontlist.evaluation.experiments.trial import ANY, PER_USER, Metric, Trial
-from frontlist.evaluation.report import Findings
+from frontlist.evaluation.report import Findings, recorded
+from frontlist.evaluation.report.contest import lift_of
+from frontlist.evaluation.report.findings import describe_data
 from frontlist.metrics.estimate import Estimate, Units, ratio
 from frontlist.numerics.arrays import Ints, group_by
 from frontlist.online.gaussian import DAY
 
 MOST_DAYS = 120
+LIFT = "lift", "lift_low", "lift_high"
 
 
+@recorded
 def experiment(
     table: Source,
     metrics: Names = (),
@@ -32,6 +45,7 @@ def experiment(
     by: Names = (),
     balance: Names = (),
     shares: Mapping[str, float] | None = None,
+    where: Mapping[str, object] | None = None,
     skip_days: float = 0,
     lift: float = 0.05,
     missing: float | None = None,
@@ -42,30 +56,57 @@ def experiment(
     """Compare buckets, with intervals that allow for repeat visits.
 
     Args:
-        table: A row for each user or event, with its `bucket`.
+        table: A row for each user or event, or totals with `views`, each with its `bucket`.
         metrics: `COLUMN`, `COLUMN:per_user` or `COLUMN:any`. The default is those of the response.
         control: The default is the bucket named `control`, or else the first by name.
         users: A table of attributes. Each is checked for balance.
         by: Columns of either table to show results by.
         balance: Columns of `table` that no bucket should affect.
-        shares: The intended size of each bucket. The default is equal.
+        shares: The intended size of each bucket. The default is equal. 0 leaves one out.
+        where: Keeps the rows that have these values in these columns.
         skip_days: Leaves out the start, when anything new draws clicks.
         lift: The relative change that the sample size is worked out for.
         missing: What an empty cell stands for. By default its row is left out of that mean.
 
     >>> clicks = [1] * 10 + [0] * 160 + [1] * 30
     >>> experiment({"bucket": ["a"] * 100 + ["b"] * 100, "click": clicks}).verdict
-    'b raises click'
+    'b raises click against a: +200.0% (95% interval +65.3% to +669.1%)'
     """
-    source = load_rows(table, "the table", names)
-    trial = Trial.of(source, columns or {}, control, skip_days)
+    source = rows_where(load_rows(table, "the table", names), where or {})
+    parts, notes = experiments_in(shown_rows(source), columns or {})
+    analyses = []
+    for name, part in parts.items():
+        trial = Trial.of(part, columns or {}, control, skip_days, shares)
+        own = shares
+        if shares and name:  # The other experiments may have other buckets.
+            own = {key: shares[key] for key in trial.buckets.names if key in shares}
+        settings = users, by, balance, own, lift, missing, columns, seed
+        analyses.append(_analyse(name, trial, metrics, *settings))
+    times = [each.trial.times for each in analyses if each.trial.times is not None]
+    data = describe_data(source.name, len(source), np.concatenate(times) if times else None)
+    return replace(summarise(analyses, notes), data=data)
+
+
+def _analyse(
+    title: str,
+    trial: Trial,
+    metrics: Names,
+    users: Source,
+    by: Names,
+    balance: Names,
+    shares: Mapping[str, float] | None,
+    lift: float,
+    missing: float | None,
+    columns: Columns | None,
+    seed: int,
+) -> Analysis:
     wanted = dict.fromkeys(split_names(metrics) or _usual_metrics(trial, columns or {}))
     measured = [Metric(trial, name, missing) for name in wanted]
     attributes = None
     if users is not None:
         attributes = load_users(users, trial.roles.get("user"))
         if set(attributes.ids.names).isdisjoint(trial.users.names):
-            raise InputError(f"{attributes.features.name} and {source.name} share no user id")
+            raise InputError(f"{attributes.features.name} and {trial.table.name} share no user id")
 
     def groups(name: str) -> IdColumn:
         return groups_by(name, [trial.table], [(trial.users, attributes)])
@@ -77,12 +118,14 @@ def experiment(
         tests.append(checks.balance(trial, "visits for each user", groups_of_counts(requests)))
 
     everything, results, sizes = np.arange(len(trial.table)), [], []
+    overall = {each.name: _estimates(trial, each, everything, trial.units) for each in measured}
     for metric in measured:
-        estimates = _estimates(trial, metric, everything, trial.units)
+        estimates = overall[metric.name]
         if empty := [name for name in trial.buckets.names if name not in estimates]:
             raise InputError(f"the bucket {empty[0]!r} has no value of {metric.name}")
         results += _contrasts(trial, metric, estimates)
-        tests.append(checks.a_a(metric.name, *metric.totals(trial.buckets.codes == 0), seed))
+        if not trial.totals:
+            tests.append(checks.a_a(metric.name, *metric.totals(trial.buckets.codes == 0), seed))
         smallest = min(each.units for each in estimates.values())
         sizing = checks.sizing(estimates[trial.buckets.names[0]], smallest, lift)
         sizes.append({"metric": metric.name, **sizing})
@@ -100,7 +143,7 @@ def experiment(
     ]
     days = [] if trial.times is None else list(within(_days(trial), "day"))
     tables = {"results": results, "checks": tests, "sample_size": sizes}
-    return summarise(trial, measured, tables | {"segments": segments, "days": days})
+    return Analysis(title, trial, measured, overall, tables | {"segments": segments, "days": days})
 
 
 def _usual_metrics(trial: Trial, columns: Columns) -> list[str]:
@@ -133,7 +176,21 @@ def _estimates(trial: Trial, metric: Metric, rows: Ints, units: Units) -> dict[s
     members = (np.flatnonzero(buckets == code) for code in range(len(trial.buckets.names)))
     totals = (metric.totals(rows[each], units.take(each)) for each in members)
     named = zip(trial.buckets.names, totals, strict=True)
-    return {name: ratio(tops, bottoms) for name, (tops, bottoms) in named if bottoms.any()}
+    found = {name: each for name, each in named if each[1].any()}
+    if metric.is_binomial:
+        return {
+            name: proportion(float(tops.sum()), float(bottoms.sum()), place, len(found))
+            for place, (name, (tops, bottoms)) in enumerate(found.items())
+        }
+    return {name: _with_rare_values(ratio(*each), metric) for name, each in found.items()}
+
+
+def _with_rare_values(estimate: Estimate, metric: Metric) -> Estimate:
+    """A few users of whom none clicked do not vary, but that does not make their rate sure."""
+    if not (metric.is_share and estimate.value in (0, 1)):
+        return estimate
+    step = 1 / estimate.units
+    return replace(estimate, rise=step * (1 - estimate.value), fall=step * estimate.value)
 
 
 def _contrasts(
@@ -143,10 +200,10 @@ def _contrasts(
     control, rows = estimates.get(trial.buckets.names[0]), []
     for name, estimate in estimates.items():
         row: dict[str, Any] = {"metric": metric.name, "bucket": name, "value": estimate.value}
-        row |= dict.fromkeys(("difference", "low", "high", "p_value", "lift"))
+        row |= dict.fromkeys(("difference", "low", "high", "p_value", *LIFT))
         if control is not None and estimate is not control:
             row |= (estimate - control).cells("difference")
-            row["lift"] = row["difference"] / abs(control.value) if control.value else None
+            row |= zip(LIFT, lift_of(estimate, control), strict=True)
         low, high = estimate.interval()
         rows.append(row | {"value_low": low, "value_high": high, "units": estimate.units})
     return rows

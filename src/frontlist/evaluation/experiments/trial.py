@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,11 +10,13 @@ import numpy as np
 
 from frontlist.data.cells import as_numbers, as_text
 from frontlist.data.ids import NOBODY, IdColumn, Index
-from frontlist.data.roles import Columns, assign_roles, missing_role
+from frontlist.data.roles import SPELLINGS, Columns, assign_roles, missing_role
 from frontlist.data.table import Table, plain
 from frontlist.data.times import as_seconds
 from frontlist.errors import InputError
 from frontlist.evaluation.columns import decisions_of, outcome, shown_rows
+from frontlist.evaluation.experiments.selection import buckets_left_out
+from frontlist.evaluation.experiments.totals import Totals
 from frontlist.metrics.estimate import Units
 from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.online.gaussian import DAY
@@ -21,6 +24,8 @@ from frontlist.online.gaussian import DAY
 ROLES = ("bucket", "user", "time", "views", "weight")
 PER_USER, ANY = "per_user", "any"
 MOST_BUCKETS = 100
+# Beside the response, these count views on which something happened. Revenue may only look so.
+COUNTS = {"conversions", "orders", "purchases", "signups", "subscriptions", "registrations"}
 # Under buckets by request most returning users meet several. Far fewer do by accident.
 CROSSING_BY_REQUEST = 0.1
 
@@ -34,9 +39,18 @@ class Trial:
     users: IdColumn
     requests: Ints
     times: Floats | None
+    left_out: dict[str, int]
+    """The rows of each bucket that is no part of it."""
 
     @classmethod
-    def of(cls, table: Table, columns: Columns, control: str | None, skip_days: float) -> "Trial":
+    def of(
+        cls,
+        table: Table,
+        columns: Columns,
+        control: str | None,
+        skip_days: float,
+        shares: Mapping[str, float] | None = None,
+    ) -> "Trial":
         if not len(table):
             raise InputError(f"{table.name} has no rows")
         roles = assign_roles(table := shown_rows(table), columns, roles=ROLES)
@@ -56,22 +70,51 @@ class Trial:
             table, times = table.take(rows), times[rows]
         buckets = IdColumn.of(as_text(table, roles["bucket"]))
         table.refuse(buckets.codes == NOBODY, roles["bucket"], "is not a bucket")
-        names = _control_first(table, buckets.names, control)
-        _refuse_respellings(table, roles["bucket"], buckets)
-        buckets = IdColumn(names, buckets.spread(Index(names).find(buckets.names)))
         users = IdColumn.anonymous(len(table))
         if "user" in roles:
             users = IdColumn.of(as_text(table, roles["user"]))
-        return cls(table, roles, buckets, users, decisions_of(table).codes, times)
+        views = _amounts(table, roles.get("views"))
+        if left_out := buckets_left_out(buckets, users, views, shares or {}, control):
+            rows = np.flatnonzero(buckets.spread(Index(left_out).find(buckets.names)) == NOBODY)
+            table, buckets, users = table.take(rows), buckets.take(rows), users.take(rows)
+            times = None if times is None else times[rows]
+        names = _control_first(table, buckets.names, control)
+        _refuse_respellings(table, roles["bucket"], buckets)
+        buckets = IdColumn(names, buckets.spread(Index(names).find(buckets.names)))
+        return cls(table, roles, buckets, users, decisions_of(table).codes, times, left_out)
+
+    @cached_property
+    def totals(self) -> Totals | None:
+        """If each row sums the views of many people."""
+        has_lists = self.requests.max() + 1 < len(self.table)
+        if "views" not in self.roles or self.users.names or has_lists:
+            return None
+        return Totals.of(self.table, self.roles, self.buckets.codes, self.amounts("views"))
 
     @cached_property
     def units(self) -> Units:
-        return Units.of(self.users.codes, self.requests)
+        return Units.of(self.users.codes, self.totals.strata if self.totals else self.requests)
+
+    @cached_property
+    def unit(self) -> str:
+        """What a reader would call one of `units`."""
+        if self.users.names:
+            return "user"
+        return "request" if self.requests.max() + 1 < len(self.table) else "row"
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """What was put in each bucket: users, requests or views."""
+        if self.totals:
+            return np.bincount(self.buckets.codes, self.totals.views).astype(float)
+        return 1.0 * np.bincount(
+            self.buckets.codes[self.assignments], None, len(self.buckets.names)
+        )
 
     @cached_property
     def crossing_users(self) -> int:
         """How many appear in more than one bucket."""
-        return self._users_with_several(self.buckets.codes)
+        return self._users_with_several(self.buckets.codes) if self.users.names else 0
 
     @cached_property
     def is_by_request(self) -> bool:
@@ -86,11 +129,7 @@ class Trial:
 
     def amounts(self, role: str) -> Floats:
         """Each row's views or weight."""
-        if role not in self.roles:
-            return np.ones(len(self.table))
-        amounts = as_numbers(self.table, self.roles[role])
-        self.table.refuse(~(amounts >= 0), self.roles[role], "is not a number of 0 or more")
-        return amounts
+        return _amounts(self.table, self.roles.get(role))
 
     def _users_with_several(self, values: Ints) -> int:
         one = np.zeros(self.units.count, values.dtype)
@@ -120,6 +159,26 @@ class Metric:
                 weights * ~np.isnan(values) * (1 if is_views else trial.amounts("views"))
             )
 
+        found = trial.table.require(column)
+        self.counts_views = found == trial.roles.get("response") or (
+            plain(found) in SPELLINGS["response"] | COUNTS
+        )
+        self.is_binomial = bool(
+            trial.totals
+            and self.counts_views
+            and "weight" not in trial.roles
+            and trial.totals.are_independent(self._tops, self._bottoms)
+        )
+        self.unit = "view" if self.is_binomial else trial.unit
+        is_rate = (self._tops >= 0).all() and (self._tops <= self._bottoms).all()
+        is_count = not (np.nan_to_num(values) % 1).any()
+        is_flag = self.counts_views or "views" not in trial.roles
+        self.is_share = kind == ANY or bool(not kind and is_rate and is_count and is_flag)
+        labels = {PER_USER: f"{column} per user", ANY: f"the share of users with any {column}"}
+        self.label = labels.get(kind, column)
+        title = self.label.removeprefix("the ") if kind else column
+        self.title = title[:1].upper() + title[1:]
+
     def totals(self, rows: Ints | Bools, units: Units | None = None) -> tuple[Floats, Floats]:
         """The numerator and the denominator of these rows, by the trial's units or their own."""
         units, tops, bottoms = (
@@ -133,6 +192,14 @@ class Metric:
         return present * (
             units.sum(tops > 0) > 0 if self._kind == ANY else units.sum(tops)
         ), present
+
+
+def _amounts(table: Table, column: str | None) -> Floats:
+    if column is None:
+        return np.ones(len(table))
+    amounts = as_numbers(table, column)
+    table.refuse(~(amounts >= 0), column, "is not a number of 0 or more")
+    return amounts
 
 
 def _refuse_respellings(table: Table, column: str, buckets: IdColumn) -> None:

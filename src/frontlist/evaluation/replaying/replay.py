@@ -1,9 +1,9 @@
 """`replay`: the value of several policies on one log, and whether they can be told apart."""
 
-import itertools
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,25 +13,23 @@ from frontlist.errors import InputError
 from frontlist.evaluation.columns import load_rows, shown_rows
 from frontlist.evaluation.naming import labelled
 from frontlist.evaluation.replaying.estimators import (
-    NORMALISED,
     Learning,
-    Valuation,
     value_log,
     value_policy,
     weigh,
 )
 from frontlist.evaluation.replaying.log import ReplayLog, with_exported
+from frontlist.evaluation.replaying.summary import summarise
 from frontlist.evaluation.replaying.targets import PolicySource, Replayed, label_of, target_of
-from frontlist.evaluation.report import CANNOT_TELL, Findings, Intervals, Section, frame_of
-from frontlist.metrics.estimate import Estimate
+from frontlist.evaluation.report import Findings, recorded
+from frontlist.evaluation.report.findings import describe_data
 from frontlist.models.base import Model, Progress
 from frontlist.models.registry import load
 from frontlist.recommender.age import AGE
 from frontlist.recommender.recommender import Recommender
 
-LOGGED = "(as logged)"
 
-
+@recorded
 def replay(
     log: Source,
     policies: PolicySource | Sequence[PolicySource] | Mapping[str, PolicySource],
@@ -67,8 +65,8 @@ def replay(
         reading: As for `frontlist.read`.
 
     >>> log = [{"item": item, "click": int(item == "b")} for item in "ab" * 100]
-    >>> replay(log, ["fixed:a", "fixed:b"], uniform=True).verdict
-    'fixed:b is best'
+    >>> replay(log, ["fixed:a", "fixed:b"], uniform=True).verdict.partition(": ")[0]
+    'fixed:b is best by click'
     """
     if not 0 <= delay < math.inf or (learn_every is not None and learn_every < 1):
         raise InputError("delay must be 0 or more seconds, and learn_every 1 or more decisions")
@@ -109,7 +107,13 @@ def replay(
         "uniform": logged.is_uniform,
         "learn_every": learning.every if learning else None,
     }
-    return _findings(valuations, value_log(logged), facts, notes)
+    is_rate = bool(((logged.rewards >= 0) & (logged.rewards <= 1)).all()) and (
+        reward is None or set(logged.rewards.tolist()) <= {0, 1}
+    )
+    findings = summarise(valuations, value_log(logged), facts, notes, is_rate)
+    return replace(
+        findings, data=describe_data(table.name, len(logged), data.events.numbers.get("time"))
+    )
 
 
 def _cautions(name: str, target: Replayed, learn: bool) -> list[str]:
@@ -125,88 +129,3 @@ def _cautions(name: str, target: Replayed, learn: bool) -> list[str]:
         learner.check(target.events)
         cautions.append(f"{name} learned from its matches only, so more slowly than it would live.")
     return cautions
-
-
-def _findings(
-    valuations: dict[str, Valuation], logged: Estimate, facts: dict[str, Any], notes: list[str]
-) -> Findings:
-    blank = dict.fromkeys(("value", "low", "high"))
-    slots = facts["rows"] / facts["decisions"]
-    results = frame_of(
-        [
-            {
-                "policy": name,
-                "estimator": estimator,
-                **(estimate.cells() if estimate else blank),
-                "per_list": estimate.value * slots if estimate else None,
-                "matched": each.matched,
-                "effective_sample_size": each.effective_rows,
-                "unsupported": each.unsupported,
-                "supported": each.doubt is None,
-            }
-            for name, each in valuations.items()
-            for estimator, estimate in each.estimates.items()
-        ]
-    )
-    doubts = {name: each.doubt for name, each in valuations.items() if each.doubt}
-    headline = {name: each.estimates[NORMALISED] for name, each in valuations.items()}
-    headline[LOGGED] = logged
-    pairs = [
-        _compare(first, second, headline, doubts)
-        for first, second in itertools.combinations(headline, 2)
-    ]
-    comparisons = frame_of(pairs)
-    shown = frame_of(
-        [{"policy": name, **each.cells()} for name, each in headline.items() if each is not None]
-    )
-    support = results.select("policy", "matched", "effective_sample_size", "unsupported")
-    sections = [
-        Section(
-            "Reward for each shown item",
-            f"With 95% intervals. As logged it was {logged.value:.5g}.",
-            results.select("policy", "estimator", "value", "low", "high"),
-            [
-                Intervals(
-                    f"{facts['reward']}, self-normalised", shown, "policy", "value", logged.value
-                )
-            ],
-        ),
-        Section("Support in the log", table=support.unique(maintain_order=True)),
-        Section("Differences", "Self-normalised, and paired by user.", comparisons),
-    ]
-    notes = [f"Cannot tell for {name}: {doubt}." for name, doubt in doubts.items()] + notes
-    tables = {"results": results, "comparisons": comparisons, "logged": frame_of([logged.cells()])}
-    return Findings(
-        "Replay", _verdict(list(valuations), pairs, doubts), facts, tables, sections, notes
-    )
-
-
-def _compare(
-    first: str, second: str, estimates: dict[str, Estimate | None], doubts: dict[str, str]
-) -> dict[str, Any]:
-    one, other = estimates[first], estimates[second]
-    cells: dict[str, Any] = dict.fromkeys(("difference", "low", "high", "p_value"))
-    if one is not None and other is not None:
-        cells = (one - other).cells("difference")
-    verdict = CANNOT_TELL
-    if (
-        cells["p_value"] is not None
-        and cells["p_value"] < 0.05
-        and not {first, second} & set(doubts)
-    ):
-        verdict = "better" if cells["difference"] > 0 else "worse"
-    return {"policy": first, "against": second, **cells, "verdict": verdict}
-
-
-def _verdict(names: list[str], pairs: list[dict[str, Any]], doubts: dict[str, str]) -> str:
-    """The best must beat every other that was named. A policy alone is set against the log."""
-    if len(names) == 1 and pairs[0]["verdict"] != CANNOT_TELL:
-        return f"{names[0]} is {pairs[0]['verdict']} than the logging policy"
-    wins = {(p["policy"], p["against"]) for p in pairs if p["verdict"] == "better"}
-    wins |= {(p["against"], p["policy"]) for p in pairs if p["verdict"] == "worse"}
-    for name in names:
-        if len(names) > 1 and all((name, other) in wins for other in names if other != name):
-            return f"{name} is best"
-    if doubts:
-        return f"{CANNOT_TELL}: the log does not support {', '.join(doubts)}"
-    return f"{CANNOT_TELL}: the intervals do not separate"

@@ -16,6 +16,8 @@ from frontlist.evaluation.report.tables import figures
 from frontlist.metrics.estimate import Estimate
 
 CANNOT_TELL, BETTER, WORSE = "cannot tell", "better", "worse"
+# For a measure of which nothing says whether more is good.
+DIRECTIONS = {BETTER: "higher", WORSE: "lower"}
 LEVEL = 0.05
 Bounded = tuple[float | None, float | None, float | None]
 """A value, and the ends of its 95% interval."""

@@ -11,7 +11,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
@@ -19,6 +18,8 @@ from scipy.special import stdtrit
 
 from frontlist.data.writing import replacing
 from frontlist.errors import InputError
+from frontlist.evaluation.naming import labelled
+from frontlist.evaluation.report.plots import line_style
 from frontlist.evaluation.schemes.run import RunClicks, Stage
 from frontlist.evaluation.schemes.world import Scenario, World
 from frontlist.explore import EpsilonGreedy, Policy, Thompson, name_of
@@ -47,13 +48,13 @@ GRIDS: dict[str, Mapping[str, Sequence[float]]] = {
     "epsilon-greedy": {"epsilon": (0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.45)},
 }
 _SERVING_ONLY = ("interval", "lifetime", "traffic", "epsilon")
-MARKERS = "osD^v<>PX"
 
 
 class SchemeResult(msgspec.Struct, frozen=True):
     """Means over the runs. `low` and `high` bound the regret with 95% confidence."""
 
     scheme: str
+    """Its name, with whatever tells it from others of that name."""
     settings: dict[str, Any]
     discount: float
     regret: float
@@ -127,7 +128,21 @@ def compare(
         for place, scheme in enumerate(chosen):
             outcomes[place].append(stage.play(scheme, np.random.default_rng([seed, run + 1, 1])))
             progress(len(chosen) * (run + tune) + place + 1, steps)
-    return [_result(*each, discount) for each in zip(chosen, outcomes, strict=True)]
+    found = zip(_labels(schemes), chosen, outcomes, strict=True)
+    return [_result(*each, discount) for each in found]
+
+
+def _labels(schemes: Sequence[Policy]) -> list[str]:
+    def label(scheme: Policy) -> str:
+        alike = [asdict(each) for each in schemes if name_of(each) == name_of(scheme)]
+        own = [
+            f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
+            for name, value in asdict(scheme).items()
+            if any(each[name] != value for each in alike)
+        ]
+        return name_of(scheme) + f":{','.join(own)}" * bool(own)
+
+    return list(labelled(schemes, label, "scheme"))
 
 
 def _tuned(scheme: Policy, stage: Stage, fixed: Collection[str], seed: int) -> Policy:
@@ -154,7 +169,7 @@ def _tuned(scheme: Policy, stage: Stage, fixed: Collection[str], seed: int) -> P
     return min(finalists, key=lambda each: first[each] + regret(each, 2) + regret(each, 3))
 
 
-def _result(scheme: Policy, outcomes: list[RunClicks], discount: float) -> SchemeResult:
+def _result(label: str, scheme: Policy, outcomes: list[RunClicks], discount: float) -> SchemeResult:
     means = dict(zip(RunClicks._fields, np.mean(outcomes, axis=0).tolist(), strict=True))
     regrets, low, high = [each.regret for each in outcomes], None, None
     if (runs := len(regrets)) > 1:
@@ -167,9 +182,7 @@ def _result(scheme: Policy, outcomes: list[RunClicks], discount: float) -> Schem
     }
     if isinstance(scheme, EpsilonGreedy):
         settings["epsilon"] = scheme.epsilon
-    return SchemeResult(
-        name_of(scheme), settings, discount, low=low, high=high, regrets=regrets, **means
-    )
+    return SchemeResult(label, settings, discount, low=low, high=high, regrets=regrets, **means)
 
 
 def plot(
@@ -181,13 +194,14 @@ def plot(
     regret, traits, shares = panels[:3]
     values, sizes = sorted(sweep), np.linspace(25, 110, len(sweep))
     for place, results in enumerate(zip(*(sweep[value] for value in values), strict=True)):
-        colour, marker = colormaps["tab10"](place % 10), MARKERS[place % len(MARKERS)]
+        style = line_style(place)
+        colour, marker = style["color"], style["marker"]
         margins = [0 if each.high is None else each.high - each.regret for each in results]
         below = [0 if each.low is None else max(each.regret - each.low, 0) for each in results]
         across = values if len(values) > 1 else [place]
         regret.errorbar(
             across, [each.regret for each in results], [below, margins],
-            color=colour, marker=marker, capsize=3, label=results[0].scheme,
+            capsize=3, label=results[0].scheme, **style,
         )  # fmt: skip
         heights = [each.favourite_regret for each in results]
         for panel, trait in (traits, "other_regret"), (shares, "favourite_share"):
@@ -195,7 +209,7 @@ def plot(
             panel.plot(points, heights, color=colour, linewidth=0.6)
             panel.scatter(points, heights, sizes, color=colour, marker=marker)
         if segmented:
-            panels[3].plot(across, [each.lift for each in results], color=colour, marker=marker)
+            panels[3].plot(across, [each.lift for each in results], **style)
 
     _label(regret, "Regret, with 95% intervals", label, "Share of the oracle's clicks lost")
     favourite = "Regret on the item estimated best"

@@ -2,32 +2,27 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
-import polars as pl
 
 from frontlist.data.dataset import Names, read
 from frontlist.data.files import Source
 from frontlist.data.roles import Columns
 from frontlist.errors import InputError
 from frontlist.evaluation.naming import parse_named
-from frontlist.evaluation.report import CANNOT_TELL, Findings, Intervals, Section, frame_of
+from frontlist.evaluation.report import Findings, recorded
+from frontlist.evaluation.report.findings import describe_data
 from frontlist.evaluation.schemes.compare import SchemeResult, compare, require_work
+from frontlist.evaluation.schemes.summary import Place, summarise
 from frontlist.evaluation.schemes.truth import world_from_log
 from frontlist.evaluation.schemes.world import Scenario, World
 from frontlist.explore import POLICIES, Policy, policy
-from frontlist.metrics.estimate import ratio
 from frontlist.models.base import Progress, no_progress
 
 USUAL = "horizon-index", "bayes2x2", "thompson", "b-ucb1", "softmax", "epsilon-greedy"
-SHOWN = "regret", "low", "high", "click_rate", "favourite_share", "favourite_regret", "other_regret"
-
-Place = tuple[int, float]
-"""The live items, and the views in an interval."""
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -44,6 +39,7 @@ class Simulation(Findings):
         plot(sweep, label, Path(path), self.facts["segments"] > 1)
 
 
+@recorded
 def simulate(
     schemes: str | Policy | Sequence[str | Policy] = USUAL,
     *,
@@ -72,7 +68,7 @@ def simulate(
         tune: Choose, on an earlier period, the settings that a scheme's text does not give.
         scenario: Without a log, any other field of `Scenario`.
 
-    >>> simulate(["thompson", "epsilon-greedy:epsilon=1"], intervals=50).verdict
+    >>> simulate(["thompson", "epsilon-greedy:epsilon=1"], intervals=50).verdict.partition(":")[0]
     'thompson is best'
     """
     policies, fixed = _policies([schemes] if isinstance(schemes, str | Policy) else schemes)
@@ -88,10 +84,17 @@ def simulate(
             for size in pools or [Scenario.pool]
             for traffic in traffics or [Scenario.views]
         }
+        settings = asdict(Scenario(delay=delay, **scenario))
+        listed = (f"{k} {v:g}" for k, v in settings.items() if k not in ("pool", "views"))
+        data = f"simulated, with {', '.join(listed)}"
     elif scenario or pools:
         raise InputError(f"--{next(iter(scenario), 'pool')} cannot go with --log, which sets it")
     else:
-        world = world_from_log(read(log, columns=columns, names=names), interval, delay)
+        logged = read(log, columns=columns, names=names)
+        world, events = world_from_log(logged, interval, delay), logged.events
+        data = "simulated from " + describe_data(
+            events.source.name, len(events), events.numbers.get("time")
+        )
         sources = dict(_scaled(world, traffics))
     require_work(sources.values(), len(policies), runs)
 
@@ -101,7 +104,8 @@ def simulate(
             policies, source, runs=runs, tune=tune, fixed=fixed, discount=discount, seed=seed,
             progress=lambda done, of: progress(len(sweep) * of + done, len(sources) * of),
         )  # fmt: skip
-    return _findings(sweep, {"runs": runs, "tuned": tune, "segments": scenario.get("segments", 1)})
+    facts = {"runs": runs, "tuned": tune, "segments": scenario.get("segments", 1)}
+    return Simulation(**vars(replace(summarise(sweep, facts), data=data)), sweep=sweep)
 
 
 def _policies(schemes: Sequence[str | Policy]) -> tuple[list[Policy], list[list[str]]]:
@@ -127,45 +131,3 @@ def _scaled(world: World, traffics: list[float]) -> Iterator[tuple[Place, World]
     for traffic in traffics or [usual]:
         Scenario(views=traffic)  # It has the same limits.
         yield (live, traffic), replace(world, traffic=world.traffic * (traffic / usual))
-
-
-def _findings(sweep: dict[Place, list[SchemeResult]], facts: dict[str, Any]) -> Simulation:
-    ranked = {place: sorted(each, key=lambda one: one.regret) for place, each in sweep.items()}
-    results = frame_of(
-        [
-            {"pool": pool, "views": views}
-            | msgspec.structs.asdict(each)
-            | {"settings": _settings(each)}
-            for (pool, views), found in ranked.items()
-            for each in found
-        ]
-    )
-    shown = "scheme", *SHOWN, *["lift"] * (facts["segments"] > 1), "settings"
-    text = "Regret is the share of an oracle's clicks that is lost, with its 95% interval."
-    sections = [
-        Section(
-            f"{pool:,} live items, {views:,.6g} views in an interval", text, part.select(shown),
-            [Intervals("Regret", part, "scheme", "regret")],
-        )
-        for pool, views in ranked
-        for part in [results.filter(pl.col("pool") == pool, pl.col("views") == views)]
-    ]  # fmt: skip
-    verdict = "; ".join(dict.fromkeys(map(_verdict, ranked.values())))
-    return Simulation("Simulation", verdict, facts, {"results": results}, sections, sweep=sweep)
-
-
-def _settings(result: SchemeResult) -> str:
-    return ",".join(f"{name}={value:.3g}" for name, value in result.settings.items())
-
-
-def _verdict(ranked: list[SchemeResult]) -> str:
-    """Runs are paired, as every scheme met the same worlds."""
-    names = [each.scheme for each in ranked]
-    if len(set(names)) < len(names):
-        names = [f"{each.scheme}:{_settings(each)}" for each in ranked]
-    if len(ranked) == 1:
-        return f"{names[0]} loses {ranked[0].regret:.1%} of an oracle's clicks"
-    best, *others = (ratio(np.array(each.regrets), np.ones(len(each.regrets))) for each in ranked)
-    p_values = ((best - other).p_value() for other in others)
-    close = [name for name, p in zip(names[1:], p_values, strict=True) if p is None or p >= 0.05]
-    return f"{CANNOT_TELL} {names[0]} from {' or '.join(close)}" if close else f"{names[0]} is best"

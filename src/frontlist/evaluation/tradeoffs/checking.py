@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,11 @@ from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.errors import InputError
 from frontlist.evaluation.columns import outcomes
 from frontlist.evaluation.lists import find_in_lists
-from frontlist.evaluation.replaying.estimators import NORMALISED, Weighed, value_policy
+from frontlist.evaluation.replaying.estimators import NORMALISED, Weighed, value_log, value_policy
 from frontlist.evaluation.replaying.log import Pools, ReplayLog
 from frontlist.evaluation.tradeoffs.curve import Audience, Solved, Solver
 from frontlist.evaluation.tradeoffs.predictions import Offer, Predictions, check_pairs
-from frontlist.evaluation.tradeoffs.summary import BASELINE, CHOSEN
-from frontlist.metrics.estimate import Estimate
+from frontlist.evaluation.tradeoffs.summary import BASELINE, CHOSEN, Replay, ReplayedPlan
 from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.objectives.goal import SMOOTHING_RANGE, VIEWS, Goal
 from frontlist.objectives.scores import Labels
@@ -48,8 +47,8 @@ def replay_plans(
     visitors: Ints,
     goal: Goal,
     plans: Sequence[Solved],
-) -> tuple[list[dict[str, Any]], list[str]]:
-    """Each plan's outcomes for one visit, their differences from the baseline's, and any doubts.
+) -> Replay:
+    """Each plan's outcomes for one visit, and those of the logging policy.
 
     `plans` are the chosen one and then the curve's. `visitors` has each row's user in the audience.
     """
@@ -73,28 +72,23 @@ def replay_plans(
     shown = Index(scores.item_names).find(log.names)[log.items]
     pairs = find_in_lists(scores.starts, scores.items, visitors, shown)
     places, nothing = np.minimum(log.slots, slots - 1), np.zeros(len(log))
-    rows: list[dict[str, Any]] = []
-    firsts: dict[str, Estimate | None] = {}
+    logs = {name: replace(log, rewards=slots * reward) for name, reward in rewards.items()}
+    found = {}
     for label, solved in labelled.items():
         chances, totals = solved.chances(audience), solved.result.totals
         reachable = np.add.reduceat(chances, scores.starts[:-1], axis=1)
         logged = np.where(pairs == NOBODY, 0, chances[places, pairs])
         weighed = Weighed(logged, nothing, nothing, reachable[places, visitors], nothing > 0)
-        for name, reward in rewards.items():
-            valuation = value_policy(replace(log, rewards=slots * reward), weighed)
-            estimate = valuation.estimates[NORMALISED]
-            first = firsts.setdefault(name, estimate)
-            predicted = totals[name] if name in totals else goal.total(totals)
-            row = {"plan": label, "objective": name, "predicted": predicted}
-            cells = estimate.cells() if estimate else dict.fromkeys(("value", "low", "high"))
-            change = dict.fromkeys(("difference", "difference_low", "difference_high"))
-            if estimate and first and estimate is not first:
-                gap = estimate - first
-                change = dict(zip(change, (gap.value, *gap.interval()), strict=True))
-            rows.append({**row, **cells, **change, "supported": valuation.doubt is None})
-        if valuation.doubt:
-            notes.append(f"Replay cannot tell for the plan {label!r}: {valuation.doubt}.")
-    return rows, notes
+        valuations = {name: value_policy(each, weighed) for name, each in logs.items()}
+        doubt = valuations[goal.name].doubt
+        found[label] = ReplayedPlan(
+            {name: each.estimates[NORMALISED] for name, each in valuations.items()},
+            {name: totals[name] if name in totals else goal.total(totals) for name in logs},
+            doubt is None,
+        )
+        if doubt:
+            notes.append(f"Replay cannot tell for the plan {label!r}: {doubt}.")
+    return Replay(found, {name: value_log(each) for name, each in logs.items()}, notes)
 
 
 class Met(NamedTuple):

@@ -15,7 +15,7 @@ from frontlist.models.base import Progress
 from frontlist.numerics.arrays import Floats
 from frontlist.objectives.dual import InfeasibleFloors
 from frontlist.objectives.goal import Floor, Goal
-from frontlist.objectives.linear import APPROXIMATIONS, reduced, solve_linear
+from frontlist.objectives.linear import APPROXIMATIONS, reduced, solve_linear, usual_margin
 from frontlist.objectives.plan import Result, solve
 from frontlist.objectives.scores import Scores
 
@@ -50,16 +50,20 @@ class Solver:
     sample: float = 0.2
     clusters: int = 30
     seed: int = 0
+    margin: float | None = None
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise InputError(f"the method must be one of {', '.join(METHODS)}, not {self.method!r}")
+        if self.method == LINEAR and self.margin:
+            raise InputError("a linear plan serves only its own users, so it takes no margin")
 
     def solve(self, goal: Goal) -> Solved:
         if self.method == LINEAR:
             chances, result = solve_linear(self._problem, goal)
             return Solved(result, lambda audience: self._look_up(chances, audience))
-        plan = solve(self._problem, goal)
+        margin = usual_margin(self.method) if self.margin is None else self.margin
+        plan = solve(self._problem, goal, margin)
         result = plan.result if self.method == DUAL else plan.judge(self.audience.scores)
         return Solved(result, lambda audience: plan.chances(audience.scores))
 
@@ -101,6 +105,8 @@ def trace(solver: Solver, goal: Goal, points: int, progress: Progress) -> list[S
     """
     if not points:
         return []
+    if solver.margin or solver.method in APPROXIMATIONS:
+        solver = replace(solver, margin=0)  # The curve shows what can be had.
     name, change = swept_objective(goal), msgspec.structs.replace
     others = [floor for floor in goal.floors if (floor.objective, floor.group) != (name, None)]
     # A weight of 0 keeps the objective among the totals.

@@ -17,6 +17,8 @@ from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.evaluation.columns import load_rows, load_users, shown_rows
 from frontlist.evaluation.replaying.log import ReplayLog, with_exported
+from frontlist.evaluation.report import recorded
+from frontlist.evaluation.report.findings import describe_data
 from frontlist.evaluation.tradeoffs.checking import (
     predicted_visits,
     replay_plans,
@@ -33,6 +35,7 @@ from frontlist.objectives.reading import labels_for, read_groups, read_scores
 MOST_POINTS = 200
 
 
+@recorded
 def tradeoff(
     source: Source,
     goal: Goal,
@@ -50,6 +53,7 @@ def tradeoff(
     method: str = DUAL,
     sample: float = 0.2,
     clusters: int = 30,
+    margin: float | None = None,
     points: int = 9,
     replay: Source = None,
     pools: Source = None,
@@ -71,6 +75,8 @@ def tradeoff(
         group, segment: The columns of items' groups and of users' segments.
         missing: What an empty value stands for.
         method: `dual`, `linear`, or an approximation, which takes `sample` or `clusters`.
+        margin: Standard errors to raise each floor by. The default is 3 for a sampling method,
+            whose plan serves users that it was not solved for, and otherwise 0.
         points: Of the curve. With 0 there is none.
         replay: A log with probabilities and outcomes, whose visits are each offered what was
             eligible for them. `pools` and `uniform` are as for `replay`.
@@ -115,9 +121,9 @@ def tradeoff(
         return [solver.solve(goal), *trace(solver, goal, points, progress or no_progress)]
 
     scores = audience.scores
-    solver = Solver(audience, goal.baseline, method, sample, clusters, seed)
+    solver = Solver(audience, goal.baseline, method, sample, clusters, seed, margin)
     chosen, *curve = plans = plans_for(solver)
-    replayed: list[dict[str, Any]] = []
+    replayed, origin = None, describe_data(table.name, len(table))
     if log is not None:
         if predictions is None:
             met, visitors = scored_visits(log, audience)
@@ -129,8 +135,10 @@ def tradeoff(
             # Prices do not carry over to other pools, nor from users that a model was fitted on.
             plans = plans_for(solver := replace(solver, audience=met))
             notes.append("Replay solved the plans again, for its visits and their eligible items.")
-        replayed, doubts = replay_plans(log, rewards, solver, visitors, goal, plans)
-        notes += doubts
+        replayed = replay_plans(log, rewards, solver, visitors, goal, plans)
+        notes += replayed.notes
+        times = log.data.events.numbers.get("time")
+        origin += "; replayed on " + describe_data(log.table.name, len(log), times)
     facts = {
         "maximize": goal.name,
         "users": len(scores.traffic),
@@ -140,9 +148,8 @@ def tradeoff(
         "smoothing": None if method == LINEAR else goal.smoothing,
     }
     plan = scores.table(chosen.chances(audience))
-    return report(
-        goal, chosen.result, [each.result for each in curve], replayed, plan, facts, notes
-    )
+    results = [each.result for each in curve]
+    return replace(report(goal, chosen.result, results, replayed, plan, facts, notes), data=origin)
 
 
 def _with_usable_baseline(goal: Goal, table: Table) -> Goal:
