@@ -29,6 +29,7 @@ attribution_window = {window}
 snapshot_every = {snapshots}
 lease = 1
 user_cap = 0
+limit_influence = false
 retraining.every = 0
 """
 K, WRITERS, BATCH = 3, 6, 5

@@ -1,8 +1,6 @@
-"""A client of the service. It imports only the standard library and msgspec."""
+"""A client of the service. It imports neither NumPy nor the rest of frontlist."""
 
-import http.client
 import logging
-import queue
 import secrets
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,6 +8,7 @@ from typing import Any, Self
 from urllib.parse import quote, urlsplit
 
 import msgspec
+import urllib3
 
 from frontlist.errors import InputError
 from frontlist.recommender.decision import Shown
@@ -20,17 +19,24 @@ from frontlist.service.messages import (
     FeedbackReceipt,
     Recommendation,
     Refusal,
+    width_fault,
 )
 
 __all__ = ["Client", "Feedback", "FeedbackReceipt", "Recommendation", "ServiceError"]
 
 log = logging.getLogger("frontlist.client")
-FALLBACK = "fallback"
+FALLBACK, CONNECTIONS_KEPT = "fallback", 64
 Id = str | int
 
 
 class ServiceError(Exception):
     """The service could not be reached, or could not take the request."""
+
+
+def _features(rows: Sequence[Any]) -> list[Mapping[str, Any] | None]:
+    if isinstance(rows[0], Feedback):
+        return [named for each in rows for named in (each.features, each.user_features)]
+    return list(rows)
 
 
 class Client:
@@ -52,7 +58,8 @@ class Client:
         if key:
             self._headers["Authorization"] = f"Bearer {key}"
         self._is_falling_back = False
-        self._idle: queue.LifoQueue[http.client.HTTPConnection] = queue.LifoQueue()
+        self._pools = urllib3.PoolManager(maxsize=CONNECTIONS_KEPT, retries=False)
+        self._root, self._host = url.rstrip("/"), self._url.netloc.rpartition("@")[2]
 
     def __enter__(self) -> Self:
         return self
@@ -61,8 +68,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        while not self._idle.empty():
-            self._idle.get_nowait().close()
+        self._pools.clear()
 
     def recommend(
         self,
@@ -144,7 +150,7 @@ class Client:
         answers, first, count = [], 0, MOST_ROWS
         while first < len(rows):
             content = msgspec.json.encode(some := rows[first : first + count])
-            if len(content) > MOST_BYTES and len(some) > 1:
+            if len(some) > 1 and (len(content) > MOST_BYTES or width_fault(_features(some))):
                 count = len(some) // 2
             else:
                 answers.append((first, self._insist(method, path, msgspec.Raw(content))))
@@ -162,25 +168,14 @@ class Client:
     def _send(self, method: str, path: str, body: Any, timeout: float) -> bytes:
         content = None if body is None else msgspec.json.encode(body)
         try:
-            connection = self._idle.get_nowait()
-        except queue.Empty:
-            is_plain = self._url.scheme == "http"
-            kind = http.client.HTTPConnection if is_plain else http.client.HTTPSConnection
-            connection = kind(self._url.netloc, timeout=timeout)
-        was_open = connection.sock is not None
-        try:
-            if was_open:
-                connection.sock.settimeout(timeout)
-            connection.request(method, self._url.path.rstrip("/") + path, content, self._headers)
-            response = connection.getresponse()
-            answer = response.read()
-        except (OSError, http.client.HTTPException) as error:
-            connection.close()
-            if was_open and isinstance(error, ConnectionError):  # It was closed while idle.
-                return self._send(method, path, body, timeout)
-            raise ServiceError(f"{self._url.netloc} did not answer: {error!r}") from error
-        if not response.will_close:
-            self._idle.put(connection)
+            # The pool's own `urlopen`, as its manager's would tidy an id such as `..` away.
+            response = self._pools.connection_from_url(self._root).urlopen(
+                method, self._url.path.rstrip("/") + path, content, self._headers,
+                redirect=False, timeout=urllib3.Timeout(total=timeout),
+            )  # fmt: skip
+        except urllib3.exceptions.HTTPError as error:
+            raise ServiceError(f"{self._host} did not answer: {error!r}") from error
+        answer = response.data
         if response.status >= 300:
             is_refusal = 400 <= response.status < 500 and response.status not in (408, 429)
             message = f"{response.status}: {answer[:1000].decode(errors='replace')}"

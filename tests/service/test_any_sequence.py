@@ -128,7 +128,8 @@ class Run:
                 dict(shown.filter(pl.col("share") > 0)["decision", "share"].rows()) == self.shares
             )
         if self.is_counting:
-            assert self.service.state.tally.learned == len(log)
+            tally = self.service.state.tally
+            assert tally.learned + tally.capped + tally.silent == len(log)
 
 
 def test_every_acknowledged_write_is_kept_and_learned_once(location, tmp_path):

@@ -93,7 +93,7 @@ def test_the_running_state_is_the_replayed_state(tmp_path, clock, monkeypatch):
 
             state: State = running.state
             history = History(store, store.manifest(), config, state.number)
-            rows = training_rows(history, state, "default", state.recommenders()[0].learner)
+            rows = training_rows(history, state, "default").cast({pl.Categorical: pl.String})
             stored = rows.select(pl.col("user").fill_null(""), "item", "response").rows()
             # The cap counts events as they are learned, and a table counts them as they happened.
             assert sorted(user for user, *_ in online) == sorted(user for user, *_ in stored)

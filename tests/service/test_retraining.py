@@ -8,7 +8,7 @@ import pytest
 
 import frontlist as fl
 from frontlist.data.dataset import Layout
-from frontlist.service.history import History
+from frontlist.service.history import History, Selection
 from frontlist.service.importing import import_log
 from frontlist.service.model_registry import load_version
 from frontlist.service.retraining import compare
@@ -127,7 +127,9 @@ def test_a_fit_sees_features_as_they_were(start, clock):
         site.post("feedback", [{"user": n, "item": "a", "response": 0} for n in range(100)])
         store, state = site.service.store, site.service.state
         history = History(store, store.manifest(), state.settings, state.number)
-        data = dataset_of(history, history.examples("click", True, state.number, 1000), Layout())
+        data = dataset_of(
+            history, history.examples(Selection("click", True, state.number), 1000), Layout()
+        )
     of_event, of_user, _ = (each.frame for each in data.events.features)
     assert of_user["plan"][:4].to_list() == ["free", "guest", "paid", "guest"]
     assert of_user["height"].to_list() == [None] * 4 + list(range(100))

@@ -87,7 +87,7 @@ def test_two_changes_to_the_manifest_both_last(where):
 
 
 def test_files_last_as_long_as_the_manifest_names_them(where):
-    content, names = bytes(range(256)) * 10_000, [new_name("snapshot", "state") for _ in "abc"]
+    content, names = bytes(range(256)) * 10_000, [new_name("model", "model") for _ in "abc"]
     with open_store(where) as store:
         archive = Archive(store, None)
         for name in names:

@@ -8,7 +8,7 @@ each ticket a distinct item of its category. So `P(item in slot) = t/(T·n)`, in
 
 import numpy as np
 
-from frontlist.explore.lists import LISTS, POOL, mixed, noise_for, stream_of, uniform
+from frontlist.explore.lists import LISTS, POOL, mixed, noise_for, rankable, stream_of, uniform
 from frontlist.explore.slates import ChoiceSets, Quotas, Slates
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import kernel
@@ -54,6 +54,7 @@ def _choose(
     sizes, left = np.zeros(len(quotas), np.int64), np.empty(len(quotas), np.int64)
     runs, total = np.empty(count, np.int64), 0
     for n in range(count):
+        values[n], scales[n] = rankable(values[n], scales[n])
         runs[n] = int(uniform(stream) * POOL)
         sizes[categories[n]] += 1
         total += sizes[categories[n]] <= quotas[categories[n]]

@@ -16,6 +16,7 @@ from frontlist.numerics.jit import inlined, kernel
 
 LISTS = 256
 POOL = 2**15
+FURTHEST = 1e18
 
 
 @inlined
@@ -59,6 +60,13 @@ def deal(hand: Ints, deck: Ints, stream: Ints) -> None:
 def mixed(planned: float, at_random: float, epsilon: float) -> float:
     """An item's probability in a slot, from its chances in a planned list and in a random one."""
     return min((1 - epsilon) * planned + epsilon * at_random, 1.0)
+
+
+@inlined
+def rankable(value: float, scale: float) -> tuple[float, float]:
+    """Both finite, with NaN last. A slot that no comparison filled would be read as an index."""
+    value = min(value, FURTHEST) if value > -FURTHEST else -FURTHEST
+    return value, scale if abs(scale) < FURTHEST else 0.0
 
 
 @cache
@@ -118,8 +126,8 @@ def _choose(
             continue
         stream[0] = stream_of(seed, first_visit + visit)
         for n in range(count):
-            values[n] = utilities[first + n] + bonus * utility_sds[first + n]
-            scales[n] = temperature + temper * utility_sds[first + n]
+            utility, sd = utilities[first + n], utility_sds[first + n]
+            values[n], scales[n] = rankable(utility + bonus * sd, temperature + temper * sd)
         _rank_once(values[:count], served[:length])
         if lists == 1:
             for slot in range(length):

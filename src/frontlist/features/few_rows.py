@@ -125,6 +125,10 @@ class Memo:
     def __init__(self) -> None:
         self._results: dict[str, Any] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Its keys are what visitors sent, which a snapshot must not keep."""
+        return {"_results": {}}
+
     def get(self, table: Table, compute: Callable[[], Result]) -> Result:
         """`compute()`, or its result for an earlier table with the same cells."""
         height, width = table.frame.shape

@@ -4,7 +4,7 @@ The service learns one event at a time, and retraining reads whole tables. So ea
 both forms, side by side, and a test holds them equal.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
 import msgspec
@@ -62,6 +62,11 @@ class RewardJoiner:
             sums[name] = sums.get(name, 0.0) + outcome.value
         return True
 
+    def rewind(self, now: float) -> None:
+        """The clock has gone back. A decision from its future would hold up all that follow."""
+        for waiting in self.waiting.values():
+            waiting.time = min(waiting.time, now)
+
     def due(self, made_by: float, most: int) -> int | None:
         """The number up to which about `most` items are ready to be learned, if any are."""
         through = None
@@ -115,7 +120,8 @@ def join_rewards(
         found = outcomes.filter(kind == name).select("number", "item", value.alias(label))
         events = events.join(found, ["number", "item"], "left", maintain_order="left")
     given, seen = pl.col("given"), pl.col("seen").is_not_null()
-    reports_seen = seen.any().over("number") | require_seen
+    told = outcomes.filter(kind == SEEN)["number"].implode()
+    reports_seen = pl.col("number").is_in(told) | require_seen
     events = events.with_columns(
         is_bare=~IS_SHOWN & pl.col("response").is_null(),
         response=pl.when(IS_SHOWN)
@@ -147,7 +153,9 @@ class UserCap:
                 hour = int(example.time // CAP_PERIOD)
                 if (counts := self._counts.get(hour)) is None:
                     # The hour before is kept for the decisions that are still waiting.
-                    self._counts = {at: each for at, each in self._counts.items() if at >= hour - 1}
+                    self._counts = {
+                        at: each for at, each in self._counts.items() if abs(at - hour) <= 1
+                    }
                     counts = self._counts[hour] = {}
                 counts[user] = taught = counts.get(user, 0) + 1
                 if taught > cap:
@@ -161,10 +169,22 @@ class UserCap:
                 counts.pop(user, None)
 
 
-def is_within_cap(cap: int) -> pl.Expr:
-    """`UserCap` for a table in time order. Imported logs are taken whole."""
-    taught = pl.int_range(pl.len()).over("user", pl.col("time") // CAP_PERIOD)
-    return IS_IMPORTED | pl.col("user").is_null() | (taught < cap) if cap else pl.lit(True)
+def within_cap(tables: Iterable[pl.DataFrame], cap: int) -> Iterator[pl.DataFrame]:
+    """`UserCap` for tables that follow each other in time order. Imported logs are taken whole."""
+    keys, before = ["user", "hour"], None
+    for rows in tables:
+        if cap and len(rows):
+            hour = (pl.col("time") // CAP_PERIOD).alias("hour")
+            counts = rows.select(pl.when(~IS_IMPORTED).then("user"), hour)
+            if before is None:
+                before = counts.clear().with_columns(taught=pl.lit(0, pl.Int64))
+            counts = counts.join(before, keys, "left", maintain_order="left").with_columns(
+                taught=pl.col("taught").fill_null(0) + pl.int_range(1, pl.len() + 1).over(keys)
+            )
+            rows = rows.filter(counts["user"].is_null() | (counts["taught"] <= cap))
+            before = pl.concat([before.filter(pl.col("hour") >= counts["hour"][-1] - 1), counts])
+            before = before.drop_nulls("user").unique(keys, keep="last")
+        yield rows
 
 
 def move_to_logins(examples: list[TrainingEvent], logins: Mapping[str, str]) -> None:

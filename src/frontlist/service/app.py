@@ -67,6 +67,14 @@ def create_app(service: Service, keys: Keys | None = None) -> Litestar:
     async def delete_user(request: AnyRequest) -> None:
         await service.forget_user(_id_in_path(request))
 
+    @get("/v1/users/{id:path}", summary="All that is held on a user")
+    async def describe_user(request: AnyRequest) -> dict[str, Any]:
+        return await service.describe_user(_id_in_path(request))
+
+    @post("/v1/reload", status_code=204, summary="Read the settings file again")
+    async def reload() -> None:
+        await service.reload()
+
     @get("/v1/models", summary="Each model's versions, and how its last retraining went")
     async def models() -> dict[str, dict[str, Any]]:
         return await service.describe_models()
@@ -123,6 +131,7 @@ def create_app(service: Service, keys: Keys | None = None) -> Litestar:
 
     handlers = [recommend, feedback, link, put_items, put_users, delete_item, delete_user]
     handlers += [put_contexts, models, plans, retrain, rollback, live, ready, exposition, page]
+    handlers += [describe_user, reload]
     app = Litestar(
         handlers,
         lifespan=[running],

@@ -2,21 +2,29 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from itertools import chain, repeat
+from itertools import repeat
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from frontlist.data.cells import try_numbers
+from frontlist.data.dataset import Layout
+from frontlist.data.encodings import Encoding
 from frontlist.data.events import FACET
 from frontlist.data.files import load_table
 from frontlist.data.ids import IdColumn
 from frontlist.data.table import Table, plain
+from frontlist.errors import InputError
+from frontlist.features.columns import fit_column
+from frontlist.features.entries import Unused
 from frontlist.models.facets import Facet
+from frontlist.numerics.arrays import Bools
 from frontlist.service.rows import decoded
 
 # A site that makes up new names all the time must not get a column for each.
 RARE_COLUMNS, COMMON_SHARE = 500, 0.05
+RARE_CELLS = 20_000_000
 STRAY_SHARE = 0.05
 
 
@@ -33,14 +41,23 @@ def expand(
     distinct, copies = IdColumn.of(documents), copies or {}
     rows, left_out = decoded(distinct.names), set(map(plain, without))
     spellings, sources = {plain(name): name for name in copies.values()}, dict[str, list[str]]()
-    for place, (name, count) in enumerate(Counter(chain.from_iterable(rows)).most_common()):
-        if place < RARE_COLUMNS or count >= COMMON_SHARE * len(rows):
+    uses, counts = np.bincount(distinct.codes[distinct.codes >= 0]).tolist(), Counter[str]()
+    for row, count in zip(rows, uses, strict=True):
+        for name in row:
+            counts[name] += count
+    most, given = min(RARE_COLUMNS, RARE_CELLS // max(len(documents), 1)), sum(uses)
+    for place, (name, count) in enumerate(counts.most_common()):
+        if place < most or count >= COMMON_SHARE * (
+            given if most == RARE_COLUMNS else len(documents)
+        ):
             for target in dict.fromkeys([name, copies.get(plain(name), name)]):
                 if plain(target) not in left_out:
-                    sources.setdefault(spellings.setdefault(plain(target), target), []).append(name)
+                    sources.setdefault(
+                        spellings.setdefault(plain(target), literal(target)), []
+                    ).append(name)
     if not sources:
         return pl.DataFrame()
-    table = Table(pl.DataFrame([_column(rows, *each) for each in sources.items()]), "the log")
+    table = Table(pl.DataFrame([_column(rows, uses, *each) for each in sources.items()]), "the log")
     columns = []
     for column in table.frame:
         if column.dtype == pl.String:
@@ -51,13 +68,60 @@ def expand(
     return pl.DataFrame([each.extend_constant(None, 1).gather(distinct.codes) for each in columns])
 
 
-def _column(rows: list[dict[str, Any]], name: str, spellings: list[str]) -> pl.Series:
+def literal(name: str) -> str:
+    """Polars takes `*` and `^…$` for patterns. With `_` before it, the plain name is the same."""
+    return f"_{name}" if name == "*" or (name[:1], name[-1:]) == ("^", "$") else name
+
+
+def _column(
+    rows: list[dict[str, Any]], uses: list[int], name: str, spellings: list[str]
+) -> pl.Series:
     cells = list(map(dict.get, rows, repeat(spellings[0])))
     for other in spellings[1:]:
         cells = [row.get(other, cell) for row, cell in zip(rows, cells, strict=True)]
+    if list in set(map(type, cells)):
+        kinds = Counter[type]()
+        for cell, count in zip(cells, uses, strict=True):
+            kinds[type(cell)] += count
+        if kinds[list] < kinds[int] + kinds[float] + kinds[bool]:
+            cells = [None if type(cell) is list else cell for cell in cells]
     if {list, dict}.isdisjoint(map(type, cells)):
         return pl.Series(name, cells, strict=False)
     return load_table([{name: cell} for cell in cells], "the log").frame[name]
+
+
+class _Refused(Exception):
+    """Its argument marks the cells that were refused."""
+
+
+class _Marking(Table):
+    def refuse(self, bad: Bools | pl.Series, column: str, problem: str) -> None:
+        if bad.any():
+            rows = np.flatnonzero(np.asarray(pl.Series(bad).fill_null(False)))
+            raise _Refused(rows if self.row_numbers is None else self.row_numbers[rows] - 1)
+
+
+def without_strays(cells: pl.Series, layout: Layout) -> pl.Series:
+    """A column with the cells emptied that a fit would refuse, such as one short vector."""
+    name = plain(cells.name)
+    encoding = {plain(key): each for key, each in layout.encodings.items()}.get(name, Encoding())
+    for _ in range(5):
+        table = _Marking(cells.to_frame(), "the log")
+        try:
+            encoder = fit_column(
+                table, cells.name, name in map(plain, layout.categorical), encoding
+            )
+            if not isinstance(encoder, Unused):
+                encoder.check(table, len(table))
+        except _Refused as refused:
+            places = np.arange(len(cells))
+            places[refused.args[0]] = len(cells)
+            cells = cells.extend_constant(None, 1).gather(places)
+        except InputError:
+            break
+        else:
+            return cells
+    return cells.clear(len(cells))
 
 
 def reported(events: pl.DataFrame, outcomes: pl.DataFrame) -> dict[str, pl.Series]:
@@ -71,7 +135,7 @@ def reported(events: pl.DataFrame, outcomes: pl.DataFrame) -> dict[str, pl.Serie
         sums = own.group_by("number", "item").agg(pl.col("value").sum())
         values = keys.join(sums, ["number", "item"], "left", maintain_order="left")["value"]
         found[key] = values.fill_null(found[key]) if key in found else values
-        found[key] = found[key].alias(spellings[0])
+        found[key] = found[key].alias(literal(spellings[0]))
     return found
 
 

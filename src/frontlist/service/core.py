@@ -1,7 +1,8 @@
 """The service without its HTTP. Each call checks its input, commits a record, and then answers."""
 
+import asyncio
+import logging
 import secrets
-import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -12,14 +13,16 @@ from typing import Any
 from frontlist.data.files import load_table
 from frontlist.data.ids import NOBODY
 from frontlist.errors import InputError
-from frontlist.feedback.events import Impression
-from frontlist.feedback.tables import describe, is_positive_only
+from frontlist.feedback.events import SEEN, Impression, Outcome
+from frontlist.feedback.tables import describe
 from frontlist.recommender.query import Queries, Scored, one_user
 from frontlist.recommender.reasons import reason
-from frontlist.service import feedback, messages
+from frontlist.service import alarms, feedback, messages
 from frontlist.service.building import advance, open_state, warm_up
+from frontlist.service.clock import SteadyClock
+from frontlist.service.holdings import held_on
 from frontlist.service.journal import Journal
-from frontlist.service.model_registry import install, stored_settings
+from frontlist.service.model_registry import DamagedModel, install, mend, stored_settings
 from frontlist.service.rows import (
     decoded,
     documents,
@@ -32,10 +35,11 @@ from frontlist.service.scheduler import JobRunner, Scheduler, run_in_process
 from frontlist.service.settings import DEFAULT, Settings
 from frontlist.service.state import Served, State
 from frontlist.store import records
-from frontlist.store.base import Store
+from frontlist.store.base import Store, open_store
 from frontlist.store.manifest import Manifest
 
-POOLS_REMEMBERED = 256
+log = logging.getLogger("frontlist")
+POOLS_REMEMBERED, MOST_ITEM_FEATURES = 256, 2000
 
 
 class Service:
@@ -44,6 +48,7 @@ class Service:
     Args:
         settings: Without them, those that the store already has.
         model: A file to start the default model from.
+        reread: Gives the settings as their file now has them, for `reload`.
     """
 
     def __init__(
@@ -53,23 +58,47 @@ class Service:
         model: Path | None = None,
         *,
         seed: int | None = None,
-        clock: Callable[[], float] = time.time,
+        clock: Callable[[], float] | None = None,
         run_job: JobRunner = run_in_process,
+        reread: Callable[[], Settings] | None = None,
     ) -> None:
-        self.store, self.clock = store, clock
+        self.store, self.clock, self._reread = store, clock or SteadyClock(), reread
         if not store.is_shared:
             store.lead(0)  # A second process must be refused before it changes anything.
-        given = settings.served if settings else {}
-        files = {name: Path(each.file) for name, each in given.items() if each.file}
-        files |= {DEFAULT: model} if model else {}
-        install(store, settings or stored_settings(store), files, clock())
-        self.journal = Journal(store, store.consistently(partial(_current_state, store)))
-        self.scheduler = Scheduler(self.journal, clock, run_job)
+        self.journal = Journal(store, self._open(settings, model))
+        self.scheduler = Scheduler(self.journal, self.clock, run_job)
+        self.refusals, self._reading_history = alarms.Refusals(), asyncio.Lock()
         self._seed = secrets.randbits(63) if seed is None else seed % 2**63
         self._visits, self._dry_runs = self.state.tally.decisions, 0
         self._pools: dict[tuple[str, bytes], tuple[list[str], str]] = {}
         """For a model's item rows: the ids that they were numbered by, and the pool's key."""
         self._pools_of: State | None = None
+
+    def _open(self, settings: Settings | None, model: Path | None) -> State:
+        store, files = self.store, _files_of(settings) | ({DEFAULT: model} if model else {})
+        while True:
+            try:
+                install(
+                    store, settings or stored_settings(store), files, self.clock(), store.is_shared
+                )
+                return store.consistently(partial(_current_state, store))
+            except DamagedModel as error:
+                mend(store, error, files, self.clock())
+
+    async def reload(self) -> None:
+        """Make the settings file's contents those of every replica. A bad file changes nothing."""
+        if (reread := self._reread) is None:
+            raise InputError(
+                "the service was started without --config, so it has no file to reload"
+            )
+
+        def change() -> None:
+            with open_store(self.store.location) as store:
+                install(store, settings := reread(), _files_of(settings), self.clock())
+
+        await asyncio.to_thread(change)
+        await self.scheduler.refresh()
+        log.info("reloaded the settings")
 
     @property
     def state(self) -> State:
@@ -134,14 +163,28 @@ class Service:
         answer.decision = f"{await self.journal.commit(record)}-{token}"
         return answer
 
+    async def withdraw(self, decision: str) -> None:
+        """Its list reached nobody. Saying that nothing of it was seen keeps it from being learned.
+        """
+        unseen = Outcome(int(decision.partition("-")[0]), "", SEEN, 1.0)
+        await self.journal.commit(records.Reported(self.clock(), [unseen]))
+
     async def report(self, batch: list[messages.Feedback]) -> messages.FeedbackReceipt:
-        return await feedback.report(self.journal, batch, self.clock())
+        try:
+            receipt = await feedback.report(self.journal, batch, now := self.clock())
+        except InputError:
+            self.refusals.note(len(batch), len(batch), self.clock())
+            raise
+        self.refusals.note(len(receipt.refused), len(batch), now)
+        return receipt
 
     async def put(
         self, side: records.Side, rows: list[Any], digests: dict[str, str] | None = None
     ) -> None:
         if rows:
             require_narrow(rows)
+            if side == "item":
+                self._require_room(rows)
             recommenders = self.state.recommenders()
             source = load_table(rows, "the candidates" if digests else f"the {side}s")
             table = recommenders[0].learner.vocabulary.layout.entities(source, side)
@@ -162,6 +205,15 @@ class Service:
         login = self.state.logins.get(user, user)
         names = [login, *self.state.cookies.get(login, ())]
         await self.journal.commit(records.Forgotten(self.clock(), names))
+
+    async def describe_user(self, user: str) -> dict[str, Any]:
+        require_short([user])
+        async with self._reading_history:
+            await self.journal.follow()
+            state = self.state
+            names = [login := state.logins.get(user, user), *state.cookies.get(login, ())]
+            held = (self.store.location, names, state.outcome, state.clicks)
+            return await asyncio.to_thread(held_on, *held)
 
     async def link(self, links: Sequence[messages.Link]) -> None:
         state, logins = self.state, dict[str, str]()
@@ -223,21 +275,28 @@ class Service:
             await self.journal.follow()
 
     def alarms(self) -> dict[str, str]:
-        state, alarms = self.state, {}
-        needs_zeros = not all(is_positive_only(each.model) for each in state.recommenders())
-        if state.clicks and needs_zeros and state.tally.fed_only_clicks():
-            alarms["only_clicks"] = "The models are fed only clicks. Send non-clicks as well."
-        if self.scheduler.has_failed:
-            alarms["upkeep_failed"] = "The last snapshot, erasure or fit failed. See the log."
-        failures = [
-            f"The bucket {bucket} keeps its last plan, as {pacer.failure}."
-            for bucket, pacer in self.scheduler.pacing.pacers().items()
-            if pacer.failure
-        ]
-        return alarms | ({"plan_failed": " ".join(failures)} if failures else {})
+        raised = ((check.__name__, check(self, self.clock())) for check in alarms.CHECKS)
+        return {name: sentence for name, sentence in raised if sentence}
+
+    def learning_lag(self) -> float:
+        """How overdue the oldest waiting decision is, or how far its time is in the future."""
+        if (oldest := next(iter(self.state.rewards.waiting.values()), None)) is None:
+            return 0.0
+        age = self.clock() - oldest.time
+        return max(age - self.state.settings.learn_after, -age, 0.0)
 
     def describe_plans(self) -> dict[str, dict[str, Any]]:
         return {name: pacer.describe() for name, pacer in self.scheduler.pacing.pacers().items()}
+
+    def _require_room(self, rows: list[dict[str, Any]]) -> None:
+        known = self.state.item_features
+        if (new := {name for row in rows for name in row if name not in known}) and (
+            len(known) + len(new) > MOST_ITEM_FEATURES
+        ):
+            raise InputError(
+                f"the items can have {MOST_ITEM_FEATURES:,} features among them, and "
+                f"{min(new)!r} would be one more. Give tags or a vector as one list"
+            )
 
     def _model_named(self, name: str) -> str:
         if name not in self.state.models:
@@ -254,6 +313,10 @@ class Service:
                     changed[name], digests[name] = {**given, "item": name}, digest
             else:
                 names.append(str(candidate))
+        if len(kept := self.state.without_retired(names)) < len(names):
+            names = list(kept)
+            changed = {name: changed[name] for name in names if name in changed}
+            digests = {name: digests[name] for name in changed}
         await self.put("item", list(changed.values()), digests)
         if not is_dry:
             rows = self.state.recommenders()[0].learner.items.find(names)
@@ -283,6 +346,11 @@ class Service:
             gone = set(scored.pool.tolist()).difference(scored.candidates.items.tolist())
             left_out = [names[row] for row in sorted(gone)]
         return key, left_out
+
+
+def _files_of(settings: Settings | None) -> dict[str, Path]:
+    served = settings.served if settings else {}
+    return {name: Path(each.file) for name, each in served.items() if each.file}
 
 
 def _under_logins(rows: list[dict[str, Any]], logins: dict[str, str]) -> list[dict[str, Any]]:

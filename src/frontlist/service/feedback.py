@@ -1,7 +1,6 @@
 """Checking a batch of feedback, and committing what is new in it."""
 
 from collections import Counter
-from hashlib import blake2b
 
 import msgspec
 
@@ -17,6 +16,7 @@ from frontlist.feedback.events import (
     TrainingEvent,
     Visit,
 )
+from frontlist.feedback.influence import hash_of
 from frontlist.feedback.tables import events_of
 from frontlist.service.journal import Journal
 from frontlist.service.messages import Feedback, FeedbackReceipt, FromVisit, Refusal
@@ -62,7 +62,7 @@ async def report(journal: Journal, batch: list[Feedback], now: float) -> Feedbac
             # An item is clicked or seen once. Other outcomes can recur, under ids of their own.
             if feedback.type in (CLICK, SEEN) or not keys:
                 keys.append(f"{number} {shown.items.index(item)} {value != 0} {feedback.type}")
-        entries.append(_Entry(event, list(map(_receipt, keys))))
+        entries.append(_Entry(event, list(map(hash_of, keys))))
     _check([each.event for each in entries if isinstance(each.event, Response)], state, now)
 
     known: set[int] = set()
@@ -156,11 +156,6 @@ def _check(responses: list[Response], state: State, now: float) -> None:
         for recommender in state.recommenders():
             for run in runs_for(recommender, examples):
                 recommender.learner.check(events_of(run, recommender.learner.vocabulary))
-
-
-def _receipt(key: str) -> int:
-    """63 bits: among a billion receipts, a new one is mistaken once in ten billion times."""
-    return int.from_bytes(blake2b(key.encode(), digest_size=8).digest()) >> 1
 
 
 def _without(entries: list[_Entry], known: set[int]) -> list[_Entry]:

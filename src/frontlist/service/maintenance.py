@@ -9,7 +9,10 @@ import sys
 import threading
 import time
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from statistics import median_high
 
 import msgspec
 
@@ -18,6 +21,8 @@ from frontlist.service.building import advance, conform, open_state, warm_up
 from frontlist.service.erasing import Erasure
 from frontlist.service.history import History
 from frontlist.service.logs import log_as_json
+from frontlist.service.model_registry import settings_of
+from frontlist.service.retention import expire, stage_due
 from frontlist.service.retraining import NoBetterVersion, retrain
 from frontlist.service.snapshots import save
 from frontlist.service.state import State
@@ -25,10 +30,10 @@ from frontlist.store import records
 from frontlist.store.archive import Archive
 from frontlist.store.base import LeaseLost, Store, open_store
 from frontlist.store.manifest import Attempt, Manifest, Version
-from frontlist.store.tables import tabulate
+from frontlist.store.tables import Tables, in_stretches, tabulate
 
 log = logging.getLogger("frontlist")
-RECORDS_IN_A_PART, RECORDS_IN_A_TRIM = 500_000, 250
+STRETCHES_IN_A_PART, RECORDS_IN_A_TRIM = 64, 250
 ROLL_AFTER = 1.125  # attribution windows. Waiting past the first keeps the parts few.
 
 
@@ -44,64 +49,107 @@ def responses_held(manifest: Manifest, state: State) -> int:
 
 
 def run(job: Job) -> None:
+    """A step that fails does not stop the others. The manifest then says what went wrong."""
     with open_store(job.store) as store:
-        _Upkeep(store, job).run()
+        failures: list[Exception] = []
+        with _step(failures):
+            _Upkeep(store, job, failures).run()
+        causes = (str(each) or repr(each) for each in failures)
+        fault = ". ".join(dict.fromkeys(causes))[:2000] or None
+        if fault != store.manifest().fault:
+            with _step(failures):
+                store.update(lambda latest: setattr(latest, "fault", fault), job.now, job.fence)
+        if failures:
+            raise failures[0]
+
+
+@contextmanager
+def _step(failures: list[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except LeaseLost:
+        raise
+    except Exception as error:
+        failures.append(error)
 
 
 class _Upkeep:
-    def __init__(self, store: Store, job: Job) -> None:
+    def __init__(self, store: Store, job: Job, failures: list[Exception]) -> None:
         self._store, self._job, self._manifest = store, job, store.manifest()
+        self._archive, self._failures = (
+            Archive(store, settings_of(self._manifest).archive),
+            failures,
+        )
+        self._archive.sweep(fence=job.fence)  # first, as what was left may have filled the store
         self._state = open_state(store, self._manifest)
-        self._archive = Archive(store, self._state.settings.archive)
 
     def run(self) -> None:
-        store, state = self._store, self._state
+        store, state, failures = self._store, self._state, self._failures
         advance(store, state)
-        clean, erased = state.number, max(state.last_forgotten, self._manifest.erased)
-        is_erasing = erased > self._manifest.scrubbed
-        tombstones = self._erase() if is_erasing else {}
-        history = None
-        if names := [name for name in self._job.retrain if name in state.models]:
-            history = History(store, self._manifest, state.settings, state.number)
-            for name in names:
-                self._retrain(history, name)
-        self._save(erased, history)
-        if is_erasing:
-            store.rewrite(tombstones)
-            store.scrub()
-            self._publish(lambda latest: setattr(latest, "scrubbed", erased))
-            log.info("erased deleted users", extra={"through": erased})
         # No record may be archived that holds a deleted user, or that is still waiting.
-        self._roll(min(clean, state.rewards.settled) if state.rewards.waiting else clean)
-        self._trim()
-        self._archive.sweep()
+        limit = min(state.number, state.rewards.settled) if state.rewards.waiting else state.number
+        erased, tombstones = self._manifest.erased, None
+        if (forgotten := max(state.last_forgotten, erased)) > self._manifest.scrubbed:
+            with _step(failures):
+                tombstones, erased = self._erase(), forgotten
+        history = None
+        for name in filter(state.models.__contains__, self._job.retrain):
+            with _step(failures):
+                history = history or History(store, self._manifest, state.settings, state.number)
+                self._retrain(history, name)
+        with _step(failures):
+            self._save(erased, history)
+            if tombstones is not None:
+                self._scrub(tombstones, erased)
+        if forgotten > self._manifest.scrubbed:
+            limit = min([limit, *(number - 1 for number, _ in self._deletions())])
+        with _step(failures):
+            self._roll(min(limit, self._manifest.snapshot.number if self._manifest.snapshot else 0))
+            self._trim()
+        retention, now = state.settings.retention, self._job.now
+        if any(stage_due(part, retention, now) for part in self._manifest.parts):
+            self._publish(expire(self._archive, self._manifest, retention, now))
+            self._archive.sweep(older_than=-1, fence=self._job.fence)
 
     def _publish(self, change: Callable[[Manifest], None]) -> None:
         self._manifest = self._archive.publish(change, self._job.now, self._job.fence)
 
+    def _deletions(self) -> Iterator[tuple[int, records.Forgotten]]:
+        after = max(self._store.bounds()[0], self._manifest.scrubbed)
+        for number, text in self._store.texts(after, self._state.number):
+            if text.startswith(records.FORGOTTEN):
+                yield number, msgspec.json.decode(text, type=records.Forgotten)
+
     def _erase(self) -> dict[int, bytes]:
         """Returns what is to replace the records that deleted the users."""
-        store, through, deleted, blanks = self._store, self._state.number, {}, {}
-        for number, record in store.read(store.bounds()[0], through):
-            if isinstance(record, records.Forgotten):
-                deleted.update(dict.fromkeys(record.users, number))
-                blanks[number] = records.encode(records.Blank(record.time))
+        deleted, blanks = {}, {}
+        for number, record in self._deletions():
+            deleted.update(dict.fromkeys(record.users, number))
+            blanks[number] = records.encode(records.Blank(record.time))
         if deleted:
-            erasure = Erasure(store, self._archive, deleted)
+            erasure = Erasure(self._store, self._archive, deleted, self._state.number)
             self._publish(erasure.of_files(self._manifest))
-            erasure.of_log(through)
+            erasure.of_log()
         return blanks
+
+    def _scrub(self, tombstones: dict[int, bytes], erased: int) -> None:
+        self._store.rewrite(tombstones)
+        self._archive.sweep(older_than=-1, fence=self._job.fence)
+        self._store.scrub()
+        self._publish(lambda latest: setattr(latest, "scrubbed", erased))
+        log.info("erased deleted users", extra={"through": erased})
 
     def _save(self, erased: int, history: History | None) -> None:
         """Publish a snapshot of what the manifest now asks for. Replicas switch by loading it."""
         store, state, manifest = self._store, self._state, self._store.manifest()
-        manifest.erased, plan = erased, state.plan
+        plan = state.plan
         if history and (manifest.parts, manifest.settings) != (
             history.manifest.parts,
             history.manifest.settings,
         ):
             history = None
         conform(store, manifest, state, history)
+        self._failures += history.damaged if history else []
         if state.plan != plan:
             warm_up(state)  # Compiling here spares the servers.
         advance(store, state)
@@ -140,17 +188,35 @@ class _Upkeep:
         """Move the records that can get no more outcomes into Parquet."""
         store, now, window = self._store, self._job.now, self._state.settings.attribution_window
 
+        archived = self._manifest.archived
+
         def time_of(number: int) -> float:
-            return next(store.read(number - 1, number))[1].time
+            """Among its neighbours, as one record may come from a clock that was wrong."""
+            near = store.read(max(number - 3, archived), min(max(number, archived + 3) + 2, limit))
+            return median_high(record.time for _, record in near)
 
-        numbers = range(self._manifest.archived + 1, limit + 1)
+        numbers = range(archived + 1, limit + 1)
         if numbers and time_of(numbers[0]) < now - ROLL_AFTER * window:
-            closed = numbers[: bisect_left(numbers, now - window, key=time_of)]
-            for start in range(0, len(closed), RECORDS_IN_A_PART):
-                self._roll_part(closed[start : start + RECORDS_IN_A_PART])
+            closed = bisect_left(numbers, now - window, key=time_of)
+            while (
+                closed
+                and next(store.read(archived + closed - 1, archived + closed))[1].time
+                >= now - window
+            ):
+                closed -= 1
+            stretches = in_stretches(store.texts(archived, archived + closed))
+            for first in stretches:
+                self._roll_part(chain([first], islice(stretches, STRETCHES_IN_A_PART - 1)))
 
-    def _roll_part(self, numbers: range) -> None:
-        part = self._archive.write(tabulate(self._store.read(numbers[0] - 1, numbers[-1])))
+    def _roll_part(self, stretches: Iterator[list[tuple[int, bytes]]]) -> None:
+        numbers: list[int] = []
+
+        def tabulated(texts: list[tuple[int, bytes]]) -> Tables:
+            numbers.append(texts[-1][0])
+            return tabulate(texts)
+
+        part = self._archive.write_all(map(tabulated, stretches))
+        part.until = part.until and min(part.until, self._job.now)
 
         def change(latest: Manifest) -> None:
             latest.parts += [part] if part.files else []

@@ -1,5 +1,7 @@
 """The bodies of requests and answers. The client uses them too, so they import nothing heavy."""
 
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -8,7 +10,7 @@ from msgspec import Meta
 from frontlist.recommender.decision import Shown
 
 MOST_ROWS, MOST_SHOWN, MOST_BYTES = 10_000, 1000, 10_000_000
-LONGEST_ID, MOST_NAMES = 1000, 1000
+LONGEST_ID, MOST_NAMES, MOST_EMPTY_CELLS = 1000, 1000, 250_000
 Text = Annotated[str, Meta(min_length=1, max_length=LONGEST_ID)]
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
 Id = Text | int
@@ -128,3 +130,17 @@ class Accepted(msgspec.Struct):
 
 
 Row = dict[str, Any]
+
+
+def width_fault(rows: Sequence[Mapping[str, Any] | None]) -> str | None:
+    """A table has a cell for every row and name, however few of the names each row uses."""
+    given = list(filter(None, rows))
+    names, cells = len(set(chain.from_iterable(given))), sum(map(len, given))
+    if names > MOST_NAMES:
+        return f"a request can name {MOST_NAMES:,} features, and this names {names:,}"
+    if (empty := names * len(rows) - cells) > MOST_EMPTY_CELLS:
+        return (
+            f"a request can leave {MOST_EMPTY_CELLS:,} cells empty, and this leaves {empty:,} "
+            f"under its {names:,} features"
+        )
+    return None

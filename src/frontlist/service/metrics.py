@@ -7,13 +7,13 @@ import msgspec
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from frontlist.service.alarms import CHECKS
 from frontlist.service.core import Service
 from frontlist.service.feedback import kinds_of
 from frontlist.service.messages import FeedbackReceipt
 
 LATENCIES = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.5, 2.0)
 RESULTS = ("accepted", "late", "duplicate", "unknown_decision", "not_shown", "expired")
-ALARMS = ("only_clicks", "upkeep_failed", "plan_failed")
 
 
 class Metrics:
@@ -46,13 +46,12 @@ class Metrics:
                 events.add_metric([kind], count)
         yield events
 
-        oldest = next(iter(state.rewards.waiting.values()), None)
-        overdue = now - oldest.time - state.settings.learn_after if oldest else 0
         for name, meaning, value in [
             ("log_position", "The last record applied.", state.number),
             ("log_records", "Those not yet archived.", state.number - scheduler.manifest.archived),
             ("waiting_decisions", "Decisions not yet learned.", len(state.rewards.waiting)),
-            ("learning_lag_seconds", "How overdue the oldest of those is.", max(overdue, 0)),
+            ("learning_lag_seconds", "How overdue the oldest of those is.", service.learning_lag()),
+            ("users_in_memory", "Those who can be evicted.", len(state.users)),
             ("is_learner", "Whether this replica holds the lease.", scheduler.fence is not None),
             ("upkeep_running", "Whether its second process is at work.", scheduler.is_working),
             (
@@ -71,6 +70,6 @@ class Metrics:
         yield ages
         alarms = GaugeMetricFamily("frontlist_alarm", "1 while it is raised.", labels=["alarm"])
         raised = service.alarms()
-        for alarm in ALARMS:
+        for alarm in (check.__name__ for check in CHECKS):
             alarms.add_metric([alarm], alarm in raised)
         yield alarms

@@ -2,11 +2,13 @@
 
 import dataclasses
 import warnings
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
+from frontlist.data.dataset import Dataset
 from frontlist.errors import ConvergenceWarning, InputError
 from frontlist.feedback.events import refused_by
 from frontlist.feedback.tables import is_positive_only, takes_clicks
@@ -14,19 +16,23 @@ from frontlist.feedback.training import IS_BARE, IS_IMPORTED
 from frontlist.metrics.accuracy import click_losses
 from frontlist.models.base import Model, weighted_counts
 from frontlist.models.registry import create
+from frontlist.models.sampled import SampledModel
 from frontlist.numerics.arrays import Floats
+from frontlist.recommender.eviction import is_idle
 from frontlist.recommender.shared import SharedRecommender
-from frontlist.service.building import are_clicks, catch_up, stocked, training_rows, unseen_by
+from frontlist.service.building import are_clicks, catch_up, is_unseen_by, stocked, training_rows
 from frontlist.service.history import History
 from frontlist.service.model_registry import store_model
 from frontlist.service.state import State
-from frontlist.service.training import dataset_of, events_from, layout_for
+from frontlist.service.training import dataset_of, events_from, layout_for, readable
+from frontlist.store.archive import ROWS_AT_ONCE
 from frontlist.store.base import Store
 from frontlist.store.manifest import Comparison, Version
 
 STEPS, RIVALS = 20, 30
 HELD_OUT_SHARE, FEWEST_HELD_OUT, MOST_HELD_OUT = 0.1, 100, 200_000
 LEAST_HISTORY = 0.5  # of the events that the version in use was fitted on
+WARM_SWEEPS, KNOWN_SHARE = 80, 0.5
 _TIME = pl.col("time")
 
 
@@ -84,13 +90,13 @@ def retrain(
 ) -> Version:
     """A new version, stored but not yet published. `force` takes it however it compares."""
     old, clicks = state.models[name], state.clicks
-    examples = training_rows(history, state, name, old.recommender.learner, 2 * old.version.events)
+    examples = training_rows(history, state, name)
     # Bare events are no evidence of a click rate, so they choose the family or are left out.
     ranks_only = state.is_positive_only(name) or (
         old.version.file is None and examples["is_bare"].any()
     )
     ranks_only &= state.settings.served[name].settings.get("family", "implicit") == "implicit"
-    if not ranks_only:
+    if not ranks_only and examples["is_bare"].any():
         examples = examples.filter(~IS_BARE)
     # Without a model the service takes its responses for clicks, until ratings are imported.
     becomes_ratings = clicks and old.version.file is None and not are_clicks(examples)
@@ -99,7 +105,8 @@ def retrain(
         if len(state.models) > 1 or any(each and each.rescores for each in policies):
             raise NoBetterVersion("the imported events are ratings, but the buckets need clicks")
         examples = examples.filter(IS_IMPORTED)
-    unseen = unseen_by(old.version, examples)
+    is_unseen = is_unseen_by(old.version)
+    unseen = examples.select(_TIME.filter(is_unseen))
     held_out = min(max(int(HELD_OUT_SHARE * len(examples)), FEWEST_HELD_OUT), MOST_HELD_OUT)
     held_out = min(held_out, len(unseen) // 2)
     cutoff = now
@@ -109,8 +116,9 @@ def retrain(
         raise NoBetterVersion(
             f"only {len(unseen):,} events are new to the model in use: too few to compare"
         )
-    fitted_on = examples.filter(cutoff > _TIME)
-    if len(fitted_on) < LEAST_HISTORY * old.version.events and not force:
+    fitted_on = examples[: examples["time"].search_sorted(cutoff, "left")]
+    is_full = 2 * len(examples) >= state.settings.retraining.window_events
+    if len(fitted_on) < LEAST_HISTORY * old.version.events and not (is_full or force):
         raise NoBetterVersion(
             f"the service holds {len(fitted_on):,} events, and the model in use was fitted on "
             f"{old.version.events:,}. Import that history"
@@ -119,11 +127,17 @@ def retrain(
     model = _fit(history, state, name, fitted_on, ranks_only)
     if takes_clicks(model.learner()) != clicks and not becomes_ratings:
         raise NoBetterVersion("one of the two models predicts clicks, and the other ratings")
-    tested_on, comparison = unseen.filter(cutoff <= _TIME).head(MOST_HELD_OUT), None
+    tested_on = examples[len(fitted_on) :].filter(is_unseen).head(MOST_HELD_OUT)
+    tested_on, comparison = tested_on.cast({pl.Categorical: pl.String}), None
     if held_out >= FEWEST_HELD_OUT and not becomes_ratings:
-        before = unseen.filter(cutoff > _TIME)
         both = [stocked(each, history, state, name) for each in (old.recommender.model, model)]
-        catch_up(both[0], before)
+        is_tested = set(tested_on["user"].unique()).__contains__
+        for before in fitted_on.iter_slices(ROWS_AT_ONCE):
+            catch_up(
+                both[0],
+                before.filter(is_unseen),
+                lambda u: is_tested(u) or u in state.users.described,
+            )
         by_rank = any(is_positive_only(each.model) for each in both)
         losses = ((rank_losses if by_rank else response_losses)(each, tested_on) for each in both)
         comparison = compare(next(losses), next(losses), tested_on["user"])
@@ -157,9 +171,29 @@ def _fit(
     inherited["threads"] = state.settings.retraining.threads
     if ranks_only:
         inherited["family"] = "implicit"
-    model = create(kind, chosen.settings, **inherited)
+    layout = layout_for(history, current.fitted.vocabulary)
+    data = dataset_of(history, examples, layout, is_idle(state.time, state.settings.memory))
+
+    def fit(data: Dataset) -> Model[Any]:
+        model = create(kind, chosen.settings, **inherited)
+        if isinstance(model, SampledModel) and _starts_warm(model, current, data):
+            short = create(kind, chosen.settings, **inherited | {"sweeps": WARM_SWEEPS})
+            with suppress(InputError):  # Its rank or family has changed, or it cannot start warm.
+                model.fitted = cast(SampledModel[Any], short).fit(data, start_from=current).fitted
+                return model
+        return model.fit(data)
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The comparison judges it.
-        return model.fit(
-            dataset_of(history, examples, layout_for(history, current.fitted.vocabulary))
-        )
+        with suppress(InputError):
+            return fit(data)
+        return fit(readable(data))
+
+
+def _starts_warm(model: Model[Any], current: Model[Any], data: Dataset) -> bool:
+    """A short chain will do if most events are of items that the version in use has factors for."""
+    if model.name != current.name or getattr(model, "sweeps", 0) is not None:
+        return False
+    items = data.events.items
+    known = items.spread(current.fitted.vocabulary.item_index.find(items.names)) >= 0
+    return not is_positive_only(current) and known.mean() >= KNOWN_SHARE

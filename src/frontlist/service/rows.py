@@ -1,7 +1,6 @@
 """Rows of users, items and contexts, checked and in the one form that the store keeps."""
 
 from collections.abc import Iterable, Mapping
-from itertools import chain
 from typing import Any
 
 import msgspec
@@ -16,7 +15,7 @@ from frontlist.errors import InputError
 from frontlist.models.context.learner import ContextLearner
 from frontlist.numerics.arrays import Floats
 from frontlist.recommender.recommender import Recommender
-from frontlist.service.messages import LONGEST_ID, MOST_NAMES
+from frontlist.service.messages import LONGEST_ID, width_fault
 
 Members = dict[str, pl.Series]
 """For each name, its `"name":value` in each row's JSON object, or null for an empty cell."""
@@ -70,12 +69,8 @@ def require_short(ids: Iterable[str]) -> None:
 
 
 def require_narrow(rows: Iterable[Mapping[str, Any] | None]) -> None:
-    """A table has a cell for every row and name, however few of the names each row uses."""
-    if (count := len(set(chain.from_iterable(filter(None, rows))))) > MOST_NAMES:
-        raise InputError(
-            f"a request can name {MOST_NAMES:,} features, and this names {count:,}. "
-            "Give tags or a vector as one list"
-        )
+    if fault := width_fault(list(rows)):
+        raise InputError(f"{fault}. Give tags or a vector as one list")
 
 
 def require_readable(table: EntityTable, side: str, recommenders: Iterable[Recommender]) -> None:

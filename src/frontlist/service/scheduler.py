@@ -11,14 +11,16 @@ from contextlib import suppress
 import msgspec
 
 from frontlist.service.building import open_state, warm_up
+from frontlist.service.history import CLOCK_SLACK
 from frontlist.service.journal import Journal
 from frontlist.service.maintenance import ROLL_AFTER, Job, responses_held
 from frontlist.service.model_registry import plan_of, settings_of
 from frontlist.service.pacing import Pacing
 from frontlist.service.relating import Relating
+from frontlist.service.retention import stage_due
 from frontlist.service.state import State
 from frontlist.store.base import Unavailable, parse_manifest
-from frontlist.store.manifest import Attempt, Manifest
+from frontlist.store.manifest import Attempt, Manifest, Snapshot
 from frontlist.store.records import Settled
 from frontlist.store.snapshot import code_version
 
@@ -56,7 +58,8 @@ class Scheduler:
         self.fence: int | None = None
         """The leader's lease, while this replica holds it."""
         self.is_working = self.has_failed = False
-        self._is_unreachable = False
+        self.unreachable: str | None = None
+        """Why the store cannot be read, while it cannot."""
         self._started, self._rest_until = clock(), 0.0
         self.pacing = Pacing(lambda: journal.state, clock)
         self.relating = Relating(lambda: journal.state)
@@ -109,9 +112,9 @@ class Scheduler:
             try:
                 await duty()
             except Unavailable as error:
-                if not self._is_unreachable:
+                if not self.unreachable:
                     log.error("the store is unavailable", extra={"cause": str(error)})
-                self._is_unreachable = True
+                self.unreachable = str(error)
             except Exception:
                 log.exception("background work failed")
                 await asyncio.sleep(5)
@@ -136,15 +139,23 @@ class Scheduler:
     async def _switch(self) -> None:
         """Take up new settings, and new models once the leader has prepared them."""
         journal, manifest = self._journal, await self.refresh()
-        self._is_unreachable, snapshot = False, manifest.snapshot
+        self.unreachable, snapshot = None, manifest.snapshot
         if journal.state.plan == self.plan and not journal.is_behind:
             journal.state.settings = self.settings
-        elif journal.is_behind or (snapshot and snapshot.plan == self.plan):
+        elif journal.is_behind or (snapshot and self._is_prepared(snapshot)):
             state = await asyncio.to_thread(self._load, manifest)
             await self.relating.renew(state)
             await journal.adopt(state)
             versions = {name: each.version.name for name, each in journal.state.models.items()}
             log.info("switched", extra={"models": versions})
+
+    def _is_prepared(self, snapshot: Snapshot) -> bool:
+        """A leader of another release prepares nothing that this one can load, so it builds its
+        own.
+        """
+        return snapshot.plan == self.plan or (
+            snapshot.code != code_version() and self.fence is None
+        )
 
     def _load(self, manifest: Manifest) -> State:
         # Sleeping hands the interpreter back to the requests.
@@ -176,7 +187,7 @@ class Scheduler:
         def change(manifest: Manifest) -> None:
             for line in (manifest.models[name] for name in job.retrain):
                 if line.attempt is None or line.attempt.time < job.now:
-                    reason = "the fitting process ended early; see the log"
+                    reason = manifest.fault or "the fitting process ended early; see the log"
                     line.asked, line.attempt = None, Attempt(job.now, "failed", reason, held)
 
         self._store.update(change, job.now, job.fence)
@@ -190,6 +201,7 @@ class Scheduler:
         if line.attempt is not None:
             since, before = line.attempt.time, line.attempt.responses
         is_young = line.version.file is None or line.version.retrained
+        since = since if since < now + schedule.every else 0  # The clock was ahead.
         has_doubled = is_young and held >= max(schedule.first_after, 2 * before)
         return has_doubled or (now >= since + schedule.every and held != before)
 
@@ -204,7 +216,9 @@ class Scheduler:
             is_stale = snapshot.plan != self.plan or snapshot.code != code_version()
             since, number = snapshot.time, snapshot.number
         unsaved = state.number - number
-        if is_stale or unsaved > RECORDS_IN_A_REPLAY:
+        if is_stale or unsaved > RECORDS_IN_A_REPLAY or since > now + CLOCK_SLACK:
+            return True
+        if any(stage_due(part, settings.retention, now) for part in manifest.parts):
             return True
         # A quiet site's last records must reach the archive too.
         wait = settings.snapshot_every + (

@@ -21,6 +21,7 @@ from frontlist.objectives.policy import NO_QUOTAS
 from frontlist.objectives.reading import GROUP
 from frontlist.objectives.values import HALF_LIFE
 from frontlist.recommender.buckets import Buckets
+from frontlist.recommender.eviction import MemoryLimits
 from frontlist.recommender.post_click import Tracked
 from frontlist.recommender.rules import Rules
 from frontlist.service.messages import Name
@@ -93,6 +94,17 @@ class Retraining(Section, frozen=True, kw_only=True):
     versions: Annotated[int, Meta(ge=2)] = 5
 
 
+class Retention(Section, frozen=True, kw_only=True):
+    """How long archives last. 0 is for good."""
+
+    user_ids: Seconds = 0.0
+    events: Seconds = 0.0
+
+    @property
+    def of_user_ids(self) -> float:
+        return min(filter(None, (self.user_ids, self.events)), default=0.0)
+
+
 class ModelSettings(Section, frozen=True, kw_only=True):
     file: str | None = None
     retrain: bool = True
@@ -137,12 +149,15 @@ class Settings(Section, frozen=True, kw_only=True):
     """The type of feedback that models predict: by default `click`, or `rating`."""
     require_seen: bool = False
     user_cap: Annotated[int, Meta(ge=0)] = 1000
+    limit_influence: bool = True
     experiment: str = "frontlist"
     bucket_by: Literal["user", "request"] = "user"
     snapshot_every: Seconds = 600.0
     lease: Annotated[float, Meta(ge=0.5, le=3600)] = 5.0
     archive: str | None = None
     retraining: Retraining = Retraining()
+    memory: MemoryLimits = MemoryLimits()
+    retention: Retention = Retention()
     rules: Rules = Rules(shortlist=SHORTLIST)
     modules: dict[Name, Rules] = {}
     models: dict[Name, ModelSettings] = {}

@@ -1,23 +1,31 @@
 """All that the service has in memory. Only records of the log change it, so it is the same on
 every replica, and after every restart."""
 
-from collections.abc import Callable, Sequence
+import logging
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from frontlist.feedback.events import TrainingEvent, refused_by
+from frontlist.feedback.influence import InfluenceLimit, Responses
 from frontlist.feedback.tables import events_of, is_positive_only, takes_clicks
 from frontlist.feedback.training import RewardJoiner, UserCap, from_buckets, move_to_logins
 from frontlist.models.facets import Facet, further_facets
 from frontlist.recommender.catalogue import ImpressionCounts
+from frontlist.recommender.eviction import ItemActivity, UserActivity, added_online
 from frontlist.recommender.shared import SharedRecommender
 from frontlist.service.settings import Settings
 from frontlist.service.tally import Tally
 from frontlist.store import records
 from frontlist.store.manifest import Version
 
-MOST_POOLS = 10_000
+log = logging.getLogger("frontlist")
+MOST_POOLS, EVICT_EVERY = 10_000, 600.0
+LONGEST_STEP = 3600.0  # that one record's time is believed for, until the next bears it out
+CLOCK_SKEW = 5.0
+FURTHEST_RATING = 10.0  # in sds of the fitted responses
 
 
 class Served(msgspec.Struct):
@@ -44,6 +52,11 @@ class State:
         self.descriptions: dict[str, str] = {}
         """For each item, a digest of the features that a request last gave it."""
         self.last_forgotten = 0
+        self.time = self._last_stamp = self._evicted = 0.0
+        """The log's time, which a single record from a clock that is ahead cannot move far."""
+        self.influence, self.users, self.items = InfluenceLimit(), UserActivity(), ItemActivity()
+        self.item_features: dict[str, None] = {}
+        """Their names. Rules keep a column for each."""
 
     def clock(self) -> float:
         return self.now
@@ -80,14 +93,47 @@ class State:
     def recommenders(self) -> list[SharedRecommender]:
         return [served.recommender for served in self.models.values()]
 
+    def responses_of(self, recommenders: Mapping[str, SharedRecommender]) -> Responses:
+        first = next(iter(recommenders.values()))
+        if takes_clicks(first.learner):
+            families = (self.settings.served[name].settings.get("family") for name in recommenders)
+            pairs = zip(families, recommenders.values(), strict=True)
+            needs_zeros = any(f != "implicit" and not is_positive_only(r.model) for f, r in pairs)
+            return Responses(needs_zeros, 0.0, math.inf)
+        fitted = first.model.fitted
+        centre, reach = (
+            getattr(fitted, "centre", 0.0),
+            FURTHEST_RATING * getattr(fitted, "scale", 1e5),
+        )
+        return Responses(False, centre - reach, centre + reach)
+
     def apply(self, number: int, record: records.Record) -> None:
-        self.number, self.now, settings = number, record.time, self.settings
+        """A record that cannot be applied is passed over, or it would stop every start for good."""
+        stamp = record.time
+        if stamp < self._last_stamp - CLOCK_SKEW:
+            self.rewards.rewind(stamp)
+        self.time = min(stamp, self._last_stamp + LONGEST_STEP) if self._last_stamp else stamp
+        self.number, self.now, self._last_stamp = number, stamp, stamp
+        try:
+            self._apply(number, record)
+            is_crowded = len(self.users) > 1.05 * self.settings.memory.users
+            if is_crowded or abs(self.time - self._evicted) >= EVICT_EVERY:
+                self._evict()
+        except Exception as error:
+            if isinstance(error, MemoryError) or isinstance(record, records.Forgotten):
+                raise
+            self.tally.unusable += 1
+            log.exception("a record could not be applied", extra={"record": number})
+
+    def _apply(self, number: int, record: records.Record) -> None:
+        settings = self.settings
         match record:
             case records.Decided(shown=shown):
                 self.tally.decisions += 1
                 self.rewards.open(number, record.time, shown)
                 if settings.counts_impressions and shown.visit.user is not None:
-                    self.impressions.note(shown.visit.user, shown.items, record.time)
+                    self.impressions.note(shown.visit.user, shown.items, self.time)
+                    self.users.note(shown.visit.user, self.time)
             case records.Settled():
                 examples = self.rewards.settle(record.through, self.clicks, settings.require_seen)
                 if examples:
@@ -99,11 +145,13 @@ class State:
                 if len(self.pools) >= MOST_POOLS:
                     self.pools.clear()
                 self.pools[record.key] = None
+                self._note_named(record.items)
+                named = self.without_retired(record.items)
                 for recommender in self.recommenders():
-                    recommender.register(record.items)
+                    recommender.register(named)
             case records.Put():
                 if record.side == "item":
-                    self._note_descriptions(record)
+                    self._note_items(record)
                 for recommender in self.recommenders():
                     self.put(recommender, record.side, record.rows, not record.digests)
             case records.Removed():
@@ -123,6 +171,10 @@ class State:
         listed: bool,
     ) -> None:
         """An item whose features the model cannot read is added without them."""
+        if side == "user":
+            self.users.described.update(dict.fromkeys(row[side] for row in rows))
+        elif side == "item":
+            self.item_features.update(dict.fromkeys(name for row in rows for name in row))
         if recommender.post_click and side != "context":
             recommender.post_click.put(side, rows)
         add: Callable[[Any], None] = recommender.add_users
@@ -139,11 +191,50 @@ class State:
             for recommender in self.recommenders():
                 recommender.link_user(cookie, login)
             self.impressions.move(cookie, login)
+            self.users.link(cookie, login, self.time)
         self.logins[cookie] = login
         if cookie not in (cookies := self.cookies.setdefault(login, [])):
             cookies.append(cookie)
 
-    def _note_descriptions(self, record: records.Put) -> None:
+    def keep_only(self, cookies: Iterable[str]) -> None:
+        """Before a model is stocked from the history: drop what that may no longer hold."""
+        self.item_features, self.users.described = {}, {}
+        if self.settings.retention.of_user_ids:
+            self.logins = {each: self.logins[each] for each in cookies if each in self.logins}
+            kept = {a: [c for c in own if c in self.logins] for a, own in self.cookies.items()}
+            self.cookies = {login: own for login, own in kept.items() if own}
+
+    def without_retired(self, items: Sequence[str]) -> Sequence[str]:
+        retired = self.items.retired_among(items, self.recommenders())
+        return [item for item in items if item not in retired] if retired else items
+
+    def _evict(self) -> None:
+        limits, self._evicted = self.settings.memory, self.time
+        users = self.users.expire(self.time, limits)
+        items = self.items.expire(self.recommenders(), self.time, limits)
+        for recommender in self.recommenders():
+            learner, fitted = recommender.learner, recommender.learner.vocabulary
+            if idle := added_online(learner.users, len(fitted.users), users):
+                recommender.remove_users(idle)
+            if idle := added_online(learner.items, len(fitted.items), items):
+                recommender.evict_items(idle)
+        self.cap.forget(users)
+        for user in users:
+            self.impressions.move(user, None)
+        for item in items:
+            self.descriptions.pop(item, None)
+        # Logging the pools again shows which candidates are in use, and lets old archives go.
+        self.pools.clear()
+
+    def _note_named(self, items: Sequence[str]) -> None:
+        self.items.note(items)
+        if (self.recommenders()[0].learner.items.find(items) < 0).any():
+            self.tally.note_new_item(self.time)
+
+    def _note_items(self, record: records.Put) -> None:
+        self._note_named(names := [row["item"] for row in record.rows])
+        if not record.digests:
+            self.items.revive(names)
         for row in record.rows:
             self.descriptions.pop(row["item"], None)
         self.descriptions.update(record.digests)
@@ -159,13 +250,22 @@ class State:
                 post_click.note(outcome, visit, learned_type, record.time)
         if record.responses:
             tally.complete += len(record.responses)
-            self._learn([TrainingEvent(each, record.time) for each in record.responses], "events")
+            self._learn([TrainingEvent(each, self.time) for each in record.responses], "events")
 
     def _learn(self, examples: list[TrainingEvent], source: str) -> None:
         move_to_logins(examples, self.logins)
-        allowed = self.cap.allowed(examples, self.settings.user_cap)
-        self.tally.capped += len(examples) - len(allowed)
-        self.tally.note(allowed, source)
+        for user in dict.fromkeys([each.event.visit.user for each in examples]):
+            if user is not None:
+                self.users.note(user, self.time)
+        allowed, silent = self.cap.allowed(examples, self.settings.user_cap), 0
+        self.tally.note_run(allowed, source)
+        if self.settings.limit_influence:
+            kind = self.responses_of({name: each.recommender for name, each in self.models.items()})
+            allowed, silent = self.influence.allowed(allowed, kind)
+        self.tally.note(allowed, len(examples) - len(allowed) - silent, silent, source)
+        self._note_named(named := list({each.event.item for each in examples}))
+        if retired := self.items.retired_among(named, self.recommenders()):
+            allowed = [each for each in allowed if each.event.item not in retired]
         for name, served in self.models.items():
             own, cutoff = allowed, served.version.cutoff
             if cutoff is not None and self.number <= served.version.position:
@@ -178,6 +278,7 @@ class State:
         self.last_forgotten = self.number
         self.rewards.forget(users)
         self.cap.forget(users)
+        self.users.forget(users)
         for recommender in self.recommenders():
             recommender.remove_users(users)
             if recommender.post_click:

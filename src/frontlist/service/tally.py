@@ -7,7 +7,7 @@ import msgspec
 
 from frontlist.feedback.events import TrainingEvent
 
-MINUTES_KEPT = 24 * 60
+MINUTES_KEPT, HOURS_KEPT = 24 * 60, 50
 CLICKS_IN_A_ROW = 100
 
 
@@ -18,6 +18,8 @@ class Tally(msgspec.Struct):
     complete: int = 0
     learned: int = 0
     capped: int = 0
+    silent: int = 0
+    """Shown items that were not learned, as no click was being reported."""
     unusable: int = 0
     """Rows that a model could not read, though the model of their day could."""
     responses: int = 0
@@ -28,10 +30,25 @@ class Tally(msgspec.Struct):
     """For each bucket, the shown items that were learned and the sum of their responses."""
     hours: dict[int, dict[str, int]] = {}
     """How often each item was shown, in this hour and the last."""
+    silent_run: float = 0.0
+    """Shown items that were passed over since the last one was learned."""
+    new_item_hours: list[int] = []
+    """The latest few hours in which an item was new."""
 
-    def note(self, examples: Sequence[TrainingEvent], source: str) -> None:
+    def note(
+        self, examples: Sequence[TrainingEvent], capped: int, silent: int, source: str
+    ) -> None:
+        self.capped, self.silent = self.capped + capped, self.silent + silent
+        if source == "decisions":
+            self.silent_run = 0.0 if examples else self.silent_run + silent
         self.learned += len(examples)
         self.responses += sum(each.event.response > 0 for each in examples)
+
+    def note_new_item(self, time: float) -> None:
+        if (hour := int(time // 3600)) not in self.new_item_hours[-1:]:
+            self.new_item_hours = [*self.new_item_hours[-HOURS_KEPT + 1 :], hour]
+
+    def note_run(self, examples: Sequence[TrainingEvent], source: str) -> None:
         run = 0
         for example in reversed(examples):
             if example.event.response < (example.event.views or 1):

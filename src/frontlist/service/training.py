@@ -1,6 +1,7 @@
 """From the history's rows to the events and the data set that models take."""
 
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,7 +15,7 @@ from frontlist.data.table import Table, plain
 from frontlist.feedback.tables import context_roles
 from frontlist.models.vocabulary import Vocabulary
 from frontlist.recommender.age import AGE
-from frontlist.service.columns import expand
+from frontlist.service.columns import expand, without_strays
 from frontlist.service.history import History
 
 
@@ -40,14 +41,17 @@ def sent_features(rows: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     roles = {plain(role): role for role in CONTEXT_ROLES} | context_roles(layout)
     only_roles = roles.keys() - set(map(plain, [*layout.features, *CONTEXT_ROLES]))
     given, context = expand(rows["features"], only_roles, roles), rows["context"]
-    if "context" in given:
+    context = context.cast(pl.String) if context.count() or "context" in given else context
+    if "context" in given and not given["context"].dtype.is_nested():
         context = context.fill_null(as_text(Table(given, "the log"), "context"))
     others = [column for column in given if column.name != "context"]
     return pl.DataFrame([*others, context] if context.count() else others)
 
 
 def _of_event(rows: pl.DataFrame, layout: Layout) -> Table:
-    own = {plain(name): rows[name] for name in ("module", AGE) if rows[name].count()}
+    own = {
+        plain(name): rows[name].cast(pl.String) for name in ("module", AGE) if rows[name].count()
+    }
     sent = (column for column in sent_features(rows, layout) if plain(column.name) not in own)
     return Table(pl.DataFrame([*sent, *own.values()]), "the log")
 
@@ -66,14 +70,21 @@ def layout_for(history: History, vocabulary: Vocabulary) -> Layout:
     )
 
 
-def dataset_of(history: History, rows: pl.DataFrame, reading: Layout) -> Dataset:
-    """Users and items have the features that they had at each event."""
+def dataset_of(
+    history: History, rows: pl.DataFrame, reading: Layout, idle: pl.Expr | None = None
+) -> Dataset:
+    """Users and items have the features that they had at each event.
+
+    Items of the catalogue that are `idle`, and have no events here, are left out.
+    """
     users = history.versions("user").select(pl.col("id").alias("user"), "time", "row")
-    users = users.sort("time", maintain_order=True)
-    rows = rows.join_asof(users, on="time", by="user", check_sortedness=False)
+    if len(users):
+        kinds: Any = {"user": rows["user"].dtype, "row": rows["user_features"].dtype}
+        users = users.sort("time", maintain_order=True).cast(kinds)
+        known = rows["user", "time"].join_asof(users, on="time", by="user", check_sortedness=False)
+        rows = rows.with_columns(user_features=known["row"].fill_null(rows["user_features"]))
     if rows[AGE].n_unique() == 1:
-        rows = rows.with_columns(pl.lit(None, pl.String).alias(AGE))
-    rows = rows.with_columns(user_features=pl.coalesce("row", "user_features"))
+        rows = rows.with_columns(pl.lit(None, rows[AGE].dtype).alias(AGE))
     events = events_from(rows, reading)
     of_event, of_user, _ = (each.frame.columns for each in events.features)
     contexts = [role for role in CONTEXT_ROLES if role in of_event]
@@ -85,20 +96,39 @@ def dataset_of(history: History, rows: pl.DataFrame, reading: Layout) -> Dataset
         categorical=list(dict.fromkeys([*reading.categorical, *contexts])),
     )
     table = _entities(history, "context") if "context" in contexts and not layout.contexts else None
-    return Dataset(events, layout, None, _entities(history, "item"), table)
+    is_unused = ~pl.col("item").is_in(pl.Series(events.items.names, dtype=pl.String).implode())
+    left_out = None if idle is None else history.catalogue.filter(idle, is_unused)["item"]
+    return Dataset(events, layout, None, _entities(history, "item", left_out), table)
 
 
-def entity_frame(history: History, side: str) -> pl.DataFrame:
+def readable(data: Dataset) -> Dataset:
+    """Requests were accepted long before a fit read them, and one must not stop every later fit."""
+
+    def cleaned(table: Table) -> Table:
+        columns = [without_strays(column, data.layout) for column in table.frame]
+        return replace(table, frame=pl.DataFrame(columns)) if columns else table
+
+    events = replace(data.events, features=FeatureTables(*map(cleaned, data.events.features)))
+    items, contexts = (
+        each and replace(each, features=cleaned(each.features))
+        for each in (data.items, data.contexts)
+    )
+    return replace(data, events=events, items=items, contexts=contexts)
+
+
+def entity_frame(history: History, side: str, left_out: pl.Series | None = None) -> pl.DataFrame:
     """A users, items or contexts table, with a row for each version."""
     versions = history.versions(side)
     if side == "item":
         versions = pl.concat([history.listed_items(), versions])
+    if left_out is not None:
+        versions = versions.filter(~pl.col("id").is_in(left_out.implode()))
     versions = versions.unique(["id", "time"], keep="last", maintain_order=True)
     since = versions["time"].replace(-np.inf, None).alias("valid_from")
     features = expand(versions["row"], [side, "valid_from"])
     return pl.DataFrame([versions["id"].alias(side), since, *features])
 
 
-def _entities(history: History, side: str) -> EntityTable | None:
-    frame = entity_frame(history, side)
+def _entities(history: History, side: str, left_out: pl.Series | None = None) -> EntityTable | None:
+    frame = entity_frame(history, side, left_out)
     return EntityTable.from_table(Table(frame, f"the {side}s"), side) if len(frame) else None

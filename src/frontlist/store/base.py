@@ -14,6 +14,7 @@ from frontlist.store.manifest import FORMAT_VERSION, Manifest
 from frontlist.store.records import Record, decode
 
 Result = TypeVar("Result")
+BYTES_IN_A_READ, RECORDS_IN_A_READ = 2**21, 2000
 ANYONE = 0
 """The fence of a write that needs no lease."""
 
@@ -60,6 +61,14 @@ class Store(ABC):
     def get(self, numbers: Sequence[int]) -> list[bytes | None]: ...
 
     @abstractmethod
+    def _following(self, after: int, through: int) -> list[bytes]:
+        """The next records, until they pass `BYTES_IN_A_READ`. Empty if the first is trimmed."""
+
+    @abstractmethod
+    def reset(self, after: int) -> None:
+        """Empty the log, and number its next record `after + 1`."""
+
+    @abstractmethod
     def bounds(self) -> tuple[int, int]:
         """The last record that was trimmed, and the last that was written."""
 
@@ -97,18 +106,22 @@ class Store(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def read(self, after: int, through: int, step: int = 2000) -> Iterator[tuple[int, Record]]:
-        for first in range(after + 1, through + 1, step):
-            numbers = range(first, min(first + step, through + 1))
-            for number, text in zip(numbers, self.get(numbers), strict=True):
-                if text is None:
-                    raise Trimmed
-                yield number, decode(text)
+    def texts(self, after: int, through: int) -> Iterator[tuple[int, bytes]]:
+        while after < through:
+            if not (some := self._following(after, min(through, after + RECORDS_IN_A_READ))):
+                raise Trimmed
+            yield from enumerate(some, after + 1)
+            after += len(some)
+
+    def read(self, after: int, through: int) -> Iterator[tuple[int, Record]]:
+        return ((number, decode(text)) for number, text in self.texts(after, through))
 
     def manifest(self) -> Manifest:
         if not (text := self.load_manifest()):
             raise InputError("the store is empty. Serve from it, or import into it, first")
-        return parse_manifest(text)
+        if (manifest := parse_manifest(text)).is_restoring:
+            raise InputError("a restore into this store did not finish. Run it again")
+        return manifest
 
     def consistently(self, read: Callable[[Manifest], Result]) -> Result:
         """Call `read` again if the leader archived or erased what it was reading."""

@@ -1,9 +1,11 @@
 """Named files that never change: models, archives and snapshots."""
 
+import fcntl
 import os
 import re
 import secrets
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -17,6 +19,10 @@ class MissingFile(InputError):
     """It may have been replaced since the manifest was read."""
 
 
+class DamagedFile(InputError):
+    """Its message names the file."""
+
+
 def new_name(kind: str, ending: str) -> str:
     return f"{kind}-{int(time.time())}-{secrets.token_hex(6)}.{ending}"
 
@@ -28,7 +34,11 @@ def age_of(name: str) -> float:
 
 
 class BlobStore(Protocol):
-    def put(self, name: str, content: bytes) -> None: ...
+    def put(self, name: str, content: bytes) -> None:
+        """If it fails, it leaves nothing."""
+
+    def place_of(self, name: str) -> str:
+        """For a message."""
 
     def get(self, name: str) -> bytes:
         """Raises `MissingFile`."""
@@ -48,6 +58,9 @@ class Folder:
             scratch.write_bytes(content)
         sync_folder(self.path)
 
+    def place_of(self, name: str) -> str:
+        return str(self.path / name)
+
     def get(self, name: str) -> bytes:
         try:
             return self._path_of(name).read_bytes()
@@ -60,11 +73,12 @@ class Folder:
     def names(self) -> list[str]:
         return [path.name for path in self.path.glob("*") if _NAME.fullmatch(path.name)]
 
-    def drop_unfinished(self) -> None:
+    def drop_unfinished(self, older_than: float) -> None:
         """Delete what a killed writer left behind."""
         for path in self.path.glob(".*.part"):
-            if time.time() - path.stat().st_mtime > 600:
-                path.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > older_than:
+                    path.unlink()
 
     def _path_of(self, name: str) -> Path:
         # Names are read from the store, and must not lead anywhere else.
@@ -78,5 +92,7 @@ def sync_folder(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        if hasattr(fcntl, "F_FULLFSYNC"):  # On macOS, fsync stops at the drive's cache.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     finally:
         os.close(descriptor)

@@ -37,6 +37,8 @@ class Version(msgspec.Struct):
     retrained: bool = False
     """A model that came as a file may have been fitted on imported events of any time."""
     comparison: Comparison | None = None
+    rewritten: bool = False
+    """Whether a deleted user was taken out of its file."""
 
 
 class Attempt(msgspec.Struct):
@@ -57,6 +59,7 @@ class Lineage(msgspec.Struct):
     active: str
     asked: Literal["retrain", "force"] | None = None
     attempt: Attempt | None = None
+    earlier_sources: list[str] = []
 
     @property
     def version(self) -> Version:
@@ -76,6 +79,9 @@ class Part(msgspec.Struct):
     """How an import was read, which later fits follow."""
     digest: str | None = None
     """Of an import, which is refused the second time."""
+    until: float | None = None
+    """The time of its last event."""
+    retention: Literal["whole", "anonymous", "expired"] = "whole"
 
 
 class Snapshot(msgspec.Struct):
@@ -104,6 +110,11 @@ class Manifest(msgspec.Struct):
     scrubbed: int = 0
     """And up to this one, from the log too."""
     snapshot: Snapshot | None = None
+    swept: list[str] = []
+    """Files that the last sweep gave up on, and that nobody may now publish."""
+    fault: str | None = None
+    """What went wrong in the leader's last job."""
+    is_restoring: bool = False
 
     def files(self) -> set[str]:
         models = {each.file for line in self.models.values() for each in line.versions}

@@ -71,5 +71,8 @@ class Blank(_Record, tag="blank"):
 
 Record = Pool | Decided | Reported | Settled | Put | Removed | Linked | Forgotten | Blank
 
+# A record's text starts with its tag, so a reader can pass over it without decoding it.
+DECIDED, FORGOTTEN = b'{"kind":"decided"', b'{"kind":"forgotten"'
+
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder(Record).decode

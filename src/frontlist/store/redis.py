@@ -6,7 +6,7 @@ rewritten when a user is deleted.
 
 import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Any
@@ -14,18 +14,24 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import redis
 from redis.backoff import NoBackoff
+from redis.exceptions import NoPermissionError
 from redis.retry import Retry
 
 from frontlist.errors import InputError
-from frontlist.store.base import Entry, LeaseLost, Store, Unavailable
+from frontlist.store.base import BYTES_IN_A_READ, Entry, LeaseLost, Store, Unavailable
 from frontlist.store.blobs import MissingFile
 
 PIECE = 2**20  # of a file: larger commands would hold up every replica
+_AT_WORK = "aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress"
 _KEYS = ("log", "receipts", "counters", "lease", "manifest")
 _PRELUDE = """
 local log, receipts, counters, lease, manifest = unpack(KEYS)
 local function counter(name) return tonumber(redis.call('HGET', counters, name) or 0) end
 local function deposed(fence) return fence ~= '0' and tonumber(fence) ~= counter('fence') end
+local function time_of(number)
+    local text = redis.call('HGET', log, string.format('%d', number))
+    return text and string.match(text, '"time":([^,}]*)') or ''
+end
 local function pieces(text)  -- Lua can unpack only a few thousand values at once
     local all, count = {}, 0
     for word in string.gmatch(text, '%S+') do
@@ -36,10 +42,34 @@ local function pieces(text)  -- Lua can unpack only a few thousand values at onc
     return all
 end
 """
+# The last argument is the newest record that the caller has seen. A store that has lost it, or has
+# given its number to another, must take nothing more from that caller. Erasure keeps a record's
+# time.
+_CHECKED = """
+local had_manifest, known, known_time = string.match(ARGV[#ARGV], '(%d) (%d+) (.*)')
+local stored_time = known_time == '' and '' or time_of(tonumber(known))
+if redis.call('EXISTS', manifest) < tonumber(had_manifest) or counter('head') < tonumber(known)
+    or (stored_time ~= '' and stored_time ~= known_time) then return false end
+local result = (function() BODY end)()
+return {redis.call('EXISTS', manifest), counter('head'), time_of(counter('head')), result or false}
+"""
 _SCRIPTS = {
+    "bounds": "return {counter('trimmed'), counter('head')}",
+    "manifest": "return redis.call('GET', manifest)",
+    "following": """
+        local texts, size = {}, 0
+        for number = ARGV[1] + 1, tonumber(ARGV[2]) do
+            local text = redis.call('HGET', log, string.format('%d', number))
+            if not text or size > tonumber(ARGV[3]) then break end
+            texts[#texts + 1], size = text, size + #text
+        end
+        return texts""",
+    "reset": """
+        redis.call('UNLINK', log, receipts)
+        redis.call('HSET', counters, 'trimmed', ARGV[1], 'head', ARGV[1])""",
     "append": """
         local results = {}
-        for at = 1, #ARGV, 3 do
+        for at = 1, #ARGV - 1, 3 do
             local claimed, known = pieces(ARGV[at + 1]), {}
             for _, piece in ipairs(claimed) do
                 for n, found in ipairs(redis.call('SMISMEMBER', receipts, unpack(piece))) do
@@ -57,7 +87,7 @@ _SCRIPTS = {
         end
         return results""",
     "rewrite": """
-        for at = 1, #ARGV, 2 do
+        for at = 1, #ARGV - 1, 2 do
             if redis.call('HEXISTS', log, ARGV[at]) == 1 then
                 redis.call('HSET', log, ARGV[at], ARGV[at + 1])
             end
@@ -103,10 +133,18 @@ class RedisShelf:
         self._client, self._prefix, self._index = client, f"{prefix}file:", f"{prefix}files"
 
     def put(self, name: str, content: bytes) -> None:
-        with _reaching():
-            self._client.sadd(self._index, name)
-            for start in range(0, len(content), PIECE):
-                self._client.rpush(self._prefix + name, content[start : start + PIECE])
+        try:
+            with _reaching():
+                self._client.sadd(self._index, name)
+                for start in range(0, len(content) or 1, PIECE):
+                    self._client.rpush(self._prefix + name, content[start : start + PIECE])
+        except Unavailable:
+            with suppress(Unavailable):
+                self.delete(name)  # Its pieces may be what has filled Redis.
+            raise
+
+    def place_of(self, name: str) -> str:
+        return f"the Redis key {self._prefix}{name}"
 
     def get(self, name: str) -> bytes:
         with _reaching():
@@ -132,7 +170,9 @@ class RedisStore(Store):
     def __init__(self, address: str) -> None:
         """`?prefix=` lets sites share a server. `?durability=unchecked` skips that check."""
         self.location, self._holder = address, secrets.token_hex(16)
-        options = dict(parse_qsl(urlsplit(address).query))
+        self._newest = 0, 0, ""
+        """Whether there was a manifest, and the number and time of the newest record seen."""
+        options = _options_of(address)
         prefix, durability = options.pop("prefix", "frontlist"), options.pop("durability", None)
         try:
             # A write whose answer was lost may have happened, so none is ever sent again.
@@ -149,7 +189,8 @@ class RedisStore(Store):
             self._require_durability()
         self._keys = {name: f"{{{prefix}}}:{name}" for name in _KEYS}
         self._scripts = {
-            name: self._client.register_script(_PRELUDE + body) for name, body in _SCRIPTS.items()
+            name: self._client.register_script(_PRELUDE + _CHECKED.replace("BODY", body))
+            for name, body in _SCRIPTS.items()
         }
         self.files = RedisShelf(self._client, f"{{{prefix}}}:")
 
@@ -162,10 +203,16 @@ class RedisStore(Store):
         with _reaching():
             return self._client.hmget(self._keys["log"], list(numbers)) if numbers else []
 
+    def _following(self, after: int, through: int) -> list[bytes]:
+        return self._run("following", after, through, BYTES_IN_A_READ)
+
+    def reset(self, after: int) -> None:
+        self._run("reset", after)
+        self._newest = 0, 0, ""
+
     def bounds(self) -> tuple[int, int]:
-        with _reaching():
-            trimmed, head = self._client.hmget(self._keys["counters"], ["trimmed", "head"])
-        return int(trimmed or 0), int(head or 0)
+        trimmed, head = self._run("bounds")
+        return trimmed, head
 
     def rewrite(self, records: Mapping[int, bytes]) -> None:
         self._run("rewrite", *chain.from_iterable(records.items()))
@@ -174,11 +221,29 @@ class RedisStore(Store):
         self._run("trim", through, _words(receipts))
 
     def scrub(self) -> None:
-        # A hosted server forbids this, and rewrites its file on a schedule of its own.
-        with _reaching(), suppress(redis.ResponseError):
-            while self._client.info("persistence").get("aof_rewrite_in_progress"):
-                time.sleep(0.1)  # That one began too early to leave everything out.
-            self._client.bgrewriteaof()
+        """Write the append-only file and the dump anew, and wait for both."""
+        with _reaching():
+            try:
+                status = self._at_rest()
+                if status["aof_enabled"]:
+                    self._in_background(self._client.bgrewriteaof, "aof_last_bgrewrite_status")
+                # Even with `save` off, a dump may be left from a SAVE, a replica or older settings.
+                self._in_background(self._client.bgsave, "rdb_last_bgsave_status")
+            except redis.ResponseError as error:
+                # A hosted server forbids this, and rewrites its files on a schedule of its own.
+                if not (isinstance(error, NoPermissionError) or "unknown command" in str(error)):
+                    raise
+
+    def _in_background(self, start: Callable[[], object], result: str) -> None:
+        start()
+        if self._at_rest()[result] != "ok":
+            raise Unavailable(f"Redis could not rewrite its files: {result} is not ok")
+
+    def _at_rest(self) -> dict[str, Any]:
+        """A rewrite that is under way began too early to leave everything out."""
+        while any(map((status := self._client.info("persistence")).get, _AT_WORK)):
+            time.sleep(0.05)
+        return status
 
     def lead(self, seconds: float) -> int | None:
         return self._run("lead", self._holder, int(1000 * seconds))
@@ -189,8 +254,7 @@ class RedisStore(Store):
         self._client.close()
 
     def load_manifest(self) -> bytes:
-        with _reaching():
-            return self._client.get(self._keys["manifest"]) or b""
+        return self._run("manifest") or b""
 
     def _swap_manifest(self, old: bytes, new: bytes, fence: int) -> bool:
         if (result := self._run("swap", old, new, fence)) < 0:
@@ -198,13 +262,22 @@ class RedisStore(Store):
         return bool(result)
 
     def _run(self, script: str, *values: Any) -> Any:
+        newest = "{} {} {}".format(*self._newest)
         with _reaching():
-            return self._scripts[script](list(self._keys.values()), values)
+            answer = self._scripts[script](list(self._keys.values()), [*values, newest])
+        if not answer:
+            raise Unavailable(
+                "Redis has lost records that it had acknowledged: it is empty, or an older copy. "
+                "Start it on its own files, or restart every replica to go on from what it holds"
+            )
+        has_manifest, head, head_time, result = answer
+        self._newest = max(self._newest, (has_manifest, head, head_time.decode()))
+        return result
 
     def _require_durability(self) -> None:
         mend = "If you have made sure of it, or accept the risk, add ?durability=unchecked"
         try:
-            config = self._client.config_get("append*") | self._client.config_get("maxmemory*")
+            config = self._client.config_get("*append*") | self._client.config_get("maxmemory*")
         except redis.RedisError as error:
             raise InputError(f"Redis will not say whether it syncs to disk. {mend}") from error
         if (config["appendonly"], config["appendfsync"]) != ("yes", "always"):
@@ -212,8 +285,26 @@ class RedisStore(Store):
                 "Redis could lose acknowledged events. Start it with --appendonly yes "
                 f"--appendfsync always. {mend}"
             )
+        if config.get("no-appendfsync-on-rewrite") == "yes":
+            raise InputError(
+                "Redis could lose acknowledged events while it rewrites its file. "
+                f"Set no-appendfsync-on-rewrite to no. {mend}"
+            )
         if config["maxmemory"] != "0" and config["maxmemory-policy"] != "noeviction":
             raise InputError("Redis could evict the log. Set maxmemory-policy to noeviction")
+
+
+def _options_of(address: str) -> dict[str, str]:
+    """A password with a bare `/`, `#` or `?` would be read, and reported, as a host or a port."""
+    with suppress(ValueError):
+        parts = urlsplit(address)
+        if parts.netloc.count("@") == address.count("@") and not parts.fragment:
+            parts.port  # noqa: B018
+            return dict(parse_qsl(parts.query))
+    raise InputError(
+        "the Redis address cannot be read. Its form is redis://USER:PASSWORD@HOST:PORT, and a "
+        "password has %2F for /, %23 for #, %3F for ?, %40 for @, %5B for [ and %5D for ]"
+    )
 
 
 def _words(numbers: Sequence[int]) -> str:

@@ -1,21 +1,34 @@
-"""A store in one directory: the log and the manifest in SQLite, and files beside it."""
+"""A store in one directory: the log and the manifest in SQLite, and files beside it.
+
+APSW brings its own SQLite. Python's is often older than 3.51.3, and can then lose a commit that
+resets the write-ahead log while another process checkpoints it.
+"""
 
 import fcntl
-import sqlite3
+import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+import apsw
 import msgspec
 
 from frontlist.errors import InputError
-from frontlist.store.base import ANYONE, Entry, LeaseLost, Store, Unavailable, require_format
+from frontlist.store.base import (
+    ANYONE,
+    BYTES_IN_A_READ,
+    Entry,
+    LeaseLost,
+    Store,
+    Unavailable,
+    require_format,
+)
 from frontlist.store.blobs import Folder, sync_folder
 from frontlist.store.manifest import FORMAT_VERSION
 
 _SCHEMA = f"""
-    PRAGMA journal_mode = WAL;
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS log (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS receipts (receipt INTEGER PRIMARY KEY);
@@ -26,6 +39,12 @@ _SCHEMA = f"""
     PRAGMA user_version = {FORMAT_VERSION};
     COMMIT;
 """
+# Without secure_delete, a deleted user's records would linger in free pages.
+_PRAGMAS = """
+    PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+    PRAGMA secure_delete = ON; PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 67108864;
+"""
+BUSY_MILLISECONDS, SCRUB_TRIES = 10_000, 40
 _COUNTERS = "SELECT trimmed, coalesce((SELECT max(number) FROM log), trimmed), fence FROM counters"
 _LISTED = "(SELECT value FROM json_each(?))"
 
@@ -38,7 +57,7 @@ class SqliteStore(Store):
     def __init__(self, directory: Path, create: bool = True) -> None:
         self.location, self.files = str(directory), Folder(directory / "files")
         self._lock: IO[str] | None = None
-        self._fence = ANYONE
+        self._fence, self._using = ANYONE, threading.RLock()
         path = directory / "events.sqlite"
         if not create and not path.exists():
             raise InputError(f"{directory} is not a data directory: it has no {path.name}")
@@ -46,19 +65,15 @@ class SqliteStore(Store):
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not path.exists():
                 path.touch(mode=0o600)
-            self._database = database = sqlite3.connect(
-                path, timeout=10, isolation_level=None, check_same_thread=False
-            )
+            self._database = database = apsw.Connection(str(path.absolute()))
+            database.set_busy_timeout(BUSY_MILLISECONDS)
             [(version,)] = database.execute("PRAGMA user_version")
             require_format(version, str(directory))
-            # Without secure_delete, a deleted user's records would linger in free pages.
-            database.executescript(
-                "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA cache_size = -16000;"
-            )
+            database.execute(_PRAGMAS).fetchall()
             if not version:
-                database.executescript(_SCHEMA)
+                database.execute(_SCHEMA).fetchall()
                 sync_folder(directory.absolute().parent)
-        except (OSError, sqlite3.Error) as error:
+        except (OSError, apsw.Error) as error:
             raise InputError(f"{directory} cannot be the data directory: {error}") from error
 
     def append(self, entries: Sequence[Entry]) -> list[int | list[int]]:
@@ -82,6 +97,22 @@ class SqliteStore(Store):
         query = f"SELECT number, record FROM log WHERE number IN {_LISTED}"
         return list(map(dict(self._query(query, _json(numbers))).get, numbers))
 
+    def _following(self, after: int, through: int) -> list[bytes]:
+        texts, size = list[bytes](), 0
+        query = "SELECT number, record FROM log WHERE number > ? AND number <= ? ORDER BY number"
+        with self._reading(), closing(self._database.execute(query, (after, through))) as rows:
+            for number, text in rows:
+                if size > BYTES_IN_A_READ or number != after + len(texts) + 1:
+                    break
+                texts.append(text)
+                size += len(text)
+        return texts
+
+    def reset(self, after: int) -> None:
+        with self._transaction() as database:
+            database.execute("DELETE FROM log; DELETE FROM receipts")
+            database.execute("UPDATE counters SET trimmed = ?", [after])
+
     def bounds(self) -> tuple[int, int]:
         return self._query(_COUNTERS)[0][:2]
 
@@ -96,9 +127,19 @@ class SqliteStore(Store):
             database.execute("UPDATE counters SET trimmed = max(trimmed, ?)", [through])
 
     def scrub(self) -> None:
-        [(busy, _, _)] = self._query("PRAGMA wal_checkpoint(TRUNCATE)")
-        if busy:
-            raise Unavailable("a reader is keeping the write-ahead log from being cleared")
+        """It never waits for a reader inside SQLite, which would keep every writer out."""
+        self._database.set_busy_timeout(0)
+        try:
+            for _ in range(SCRUB_TRIES):
+                with suppress(Unavailable):
+                    if not self._query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                        return
+                time.sleep(0.05)
+        finally:
+            self._database.set_busy_timeout(BUSY_MILLISECONDS)
+        raise Unavailable(
+            f"a reader of {self.location} keeps its write-ahead log from being cleared"
+        )
 
     def lead(self, seconds: float) -> int:
         """The lease is a lock on a file, which lasts exactly as long as its holder."""
@@ -129,31 +170,44 @@ class SqliteStore(Store):
             if fence not in (ANYONE, holder):
                 raise LeaseLost
             query = "UPDATE manifest SET document = ? WHERE document = ?"
-            return database.execute(query, [new, old]).rowcount == 1
+            database.execute(query, [new, old])
+            return database.changes() == 1
 
     def _claim(self, receipts: Sequence[int]) -> list[int]:
         """Store the receipts, unless some are known. Returns those."""
         listed = [_json(sorted(receipts))]
         try:
             self._database.execute("INSERT INTO receipts SELECT value FROM json_each(?)", listed)
-        except sqlite3.IntegrityError:  # which undoes the statement, and not the transaction
+        except apsw.ConstraintError:  # which undoes the statement, and not the transaction
             query = f"SELECT receipt FROM receipts WHERE receipt IN {_LISTED}"
             return [known for (known,) in self._database.execute(query, listed)]
         return []
 
     def _query(self, query: str, *values: Any) -> list[Any]:
-        try:
+        with self._reading():
             return self._database.execute(query, values).fetchall()
-        except sqlite3.OperationalError as error:
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            with self._using:
+                yield
+        except apsw.Error as error:
             raise Unavailable(f"the database cannot be read: {error}") from error
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def _transaction(self) -> Iterator[apsw.Connection]:
+        database = self._database
         try:
-            with self._database as database:
-                database.execute("BEGIN IMMEDIATE")
-                yield database
-        except sqlite3.OperationalError as error:
+            with self._using:
+                try:
+                    database.execute("BEGIN IMMEDIATE")
+                    yield database
+                    database.execute("COMMIT")
+                finally:
+                    if database.in_transaction:
+                        database.execute("ROLLBACK")
+        except apsw.Error as error:
             raise Unavailable(f"the database cannot be written: {error}") from error
 
 

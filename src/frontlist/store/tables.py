@@ -1,10 +1,11 @@
 """A stretch of the log as four tables: for archives, training and exports."""
 
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from frontlist.feedback.events import Visit
@@ -17,6 +18,7 @@ from frontlist.store.records import (
     Record,
     Removed,
     Reported,
+    decode,
 )
 
 _TEXT, _NUMBER, _WHOLE = pl.String(), pl.Float64(), pl.Int64()
@@ -37,7 +39,10 @@ SCHEMAS: dict[str, dict[str, pl.DataType]] = {
     | dict.fromkeys(["side", "id", "change", "row"], _TEXT),
     "pools": {"pool": _TEXT, "item": _TEXT},
 }
-RECORDS_AT_ONCE = 20_000
+PERSONAL = ["user", "user_features"]
+"""The columns of events that say who it was."""
+BYTES_AT_ONCE = 2**22
+Records = Sequence[tuple[int, Record]]
 
 
 class Tables(NamedTuple):
@@ -62,20 +67,67 @@ class Tables(NamedTuple):
         return cls(*map(pl.concat, zip(cls.of(), *parts, strict=True)))
 
 
-def tabulate(records: Iterable[tuple[int, Record]]) -> Tables:
-    records, parts = iter(records), []
-    while some := list(islice(records, RECORDS_AT_ONCE)):
-        parts.append(_tabulate(some))
-    tables = Tables.joined(parts)
-    return tables._replace(pools=tables.pools.unique(maintain_order=True))
+def in_stretches(texts: Iterable[tuple[int, bytes]]) -> Iterator[list[tuple[int, bytes]]]:
+    """Runs of the log that are small enough to decode at once."""
+    stretch, size = [], 0
+    for entry in texts:
+        stretch.append(entry)
+        if (size := size + len(entry[1])) > BYTES_AT_ONCE:
+            yield stretch
+            stretch, size = [], 0
+    if stretch:
+        yield stretch
+
+
+def tabulate(texts: Iterable[tuple[int, bytes]]) -> Tables:
+    records = [(number, decode(text)) for number, text in texts]
+    pools = [(each.key, item) for _, each in records if type(each) is Pool for item in each.items]
+    return Tables.of(
+        events=_events_in(records),
+        outcomes=outcomes_in(records),
+        changes=changes_in(records),
+        pools=_frame(pools, SCHEMAS["pools"]).unique(maintain_order=True),
+    )
 
 
 def _as_json(value: Any) -> str | None:
     return msgspec.json.encode(value).decode() if value else None
 
 
-def _tabulate(records: list[tuple[int, Record]]) -> Tables:
-    decisions, slots, owners, responses, outcomes, changes, pools = (list[Any]() for _ in range(7))
+def _events_in(records: Records) -> pl.DataFrame:
+    decisions, items, probabilities, responses = (list[Any]() for _ in range(4))
+    for number, record in records:
+        stamp = number, record.time
+        if type(record) is Decided:
+            shown = record.shown
+            labels = shown.token, shown.bucket, record.model, record.pool
+            decisions.append((*stamp, *_visit(shown.visit), *labels, _as_json(record.left_out)))
+            items.append(shown.items)
+            probabilities += record.probabilities
+        elif type(record) is Reported:
+            for each in record.responses:
+                response = None if each.is_bare else each.response
+                own = each.position, response, each.views, each.weight, _as_json(each.facets)
+                responses.append((*stamp, *_visit(each.visit), each.item, *own))
+    sizes = np.fromiter(map(len, items), np.int64)
+    owners = np.arange(len(sizes)).repeat(sizes)
+    positions = np.arange(1, len(owners) + 1) - (sizes.cumsum() - sizes)[owners]
+    slots = pl.DataFrame(
+        [list(chain.from_iterable(items)), positions, probabilities], _SLOT, orient="col"
+    )
+    events = [_frame(decisions, _DECISION)[owners].hstack(slots), _frame(responses, _RESPONSE)]
+    return pl.concat(events, how="diagonal").sort("number", maintain_order=True)
+
+
+def outcomes_in(records: Records) -> pl.DataFrame:
+    outcomes = (
+        each for _, record in records if type(record) is Reported for each in record.outcomes
+    )
+    return _frame(list(map(msgspec.structs.astuple, outcomes)), SCHEMAS["outcomes"])
+
+
+def changes_in(records: Records) -> pl.DataFrame:
+    changes: list[Any] = []
     mentioned: set[str] = set()
 
     def mention(items: Iterable[str], change: str) -> None:
@@ -86,21 +138,9 @@ def _tabulate(records: list[tuple[int, Record]]) -> Tables:
     for number, record in records:
         stamp = number, record.time
         match record:
-            case Decided(shown=shown):
-                owners += [len(decisions)] * len(shown.items)
-                labels = shown.token, shown.bucket, record.model, record.pool
-                decisions.append((*stamp, *_visit(shown.visit), *labels, _as_json(record.left_out)))
-                positions = range(1, len(shown.items) + 1)
-                slots += zip(shown.items, positions, record.probabilities, strict=True)
             case Reported():
-                outcomes += map(msgspec.structs.astuple, record.outcomes)
-                for each in record.responses:
-                    response = None if each.is_bare else each.response
-                    own = each.position, response, each.views, each.weight, _as_json(each.facets)
-                    responses.append((*stamp, *_visit(each.visit), each.item, *own))
                 mention((each.item for each in record.responses), "learned")
             case Pool():
-                pools += [(record.key, item) for item in record.items]
                 mention(record.items, "named")
             case Put(side=side):
                 change = "described" if record.digests else "put"
@@ -111,15 +151,28 @@ def _tabulate(records: list[tuple[int, Record]]) -> Tables:
                 changes += [(*stamp, "user", a, "linked", b) for a, b in record.logins.items()]
             case Forgotten():
                 changes += [(*stamp, "user", user, "deleted", None) for user in record.users]
+    return _frame(changes, SCHEMAS["changes"])
 
-    shown_rows = _frame(decisions, _DECISION)[pl.Series(owners, dtype=pl.UInt32)]
-    events = [shown_rows.hstack(_frame(slots, _SLOT)), _frame(responses, _RESPONSE)]
-    return Tables.of(
-        events=pl.concat(events, how="diagonal").sort("number", maintain_order=True),
-        outcomes=_frame(outcomes, SCHEMAS["outcomes"]),
-        changes=_frame(changes, SCHEMAS["changes"]),
-        pools=_frame(pools, SCHEMAS["pools"]),
-    )
+
+def compacted(changes: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """All of them in order. Of a change that is only repeated, the first and the last are kept."""
+    held, waiting = Tables.of().changes, list[pl.DataFrame]()
+
+    def merged() -> pl.DataFrame:
+        whole = pl.concat([held, *waiting]).sort("number", "time", maintain_order=True)
+        kind = pl.col("change")
+        mention = pl.when(kind.is_in(["named", "learned"])).then(kind).alias("mention")
+        order = whole.select("side", "id", mention, "change", "row").with_row_index()
+        order = order.sort("side", "id", "mention", maintain_order=True)
+        is_same = pl.all_horizontal(pl.exclude("index").eq_missing(pl.exclude("index").shift()))
+        return whole[order.filter(~(is_same & is_same.shift(-1, fill_value=False)))["index"].sort()]
+
+    count = 0
+    for some in changes:
+        waiting.append(some)
+        if (count := count + len(some)) > max(len(held), 200_000):
+            held, waiting, count = merged(), [], 0
+    return merged()
 
 
 def _visit(visit: Visit) -> tuple[str | None, ...]:
@@ -128,7 +181,10 @@ def _visit(visit: Visit) -> tuple[str | None, ...]:
 
 
 def _frame(rows: list[Any], schema: dict[str, pl.DataType]) -> pl.DataFrame:
-    return pl.DataFrame(rows, schema, orient="row")
+    columns = map(list, zip(*rows, strict=True)) if rows else [[]] * len(schema)
+    return pl.DataFrame(
+        [pl.Series(*each) for each in zip(schema, columns, schema.values(), strict=True)]
+    )
 
 
 def _conform(frame: pl.DataFrame | None, schema: dict[str, pl.DataType]) -> pl.DataFrame:
