@@ -1,6 +1,7 @@
 """How to plan an interval, and choose one visit's list with exact probabilities. Arrays only."""
 
 from frontlist.explore.bayes import Bayes2x2, BayesGeneral
+from frontlist.explore.controls import AsGiven, Latest
 from frontlist.explore.heuristics import DecayingEpsilon, Exp3, FewViewsEpsilon, RateSoftMax
 from frontlist.explore.indexes import (
     BUCB1,
@@ -20,6 +21,7 @@ __all__ = [
     "POLICIES",
     "UCB",
     "WTAUCB1",
+    "AsGiven",
     "BPoker",
     "Bayes2x2",
     "BayesGeneral",
@@ -30,6 +32,7 @@ __all__ = [
     "Gittins",
     "Greedy",
     "HorizonIndex",
+    "Latest",
     "Policy",
     "RateSoftMax",
     "Scheme",

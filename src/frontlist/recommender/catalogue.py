@@ -8,6 +8,7 @@ import polars as pl
 from scipy import sparse
 
 from frontlist.data.ids import NOBODY
+from frontlist.display.numbers import duration
 from frontlist.models.base import Learner
 from frontlist.models.entities import NO_ROWS
 from frontlist.models.vocabulary import ROW
@@ -109,9 +110,9 @@ class Catalogue:
         if self._status[row] == VIEWED and self.has_listings and not is_named:
             return "unlisted", "It has only had page views, and was never added as an item."
         if now < self.starts[row]:
-            return "not_started", f"It starts in {self.starts[row] - now:,.0f} seconds."
+            return "not_started", f"It starts in {duration(self.starts[row] - now)}."
         if now >= self._ends[row]:
-            return "ended", f"It ended {now - self._ends[row]:,.0f} seconds ago."
+            return "ended", f"It ended {duration(now - self._ends[row])} ago."
         return None
 
     def remove(self, rows: Ints) -> None:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -23,10 +23,13 @@ class ItemTable:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._frames: list[pl.DataFrame] = []
+        self.names = set(map(plain, vocabulary.item_frame().columns)) - {plain(ROW)}
+        """Of every feature that some item has had."""
 
     def put(self, rows: Ints, features: pl.DataFrame) -> None:
         if len(self._frames) > MOST_WAITING:
             self.since_fit()
+        self.names.update(map(plain, features.columns))
         self._frames.append(pl.DataFrame([*features, pl.Series(ROW, rows, pl.Int32)]))
 
     def copy(self) -> "ItemTable":
@@ -114,6 +117,14 @@ class ItemFilter:
             self._fill(mask, range(known, len(mask.allowed)))
         return mask
 
+    def column(self, name: str) -> Mapping[int, str | None]:
+        """By item row, this feature as text."""
+        if (key := plain(name)) not in self.table.names:
+            return {}
+        if key not in self._columns:
+            self._columns[key] = self.table.cells(key)
+        return self._columns[key]
+
     def failed_filter(self, rules: Rules, row: int) -> str | None:
         return next((name for name, passed in self._tests(rules, [row]) if not passed[0]), None)
 
@@ -139,9 +150,7 @@ class ItemFilter:
                 yield name, [sign * number >= sign * bound for number in numbers]
 
     def _cells(self, name: str, rows: Sequence[int]) -> Iterable[Any]:
-        if (key := plain(name)) not in self._columns:
-            self._columns[key] = self.table.cells(key)
-        return map(self._columns[key].get, rows)
+        return map(self.column(name).get, rows)
 
 
 def as_labels(cell: Any) -> list[str]:

@@ -73,16 +73,18 @@ class Page:
             raise InputError(f"a page has from 1 to {MOST_SLOTS} slots, not {len(weights)}")
         recommender, excluded, offers = self.recommender, id_texts(exclude), []
         name, rules = None if user in (None, "") else id_text(user), recommender.rules
-        if rules.pins or rules.per_category:
-            raise InputError("a page places every item itself, so it takes no pins or per_category")
         pipeline, policy, visitor = recommender.pipeline, recommender.policy, one_user(name)
         with recommender.lock:
             seed, visit, worths = recommender.seed, recommender.visits, []
-            for module in modules.values():
+            for label, module in modules.items():
                 described = recommender.visit_features(features, user_features, module.context)
                 query = recommender.queries(
                     visitor, described, len(weights), module.candidates, excluded
-                )
+                )._replace(module=label)
+                if rules.pins or query.in_force.pins or rules.per_category:
+                    raise InputError(
+                        "a page places every item itself, so it takes no pins or per_category"
+                    )
                 scored = pipeline.prepare(recommender.with_impressions(query), policy, seed, visit)
                 offers.append(scored)
                 worth = policy.worth(pipeline.choice_sets(query, policy, scored))

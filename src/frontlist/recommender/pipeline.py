@@ -11,6 +11,7 @@ import numpy as np
 from frontlist.data.events import NO_COLUMNS, FeatureTables
 from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.data.table import Table
+from frontlist.explore.controls import Control
 from frontlist.explore.policies import Policy
 from frontlist.explore.slates import NO_SHARES, ChoiceSets, Quotas, Slates
 from frontlist.feedback.tables import in_context
@@ -60,7 +61,7 @@ class Pipeline:
         """Visits' numbers and their queries, in runs that `rank` can take at once."""
         if not (visits := queries.visits):
             return
-        if self._go_singly(queries):
+        if self._go_singly(queries, policy):
             runs = np.arange(visits)
         elif self._products_apply(queries, policy):
             runs = np.arange(visits) // retrieval.visits_at_once(queries.k)
@@ -84,43 +85,53 @@ class Pipeline:
         slates = policy.choose(choices, seed, visit, shares)
         if scored.pins:
             slates, shares = _with_pins(scored, slates, shares, with_shares)
-        return Ranking(scored, choices, slates, shares)
+        return Ranking(scored, choices, slates, shares, policy)
 
     def prepare(self, queries: Queries, policy: Policy, seed: int, visit: int) -> Scored:
         """Every stage before the choice."""
         rules, k, pool = queries.rules, queries.k, self._offered(queries)
         if rules.restricts_items and queries.bounds is None:
             pool = pool[self.passes(pool, rules, queries.now)]
+        if bans := queries.in_force.bans:
+            pool = pool[~self._among(pool, self.learner.items.find(list(bans)))]
         visits = self.visits(queries)
         if queries.visits > 1 and self._products_apply(queries, policy):
             candidates = retrieval.by_products(self.learner, self.catalogue, queries, pool)
         else:
             candidates = self.eligible(queries, pool, visits)
         eligible = items = candidates.items
-        if not self._go_singly(queries):
+        if not self._go_singly(queries, policy):
             return Scored(pool, candidates, self._scores(queries, visits, candidates), eligible, {})
 
+        pins = self._pins(queries, pool)
+        pinned = np.array(list(pins.values()), np.int32)
+        if pins:
+            eligible = items = np.append(items, pinned[~np.isin(pinned, items)])
+        if isinstance(policy, Control):
+            ordered = Candidates.of_one(self._in_order(queries, policy, items, pinned))
+            scores = self._scores(queries, visits, ordered)
+            return Scored(ordered.items, ordered, scores, ordered.items, pins)
         by_views = visits is not None and self.view_ranking.leads and policy.epsilon < 1
         by_relatedness = queries.related_to is not None and not (
             by_views and rules.related.is_default
         )
         if queries.related_to is not None and by_relatedness:
             related = self.relatedness.between(queries.related_to, items, rules.related)
-            near = related_enough(related, rules.related, k)
+            near = related_enough(related, rules.related, k) | np.isin(items, pinned)
             pool = eligible = items = items[near]
-        pins = self._pins(rules, items, k) if rules.pins else {}
+        favoured = self._favoured(queries, items, pinned)
         size = max(rules.shortlist or 0, 3 * k)
         if visits is not None and by_views and queries.ranks_by_response:
             items = self._by_views(queries, visits, items, max(size, SHORTLIST), not by_relatedness)
-            items = np.union1d(items, np.array(list(pins.values()), np.int32)) if pins else items
+            items = np.union1d(items, favoured) if len(favoured) else items
         elif rules.shortlist and len(items) > 3 * size and queries.ranks_by_response:
             rng = np.random.default_rng([seed, visit])
             kept = self._shortlist(queries, items, size, policy, rng)
-            pool = eligible = items = np.union1d(kept, np.array(list(pins.values()), np.int32))
+            pool = eligible = items = np.union1d(kept, favoured)
         scores = self._scores(queries, visits, Candidates.of_one(items))
         if not queries.ranks_by_response:
             scores, remain = combine(scores, related[near], rules.related, k)
-            remain |= np.isin(items, list(pins.values()))
+            remain |= np.isin(items, pinned)
             pool = eligible = items = items[remain]
             scores = scores.take(remain)
         return Scored(pool, Candidates.of_one(items), scores, eligible, pins)
@@ -200,13 +211,14 @@ class Pipeline:
         room = np.maximum((rules.per_category or 0) - used, 0)
         return Quotas(places, np.where(present == 0, len(items), room))
 
-    def _go_singly(self, queries: Queries) -> bool:
+    def _go_singly(self, queries: Queries, policy: Policy) -> bool:
         """Whether each visit has to pass through the stages by itself."""
         varies = queries.related_to is not None or queries.rules.vary_by_visit
+        varies |= bool(queries.overrides.all) or isinstance(policy, Control)
         return varies or self.view_ranking.is_active
 
     def _products_apply(self, queries: Queries, policy: Policy) -> bool:
-        is_plain = not (self._go_singly(queries) or self.view_ranking.applies)
+        is_plain = not (self._go_singly(queries, policy) or self.view_ranking.applies)
         return is_plain and retrieval.products_apply(self.learner, queries, policy)
 
     def visits(self, queries: Queries) -> Visits | None:
@@ -242,22 +254,55 @@ class Pipeline:
             return queries
         return queries._replace(features=in_context(queries.features, queries.related_to))
 
-    def _pins(self, rules: Rules, eligible: Ints, k: int) -> dict[int, int]:
-        rows = self.learner.items.find(list(rules.pins)).tolist()
-        pairs = zip(rules.pins.values(), rows, strict=True)
-        return {position: row for position, row in pairs if position <= k and row in eligible}
+    def _among(self, items: Ints, rows: Ints) -> Bools:
+        marks = np.zeros(len(self.learner.items) + 1, bool)  # `NOBODY` marks the spare last one.
+        marks[rows] = True
+        return marks[items]
+
+    def _pins(self, query: Queries, pool: Ints) -> dict[int, int]:
+        """A pin holds for those who have read the item. One whose place is taken moves down."""
+        if not (query.in_force.pins or query.rules.pins):
+            return {}
+        wanted = {**query.in_force.pins, **query.rules.pins, **query.in_force.pins}
+        wanted.pop(query.related_to or "", None)
+        rows, pins = self.learner.items.find(list(wanted)), dict[int, int]()
+        offered = pool[self._among(pool, rows)]
+        allowed = self.eligible(query._replace(candidates=offered), offered).items
+        for row, position in zip(rows.tolist(), wanted.values(), strict=True):
+            while position in pins:
+                position += 1
+            if position <= query.k and row in allowed:
+                pins[position] = row
+        return pins
+
+    def _favoured(self, query: Queries, items: Ints, pinned: Ints) -> Ints:
+        """The items that no shortlist may drop."""
+        if not (boosted := [item for item, factor in query.in_force.boosts.items() if factor > 1]):
+            return pinned
+        return np.append(pinned, items[self._among(items, self.learner.items.find(boosted))])
+
+    def _in_order(self, query: Queries, policy: Control, items: Ints, pinned: Ints) -> Ints:
+        """As many as the list can reach, and the pinned ones."""
+        items = items[items != self.learner.items.row(query.related_to or "")]
+        items = items[policy.order(self.catalogue.births[items])]
+        if query.rules.per_category is not None:
+            return items
+        reach = max(query.rules.shortlist or len(items), 3 * query.k)
+        return np.append(items[:reach], np.intersect1d(items[reach:], pinned))
 
     def _scores(
         self, queries: Queries, visits: Visits | None, candidates: Candidates
     ) -> PairScores:
         now = queries.now if queries.times is None else queries.times
         scores = self.score(queries.users, queries.features, candidates, now, visits)
-        if not (queries.impressions and queries.rules.repeat_discount < 1):
+        boosts, discount = queries.in_force.boosts, queries.rules.repeat_discount
+        repeats = queries.impressions if discount < 1 else {}
+        if not (boosts or repeats):
             return scores
-        rows = self.learner.items.find(list(queries.impressions)).tolist()
-        counts = dict(zip(rows, queries.impressions.values(), strict=True))
-        repeats = np.array([counts.get(row, 0) for row in candidates.items.tolist()])
-        return scores.shifted(repeats * np.log(queries.rules.repeat_discount), self.learner.clicks)
+        shifts, find = np.zeros(len(self.learner.items) + 1), self.learner.items.find
+        shifts[find(list(boosts))] = np.log(list(boosts.values()))
+        shifts[find(list(repeats))] += np.log(discount) * np.array(list(repeats.values()))
+        return scores.shifted(shifts[candidates.items], self.learner.clicks)
 
     def _shortlist(
         self, queries: Queries, items: Ints, size: int, policy: Policy, rng: np.random.Generator

@@ -8,11 +8,13 @@ import numpy as np
 
 from frontlist.data.events import FeatureTables
 from frontlist.data.ids import NOBODY, IdColumn
+from frontlist.explore.policies import Policy
 from frontlist.explore.slates import ChoiceSets, Slates
 from frontlist.models.views.learner import Visitors
 from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.online.scores import PairScores
 from frontlist.recommender.decision import Shown
+from frontlist.recommender.overrides import NO_OVERRIDES, InForce, Overrides
 from frontlist.recommender.rules import NO_RULES, Rules
 
 _ANONYMOUS, _FIRST = IdColumn.anonymous(1), np.zeros(1, np.int32)
@@ -40,6 +42,12 @@ class Queries(NamedTuple):
     """Each visit's own time, for visits from a log. Their candidates were live at that time."""
     threads: int | None = None
     visitors: Visitors = Visitors()
+    overrides: Overrides = NO_OVERRIDES
+    module: str | None = None
+
+    @property
+    def in_force(self) -> InForce:
+        return self.overrides.in_force(self.now, self.module)
 
     @property
     def visits(self) -> int:
@@ -115,6 +123,7 @@ class Ranking(NamedTuple):
     slates: Slates
     shares: Floats
     """If they were asked for: for each slot, the probability of every candidate."""
+    policy: Policy
 
     def shown(self) -> list[Shown]:
         """The list of a single visit."""

@@ -31,6 +31,7 @@ from frontlist.online.views.counts import HISTORY
 from frontlist.recommender.age import with_ages
 from frontlist.recommender.catalogue import Catalogue, ImpressionCounts
 from frontlist.recommender.decision import Decision
+from frontlist.recommender.overrides import Override, Overrides
 from frontlist.recommender.pipeline import Pipeline
 from frontlist.recommender.planner import suited
 from frontlist.recommender.query import Candidates, Queries, Ranking, one_user
@@ -49,6 +50,7 @@ class Recommender:
         model: A fitted model, which is never changed. Without one, an unfitted `Popular`.
         policy: From `frontlist.explore`. By default `HorizonIndex` for `Popular`, else `Thompson`.
         rules: Filters, caps and pins, which every list obeys.
+        overrides: Editors' timed pins, boosts and bans, oldest first. They can be set later too.
         seed: With the same seed and the same calls, the decisions are the same.
         clock: Gives seconds since 1970.
 
@@ -65,10 +67,12 @@ class Recommender:
         policy: Policy | None = None,
         *,
         rules: Rules = NO_RULES,
+        overrides: Iterable[Override] = (),
         seed: int | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.model, self.rules = Popular() if model is None else model, rules
+        self._overrides = Overrides(overrides)
         self.learner = serving_learner(self.model)
         self.catalogue, self.impressions = Catalogue(self.learner, clock), ImpressionCounts()
         self.pipeline = Pipeline(self.learner, self.catalogue)
@@ -94,6 +98,14 @@ class Recommender:
     @clock.setter
     def clock(self, clock: Callable[[], float]) -> None:
         self.catalogue.clock = clock
+
+    @property
+    def overrides(self) -> Sequence[Override]:
+        return self._overrides.all
+
+    @overrides.setter
+    def overrides(self, overrides: Iterable[Override]) -> None:
+        self._overrides = Overrides(overrides)
 
     @property
     def policy(self) -> Policy:
@@ -122,6 +134,7 @@ class Recommender:
         related_to: Id | None = None,
         session: Id | None = None,
         recent: Sequence[Id] = (),
+        module: str | None = None,
     ) -> Decision:
         """Choose `min(k, eligible)` distinct items for one visit.
 
@@ -129,6 +142,7 @@ class Recommender:
         clicked. `user_features` describe a visitor who has no stored features; `features` and
         `context` describe the visit. `related_to` is the item being viewed; see `Rules.related`. A
         reader with no id can have a `session`, or list what they read as `recent`, oldest first.
+        `module` picks the overrides that name it.
         """
         users = one_user(None if user in (None, "") else id_text(user))
         described = self.visit_features(features, user_features, context)
@@ -136,7 +150,7 @@ class Recommender:
             query = self.queries(users, described, k, candidates, exclude, include_seen, related_to)
             if session is not None or recent:
                 query = query._replace(visitors=visitors_of(session, recent))
-            return Decision(self._serve(query).shown())
+            return Decision(self._serve(query._replace(module=module)).shown())
 
     def recommend_many(
         self,
@@ -181,6 +195,7 @@ class Recommender:
             users, features, k, float(self.clock()), self.rules,
             None if candidates is None else self.register(candidates), None, id_texts(exclude),
             include_seen, None if related_to is None else id_text(related_to),
+            overrides=self._overrides,
         )  # fmt: skip
 
     def visit_features(

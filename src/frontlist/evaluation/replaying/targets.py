@@ -103,7 +103,8 @@ class Replayed:
             users.codes if is_planned else users.spread(learner.users.find(users.names))
         ]
         ages = reads_age(learner) or self.recommender.rules.max_age is not None
-        own += [self._times[rows]] * (ages or learner.reads_time)
+        is_timed = ages or learner.reads_time or bool(self.recommender.overrides)
+        own += [self._times[rows]] * is_timed
         return [*map(pl.Series, own), *(column for each in frames for column in each)]
 
     def shares(self, rows: Ints, starts: Ints, offered: Ints) -> Floats:
