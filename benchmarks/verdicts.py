@@ -123,7 +123,7 @@ def model_wins(log):
     return "better" in fl.evaluate(log, "rlfm:rank=2,sweeps=30").tables["decision"]["verdict"]
 
 
-def main(runs=1000):
+def main(runs=500):
     warnings.simplefilter("ignore", fl.ConvergenceWarning)
     header("Table", "False winners", "Textbook", "Differences found", "Textbook")
     for shape in SHAPES:

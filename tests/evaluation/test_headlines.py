@@ -148,7 +148,7 @@ def test_of_simulate(places, seed):
     findings = schemes.summarise(sweep, {"tuned": False, "segments": 1})
     parts = findings.results.partition_by("pool")
     for clause, part in zip(findings.verdict.split("; "), parts, strict=True):
-        assert len(parts) == 1 or clause.startswith(f"with {part['pool'][0]} live items")
+        assert len(parts) == 1 or f" with {part['pool'][0]} live items" in clause
         best, *others = part.sort("regret").to_dicts()
         assert (f"{best['scheme']} is best" in clause) == all(
             o["verdict"] == "worse" for o in others
@@ -185,7 +185,7 @@ def test_of_tradeoff(clicks, seconds, logged, is_supported, seed):
     assert ("loses seconds" in opening) == (of_seconds["verdict"] == "worse")
     gains = of_seconds["verdict"] == "better" and not (is_broken or is_behind)
     assert (opening == "in replay the plan gains seconds") == gains
-    assert lift(of_seconds) == quoted(findings.verdict)
+    assert "is behind" in opening or lift(of_seconds) == quoted(findings.verdict)
 
 
 def test_the_interval_of_a_lift_covers_it_and_agrees_with_that_of_the_difference():

@@ -57,7 +57,7 @@ def test_a_report_leads_with_its_decision_and_fits_every_page(
     printed = CliRunner().invoke(app, line.split(), catch_exceptions=False).stdout.splitlines()
     page = new_page()
     page.goto((folder / f"{name}.html").as_uri())
-    assert page.inner_text("h1 + .verdict .headline") == printed[0] + "."
+    assert " ".join(page.locator("h1 + .verdict p").all_inner_texts()) == ". ".join(printed[:2])
     assert printed[1].startswith("What would change it: ")
     origin = dict(zip(*(page.locator(tag).all_inner_texts() for tag in ("dt", "dd")), strict=True))
     assert origin["Command"] == f"frontlist {line}"

@@ -79,9 +79,7 @@ def test_the_smoothed_truth_is_far_closer_than_the_raw_rates(bucket):
 def test_a_simulation_names_the_best_only_when_paired_runs_separate():
     found = fl.simulate(["epsilon-greedy:epsilon=1", Bayes2x2()], intervals=60, pool=[5, 20])
     for pool, clause in zip([5, 20], found.verdict.split("; "), strict=True):
-        assert clause.startswith(
-            f"with {pool} live items and 1,000 views in an interval, bayes2x2 is best"
-        )
+        assert clause.startswith(f"bayes2x2 is best with {pool} live items and 1,000 views")
     assert found.results["pool"].to_list() == [5, 5, 20, 20]
     assert fl.simulate(["greedy", "greedy"], intervals=20).verdict.startswith("cannot tell")
     assert "5 live items" in found.html()

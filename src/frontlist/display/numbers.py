@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-MOST_PLACES = 9
+MOST_PLACES, NEGLIGIBLE = 9, 1e-7
 _SPANS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 
@@ -30,7 +30,7 @@ class Format:
         is_percent: bool = False,
         is_signed: bool = False,
     ) -> "Format":
-        """Three digits of the largest value, and up to two more if an interval is that narrow.
+        """Three digits of the largest value, and up to three more if an interval is that narrow.
 
         >>> list(map(Format.fitting([0.02, 0.135], is_percent=True), [0.02, 0.135]))
         ['2.0%', '13.5%']
@@ -42,9 +42,10 @@ class Format:
             scale = 100 if is_percent else 1
             return [abs(each) * scale for each in numbers if each and math.isfinite(each)]
 
-        places = 2 - math.floor(math.log10(max(sizes(values), default=100)))
-        if narrow := sizes(widths):
-            places = min(max(places, 1 - math.floor(math.log10(min(narrow)))), places + 2)
+        largest = max(sizes(values), default=100)
+        places = 2 - math.floor(math.log10(largest))
+        if narrow := [each for each in sizes(widths) if each > NEGLIGIBLE * largest]:
+            places = min(max(places, 1 - math.floor(math.log10(min(narrow)))), places + 3)
         return cls(min(max(places, 0), 4 if is_percent else MOST_PLACES), is_percent, is_signed)
 
     def __call__(self, value: float | None) -> str:

@@ -151,12 +151,12 @@ def _decision(analyses: list[Analysis], found: list[Finding]) -> tuple[str, str]
         subject = min(
             tested, key=lambda each: (each.contrast.p_value is None, each.contrast.p_value)
         )
-        nearest = f"{subject.bucket} is {subject.contrast.size} in {subject.metric.label}"
+        nearest = f"{subject.bucket} changes {subject.metric.label} by {subject.contrast.size}"
         if subject.contrast.p_value is not None and subject.contrast.p_value < LEVEL:
             nearest += f", which chance can give among {len(found)} comparisons"
         clauses = [
-            f"{CANNOT_TELL}: no bucket clearly differs from the control",
-            subject.analysis.said(f"against {subject.analysis.control}, {nearest}"),
+            f"{CANNOT_TELL}: no bucket clearly differs from the control. The strongest sign is that "
+            + subject.analysis.said(nearest)
         ]
         would_change = subject.contrast.what_would_settle(subject.metric.unit + "s")
     if any(
@@ -194,7 +194,7 @@ def _notes(analysis: Analysis) -> list[str]:
     if not trial.users.names and not trial.totals:
         notes.append(
             f"There is no user column, so each {trial.unit} counts as a different person. If "
-            "people return, chance differences will look clear: name them with --column user=NAME."
+            "people return, chance differences will look clear: give --column user=NAME."
         )
     for metric in analysis.metrics:
         if metric.is_binomial:

@@ -18,7 +18,7 @@ from frontlist.evaluation.report import (
     frame_of,
 )
 from frontlist.evaluation.report.contest import BETTER, READING, contrasts_of
-from frontlist.evaluation.report.tables import bounds, side_by_side
+from frontlist.evaluation.report.tables import bounds, differences, side_by_side
 from frontlist.metrics.estimate import Estimate
 
 LOGGED = "(as logged)"
@@ -118,11 +118,12 @@ def _sections(
         pl.col("estimator") != NORMALISED, maintain_order=True
     )
     estimators = estimators.with_columns(pl.col("estimator").str.to_titlecase())
-    differences = {
+    gaps = differences(bounds(pairs, "difference"), is_rate)
+    between = {
         "Policy": pairs["policy"],
         "Against": pairs["against"],
         "Reading": pairs["verdict"],
-        "Difference": figures(bounds(pairs, "difference"), is_percent=is_rate, is_signed=True),
+        gaps.name: gaps,
         "p": figures(map(numbers.p_value, pairs["p_value"])),
     }
     sections = [
@@ -145,6 +146,6 @@ def _sections(
         ),
     ]
     text = "Paired by user, and not adjusted for their number."
-    return sections + [Section("Between policies", text, pl.DataFrame(differences), keys=2)] * bool(
+    return sections + [Section("Between policies", text, pl.DataFrame(between), keys=2)] * bool(
         len(pairs)
     )

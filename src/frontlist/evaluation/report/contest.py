@@ -12,13 +12,13 @@ from scipy.special import ndtri, stdtrit
 
 from frontlist.display import numbers
 from frontlist.display.numbers import Format
-from frontlist.evaluation.report.tables import figures
+from frontlist.evaluation.report.tables import differences, figures
 from frontlist.metrics.estimate import Estimate
 
 CANNOT_TELL, BETTER, WORSE = "cannot tell", "better", "worse"
 # For a measure of which nothing says whether more is good.
 DIRECTIONS = {BETTER: "higher", WORSE: "lower"}
-LEVEL = 0.05
+LEVEL, POWER = 0.05, 0.8
 Bounded = tuple[float | None, float | None, float | None]
 """A value, and the ends of its 95% interval."""
 
@@ -67,6 +67,8 @@ class Contrast:
     p_value: float | None
     p_adjusted: float | None
     reading: str
+    variance: float
+    """Of the difference."""
 
     @property
     def size(self) -> str:
@@ -83,15 +85,14 @@ class Contrast:
 
     def what_would_settle(self, units: str) -> str:
         """For a contrast that is not clear."""
-        value, low, high = self.difference
-        if value is None or low is None or high is None or self.p_value is None:
+        if (value := self.difference[0]) is None or self.p_value is None:
             return f"There are too few {units} for a test."
         if self.p_value < LEVEL:
             return (
                 f"Taken alone, {self.name} would differ clearly, but among this many comparisons "
                 f"chance can do that. Test it again by itself, on new {units}."
             )
-        needed = ((high - low) / 2 * (1 + ndtri(0.8) / ndtri(1 - LEVEL / 2))) ** 2
+        needed = (ndtri(1 - LEVEL / 2) + ndtri(POWER)) ** 2 * self.variance
         if needed >= 100 * value**2:
             return (
                 f"Any difference is too small to show without over 100 times as many {units}. "
@@ -99,7 +100,7 @@ class Contrast:
             )
         return (
             f"If the difference for {self.name} is as measured, about "
-            f"{math.ceil(needed / value**2)} times as many {units} would show it."
+            f"{max(math.ceil(needed / value**2), 2)} times as many {units} would show it."
         )
 
 
@@ -123,7 +124,17 @@ def contrasts_of(
         if gap and adjusted.get(n, 1) < LEVEL:
             reading = BETTER if sign * gap.value > 0 else WORSE
         lift = lift_of(one, other) if one and other else blank
-        found.append(Contrast(name, bounded(gap), lift, p_values[n], adjusted.get(n), reading))
+        found.append(
+            Contrast(
+                name,
+                bounded(gap),
+                lift,
+                p_values[n],
+                adjusted.get(n),
+                reading,
+                gap.variance if gap else 0.0,
+            )
+        )
     return found
 
 
@@ -226,15 +237,13 @@ def contrast_table(
     """The deciding columns come first. The baseline's row has no contrast."""
     blank = None, None, None
     lifts = [each.lift if each else blank for each in contrasts]
-    gaps = [each.difference if each else blank for each in contrasts]
-    scale = 100 if is_percent else 1
-    gaps = [tuple(each and scale * each for each in gap) for gap in gaps]  # type: ignore[misc]
+    gaps = differences((each and each.difference for each in contrasts), is_percent)
     columns = {
         noun: names,
         "Reading": [each.reading if each else "baseline" for each in contrasts],
         "Lift": figures(lifts, is_percent=True, is_signed=True),
         measure + " ": figures(values, is_percent=is_percent),  # It may be named like the others.
-        "Difference" + ", in points" * is_percent: figures(gaps, is_signed=True),
+        gaps.name: gaps,
         "Adjusted p": figures(
             [numbers.p_value(each.p_adjusted) if each else "" for each in contrasts]
         ),

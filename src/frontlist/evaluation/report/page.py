@@ -1,6 +1,7 @@
 """One web page that needs no other file. It is built as a tree, so text can never become markup."""
 
 import base64
+import re
 from collections.abc import Mapping
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
@@ -29,7 +30,11 @@ def render_page(findings: "Findings") -> str:
     _add(head, "style", stylesheet())
     _add(body, "h1", findings.title)
     decision = _add(body, "div", "", "verdict")
-    _add(decision, "p", f"Verdict: {findings.verdict}.", "headline")
+    headline, *support = re.split(r"(?<=\.) ", f"Verdict: {findings.verdict}.", maxsplit=1)
+    for clause in re.split(r"(?<=;) ", headline):
+        _add(decision, "p", clause, "headline")
+    for text in support:
+        _add(decision, "p", text)
     if findings.would_change:
         lead = _add(SubElement(decision, "p"), "b", "What would change it: ")
         lead.tail = findings.would_change
@@ -75,7 +80,8 @@ def _add_table(parent: Element, columns: list[Column]) -> None:
         _add(headers, "th", header, _classes(header, is_number))
         for line, (text, interval) in zip(lines, cells, strict=True):
             kind = TONES.get(text, "") if header == "Reading" else _classes(text, is_number)
-            cell = _add(line, "td" if place else "th", text, kind)
+            kind += " short" * (not is_number and 0 < len(text) <= WRAPPED)
+            cell = _add(line, "td" if place else "th", text, kind.strip())
             cell.set("data-label", header)
             if interval:
                 _add(cell, "small", interval)

@@ -1,6 +1,6 @@
 """Tables for reading: every cell as text, and in blocks that fit a printed page."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -42,18 +42,19 @@ class Section:
     keys: int = 1
     """How many columns it takes to tell the rows apart."""
 
-    def blocks(self, width: int = PAGE_WIDTH) -> Iterator[list[Column]]:
+    def blocks(self, width: int = PAGE_WIDTH) -> list[list[Column]]:
         """The table, cut between columns if it is too wide. Each block has the row names."""
         if self.table is None or self.table.is_empty():
-            return
+            return []
         columns = list(map(_column, self.table))
-        keys, block = columns[: self.keys], list[Column]()
-        for column in columns[self.keys :]:
-            if block and sum(each.width for each in (*keys, *block, column)) > width:
-                yield keys + block
-                block = []
-            block.append(column)
-        yield keys + block
+        keys, rest = columns[: self.keys], columns[self.keys :]
+        room = width - sum(each.width for each in keys)
+        for count in range(1, len(rest) + 1):
+            size = -(-len(rest) // count)
+            blocks = [rest[first : first + size] for first in range(0, len(rest), size)]
+            if size == 1 or all(sum(each.width for each in block) <= room for block in blocks):
+                return [keys + block for block in blocks]
+        return [keys]
 
 
 def figures(
@@ -65,9 +66,12 @@ def figures(
     {'figure': '2.00%', 'interval': '1.91% to 2.09%'}
     """
     rows = [each if isinstance(each, tuple) else (each, None, None) for each in values]
+    widths = [high - low for _, low, high in rows if low is not None and high is not None]
+    if not (widths or is_percent):  # So that a small number beside large ones does not read as 0.
+        widths = [row[0] for row in rows if not isinstance(row[0], str)]
     shown = Format.fitting(
         (each for row in rows for each in row if not isinstance(each, str)),
-        (high - low for _, low, high in rows if low is not None and high is not None),
+        widths,
         is_percent=is_percent,
         is_signed=is_signed,
     )
@@ -78,18 +82,30 @@ def figures(
     return pl.Series(cells, dtype=FIGURE)
 
 
+def differences(values: Iterable[Any], of_percents: bool) -> pl.Series:
+    """From each `(value, low, high)`. Those of percentages are in points, lest they read as lifts.
+    """
+    scale = 100 if of_percents else 1
+    scaled = (row and tuple(each and scale * each for each in row) for row in values)
+    return figures(scaled, is_signed=True).alias("Difference" + ", in points" * of_percents)
+
+
 def bounds(table: pl.DataFrame, value: str = "value", ends: str = "") -> list[tuple[Any, ...]]:
     """Each row's value, with the columns `low` and `high` whose names start with `ends`."""
     return table.select(value, f"{ends}low", f"{ends}high").rows()
 
 
 def side_by_side(
-    table: pl.DataFrame, keys: Sequence[str], across: str, is_percent: bool = False
+    table: pl.DataFrame,
+    keys: Sequence[str],
+    across: str,
+    is_percent: bool = False,
+    is_signed: bool = False,
 ) -> pl.DataFrame:
     """A long table of `value`, `low` and `high`, with a column of figures for each of `across`."""
     places = {key: n for n, key in enumerate(dict.fromkeys(table.select(keys).rows()))}
     columns: dict[str, list[Any]] = {}
-    cells = figures(bounds(table), is_percent=is_percent)
+    cells = figures(bounds(table), is_percent=is_percent, is_signed=is_signed)
     for key, name, cell in zip(table.select(keys).rows(), table[across], cells, strict=True):
         columns.setdefault(name, [None] * len(places))[places[key]] = cell
     # The space keeps a model or bucket from taking the place of a key with the same name.

@@ -19,7 +19,7 @@ from frontlist.evaluation.report import (
     frame_of,
 )
 from frontlist.evaluation.report.contest import READING
-from frontlist.evaluation.report.tables import bounds
+from frontlist.evaluation.report.tables import bounds, differences
 from frontlist.evaluation.schemes.compare import SchemeResult
 from frontlist.metrics.estimate import ratio
 
@@ -53,7 +53,7 @@ def summarise(sweep: dict[Place, list[SchemeResult]], facts: dict[str, Any]) -> 
         ]
         place = f"{pool:,} live items and {numbers.number(views)} views in an interval"
         sections += _sections(place, contest, frame_of(own), facts["segments"] > 1, not rows)
-        clauses.append(f"with {place}, " * (len(sweep) > 1) + _verdict(contest, ranked[0]))
+        clauses.append(_verdict(contest, ranked[0], f" with {place}" * (len(sweep) > 1)))
         rows, unclear = rows + own, unclear + contest.read_as(CANNOT_TELL)
     would_change = (
         "The order depends on traffic, the number of live items and their lifetimes. Set those to "
@@ -71,17 +71,19 @@ def _settings(result: SchemeResult) -> str:
     return ",".join(f"{name}={value:.3g}" for name, value in result.settings.items())
 
 
-def _verdict(contest: Contest, best: SchemeResult) -> str:
+def _verdict(contest: Contest, best: SchemeResult, where: str) -> str:
     shown = Format.fitting([best.regret], is_percent=True)
     loss = f"loses {shown.interval(best.regret, best.low, best.high)} of an oracle's clicks"
     if not contest.contrasts:
-        return f"{best.scheme} {loss}"
+        return f"{best.scheme} {loss}{where}"
     if close := [each.name for each in contest.read_as(CANNOT_TELL)]:
-        return f"{CANNOT_TELL} {best.scheme} from {numbers.listed(close, 'or')}: it {loss}"
+        return f"{CANNOT_TELL} {best.scheme} from {numbers.listed(close, 'or')}{where}: the first {loss}"
     second = contest.contrasts[0]
     points = [100 * (each or 0) for each in second.difference]
     gap = Format.fitting(points).interval(*points)
-    return f"{best.scheme} is best: it {loss}, and the next, {second.name}, {gap} points more"
+    return (
+        f"{best.scheme} is best{where}: it {loss}, and the next, {second.name}, {gap} points more"
+    )
 
 
 def _sections(
@@ -92,7 +94,7 @@ def _sections(
         "Scheme": results["scheme"],
         "Reading": results["verdict"],
         "Regret": figures(bounds(results, "regret"), is_percent=True),
-        "Extra regret": figures(map(gaps.get, results["scheme"]), is_percent=True, is_signed=True),
+        "Extra regret, in points": differences(map(gaps.get, results["scheme"]), True),
         "Click rate": figures(results["click_rate"], is_percent=True),
     }
     if has_segments:
@@ -108,7 +110,5 @@ def _sections(
     plot = Intervals("Regret (lower is better)", results, "scheme", "regret", is_percent=True)
     return [
         Section(place, ABOUT_REGRET * is_first, pl.DataFrame(ranking), [plot]),
-        Section(
-            f"Traits and settings, with {place}", ABOUT_TRAITS * is_first, pl.DataFrame(traits)
-        ),
+        Section("Their traits and settings", ABOUT_TRAITS * is_first, pl.DataFrame(traits)),
     ]

@@ -190,15 +190,11 @@ def _predicted_sections(
     def changes(shares: pl.Series) -> pl.Series:
         return figures([numbers.change(None if each is None else each - 1) for each in shares])
 
-    def amounts(values: pl.Series) -> pl.Series:
-        """Each row is of another objective, in its own units."""
-        return figures(map(numbers.number, values))
-
     predicted = {
         "Objective": results["objective"],
         "Change": changes(results["share"]),
-        "This plan": amounts(results["value"]),
-        "Baseline": amounts(results["baseline"]),
+        "This plan": results["value"],
+        "Baseline": results["baseline"],
     }
     text = f"The goal is more {goal.name}. The baseline is the plan that maximises {goal.baseline}."
     sections = [Section("Predicted for each visit", text, pl.DataFrame(predicted))]
@@ -218,7 +214,7 @@ def _predicted_sections(
     shown = None
     if len(curve):
         columns = {
-            "Point": curve["point"].cast(pl.String),
+            "Plan": "point " + curve["point"].cast(pl.String),
             f"Share of {swept} kept": figures(curve["kept"], is_percent=True),
             f"Change in {goal.name}": changes(curve["share"]),
             **{name: curve[name] for name in curve.columns if name.endswith(" per visit")},
@@ -256,7 +252,9 @@ def _replayed_sections(
         )
         .rename({"supported": "Enough evidence"})
     )
-    shown = side_by_side(lifts, ["Plan", "Enough evidence"], "objective", is_percent=True)
+    shown = side_by_side(
+        lifts, ["Plan", "Enough evidence"], "objective", is_percent=True, is_signed=True
+    )
     text = "Each plan's measured change from the baseline plan. The points are those of the curve."
     return [*sections, *predicted, Section("Replayed trade-off", text, shown, [frontier])]
 
@@ -299,10 +297,20 @@ def _measurement(goal: Goal, replayed: Replay) -> tuple[str, str]:
         "The log does not bear the predictions out. Fit them on more or later rows, or raise the "
         "floors, and replay again."
     )
+    order = dict.fromkeys([goal.name, *found])
+    sizes = [
+        f"{name} {found[name].size}" for name in order if found[name].difference[0] is not None
+    ]
+    of_baseline = f"{', '.join(sizes)} against the plan that maximises {goal.baseline}"
+    running = f"{goal.name} {of_log.size} against the logging policy"
     if faults:
         opening = f"in replay the plan {' and '.join(faults)}"
     elif of_log.reading == WORSE:
-        opening = f"in replay the plan gets less {goal.name} than the logging policy"
+        verdict = f"in replay the plan is behind what is running: {running}. It has {of_baseline}"
+        return (
+            verdict,
+            "Lower floors or better predictions could. Compare the other objectives too.",
+        )
     elif own.reading == BETTER:
         opening = f"in replay the plan gains {goal.name}"
         would_change = (
@@ -311,12 +319,7 @@ def _measurement(goal: Goal, replayed: Replay) -> tuple[str, str]:
     else:
         opening = f"{CANNOT_TELL} from replay whether the plan gains {goal.name}"
         would_change = own.what_would_settle("visits")
-    order = dict.fromkeys([goal.name, *found])
-    sizes = [
-        f"{name} {found[name].size}" for name in order if found[name].difference[0] is not None
-    ]
-    running = f"{goal.name} {of_log.size} against the logging policy"
-    return f"{opening}: {', '.join(sizes)} against its baseline, and {running}", would_change
+    return f"{opening}: {of_baseline}. It has {running}", would_change
 
 
 def _is_broken(floor: Floor, replayed: Replay) -> bool:
