@@ -178,3 +178,7 @@ def test_an_unsuitable_model_is_named_before_any_is_fitted(unsuitable):
     ):
         fl.evaluate(noise(0), [QUICK, unsuitable], progress=lambda *step: steps.append(step))
     assert steps == []
+
+
+def test_the_references_alone_are_set_against_each_other(clicks):
+    assert fl.evaluate(clicks.log, "constant").verdict.startswith("nothing beats most-popular")

@@ -169,3 +169,15 @@ def test_a_bucket_is_left_out_if_it_is_stray_or_has_no_share():
 def test_a_few_users_without_a_click_are_not_a_clear_loss():
     table = {"bucket": ["a"] * 2000 + ["b"] * 20, "click": [1] * 100 + [0] * 1920}
     assert fl.experiment(table, shares={"a": 100, "b": 1}).verdict.startswith("cannot tell")
+
+
+def test_a_control_is_that_of_the_experiments_that_have_it():
+    table = {
+        "experiment": list("xxyy"),
+        "bucket": list("abcd"),
+        "views": [900] * 4,
+        "clicks": [9] * 4,
+    }
+    assert fl.experiment(table, control="b").facts["control"] == "b, c"
+    with pytest.raises(fl.InputError, match="no bucket 'e'"):
+        fl.experiment(table, control="e")

@@ -20,7 +20,7 @@ from frontlist.evaluation.columns import (
     shown_rows,
 )
 from frontlist.evaluation.experiments import checks
-from frontlist.evaluation.experiments.selection import experiments_in, rows_where
+from frontlist.evaluation.experiments.selection import controls_of, experiments_in, rows_where
 from frontlist.evaluation.experiments.summary import Analysis, summarise
 from frontlist.evaluation.experiments.totals import proportion
 from frontlist.evaluation.experiments.trial import ANY, PER_USER, Metric, Trial
@@ -75,8 +75,9 @@ def experiment(
     source = rows_where(load_rows(table, "the table", names), where or {})
     parts, notes = experiments_in(shown_rows(source), columns or {})
     analyses = []
+    controls = controls_of(parts, columns or {}, control)
     for name, part in parts.items():
-        trial = Trial.of(part, columns or {}, control, skip_days, shares)
+        trial = Trial.of(part, columns or {}, controls[name], skip_days, shares)
         own = shares
         if shares and name:  # The other experiments may have other buckets.
             own = {key: shares[key] for key in trial.buckets.names if key in shares}

@@ -66,6 +66,17 @@ def experiments_in(table: Table, columns: Columns) -> tuple[dict[str, Table], li
     return {"": table}, []
 
 
+def controls_of(
+    parts: Mapping[str, Table], columns: Columns, control: str | None
+) -> dict[str, str | None]:
+    """`control` for the experiments that have that bucket. If none has, each will refuse it."""
+    if control is None or len(parts) == 1:
+        return dict.fromkeys(parts, control)
+    column = assign_roles(next(iter(parts.values())), columns, roles=["bucket"])["bucket"]
+    having = [name for name, part in parts.items() if control in as_text(part, column)]
+    return {name: control if name in having or not having else None for name in parts}
+
+
 def buckets_left_out(
     buckets: IdColumn,
     users: IdColumn,

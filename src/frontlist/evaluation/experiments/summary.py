@@ -155,8 +155,8 @@ def _decision(analyses: list[Analysis], found: list[Finding]) -> tuple[str, str]
         if subject.contrast.p_value is not None and subject.contrast.p_value < LEVEL:
             nearest += f", which chance can give among {len(found)} comparisons"
         clauses = [
-            f"{CANNOT_TELL}: no bucket clearly differs from the control. The strongest sign is that "
-            + subject.analysis.said(nearest)
+            f"{CANNOT_TELL}: no bucket clearly differs from the control. "
+            f"The strongest sign is that {subject.analysis.said(nearest)}"
         ]
         would_change = subject.contrast.what_would_settle(subject.metric.unit + "s")
     if any(

@@ -76,6 +76,11 @@ class Trial:
         views = _amounts(table, roles.get("views"))
         if left_out := buckets_left_out(buckets, users, views, shares or {}, control):
             rows = np.flatnonzero(buckets.spread(Index(left_out).find(buckets.names)) == NOBODY)
+            if len(buckets.names) - len(left_out) < 2:
+                raise InputError(
+                    f"{table.name} needs two buckets besides those with no share or next to no "
+                    f"views: {', '.join(map(repr, left_out))}"
+                )
             table, buckets, users = table.take(rows), buckets.take(rows), users.take(rows)
             times = None if times is None else times[rows]
         names = _control_first(table, buckets.names, control)

@@ -120,7 +120,7 @@ def contest_of(main: Mapping[str, Estimate], sign: int) -> Contest:
     ]
     baseline = max(references, key=lambda name: sign * main[name].value)
     kept = {name: each for name, each in main.items() if name not in references or name == baseline}
-    return Contest(kept, baseline, sign)
+    return Contest(kept if len(kept) > 1 else main, baseline, sign)
 
 
 def _by_key(folds: Iterable[Mapping[Key, Value]]) -> dict[Key, list[Value]]:

@@ -43,7 +43,7 @@ def lift_of(estimate: Estimate, baseline: Estimate) -> Bounded:
     if not size:
         return None, None, None
     low, high = gap.interval()
-    if low is None or high is None:
+    if low is None or high is None or gap.p_value() is None:
         return gap.value / size, None, None
     squared = float(stdtrit(gap.units - 1, 1 - LEVEL / 2)) ** 2
     covariance = math.copysign(1, baseline.value) * float(gap.influence @ baseline.influence)
@@ -54,7 +54,8 @@ def lift_of(estimate: Estimate, baseline: Estimate) -> Bounded:
     ends = (b - reach) / a, (b + reach) / a
     if gap.rise or gap.fall:
         ends = min(ends[0], low / size), max(ends[1], high / size)
-    return gap.value / size, *ends
+    least = -1.0 if estimate.least >= 0 and baseline.value > 0 else -math.inf
+    return gap.value / size, max(ends[0], least), ends[1]
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Contrast:
     def what_would_settle(self, units: str) -> str:
         """For a contrast that is not clear."""
         if (value := self.difference[0]) is None or self.p_value is None:
-            return f"There are too few {units} for a test."
+            return f"There are too few {units}, or they vary too little, for a test."
         if self.p_value < LEVEL:
             return (
                 f"Taken alone, {self.name} would differ clearly, but among this many comparisons "
@@ -222,6 +223,8 @@ class Contest:
 def bounded(estimate: Estimate | None) -> Bounded:
     if estimate is None:
         return None, None, None
+    if estimate.is_difference and estimate.p_value() is None:
+        return estimate.value, None, None
     low, high = estimate.interval()
     return estimate.value, low, high
 

@@ -77,7 +77,8 @@ def _verdict(contest: Contest, best: SchemeResult, where: str) -> str:
     if not contest.contrasts:
         return f"{best.scheme} {loss}{where}"
     if close := [each.name for each in contest.read_as(CANNOT_TELL)]:
-        return f"{CANNOT_TELL} {best.scheme} from {numbers.listed(close, 'or')}{where}: the first {loss}"
+        rivals = numbers.listed(close, "or")
+        return f"{CANNOT_TELL} {best.scheme} from {rivals}{where}: the first {loss}"
     second = contest.contrasts[0]
     points = [100 * (each or 0) for each in second.difference]
     gap = Format.fitting(points).interval(*points)
