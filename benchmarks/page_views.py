@@ -1,6 +1,6 @@
 """The next page view, at default settings, beside what a site could show with no model.
 
-`python -m benchmarks.page_views [accuracy] [slow] [cost] [http]`
+`python -m benchmarks.page_views [accuracy] [slow] [site] [cost] [http]`
 """
 
 import asyncio
@@ -16,6 +16,7 @@ import frontlist as fl
 from benchmarks.common import data_folder, header, race, row, seconds
 from frontlist.evaluation.offline import simple_lists
 from frontlist.evaluation.offline.streaming import StreamTest
+from frontlist.evaluation.page_view_site import PLACES, PageViewSite, Traffic, compare_lists
 from frontlist.explore import Greedy
 from frontlist.metrics.estimate import Units
 
@@ -87,6 +88,36 @@ def slow():
     past, *rest = stream_of(train, test)
     factors = {"fit without times": lambda: fl.RLFM().fit(train.drop("time"))}
     compare("ml-1m, 4 and 5", past, *rest, fit=lambda: fl.RLFM().fit(past), **factors)
+
+
+def site(seeds=range(10, 15)):
+    """From hour 6. Each figure is the worst of the seeds, against that seed's best half-life."""
+    rivals = "newest-first", "newest in section", "trending"
+    header("Views a day", "Place", *(f"Over {each}" for each in rivals), "Stale slots")
+    for views in 10_000, 100_000, 1_000_000:
+        runs = [compare_lists(PageViewSite(Traffic(views), seed), seed) for seed in seeds]
+        for place in PLACES:
+            ratios, stale = [], []
+            for run in runs:
+                means = (
+                    run.filter(pl.col("hour") >= 6, place=place)
+                    .drop("place")
+                    .group_by("list")
+                    .mean()
+                )
+                [(clicks, own_stale)] = means.filter(list="frontlist")["clicks", "stale"].rows()
+                best = (
+                    means.filter(pl.col("list").str.starts_with(each))["clicks"].max()
+                    for each in rivals
+                )
+                ratios.append([clicks / each for each in best])
+                stale.append(own_stale)
+            row(
+                f"{views:,}",
+                place,
+                *(f"{each:.2f}x" for each in np.min(ratios, 0)),
+                f"{max(stale):.1%}",
+            )
 
 
 def cost():
@@ -163,5 +194,5 @@ def http():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["cost", "accuracy", "slow", "http"]:
+    for part in sys.argv[1:] or ["cost", "accuracy", "slow", "site", "http"]:
         globals()[part]()
