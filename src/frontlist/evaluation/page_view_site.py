@@ -12,7 +12,7 @@ import polars as pl
 from scipy.special import expit, logit
 
 from frontlist.evaluation.news_site import REGIONS, SECTIONS, TOPICS
-from frontlist.numerics.arrays import Floats, Ints
+from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.online.gaussian import DAY, HOUR
 from frontlist.recommender.recommender import Recommender
 
@@ -145,6 +145,8 @@ def compare_lists(site: PageViewSite, seed: int = 0) -> pl.DataFrame:
         np.zeros((len(TRENDING_HALF_LIVES), len(site.items))),
         np.full(site.regulars, -1),
     )
+    # No list shows what a reader has read. The last row stands for every session.
+    has_read = np.zeros((site.regulars + 1, len(site.items)), bool)
     for now in site.steps.tolist():
         arrivals = site.arrivals(now)
         recommender.learn(site.views(arrivals, now))
@@ -152,16 +154,19 @@ def compare_lists(site: PageViewSite, seed: int = 0) -> pl.DataFrame:
         counts += np.bincount(arrivals.stories, minlength=counts.shape[1])
         is_regular = arrivals.readers < site.regulars
         last_read[arrivals.readers[is_regular]] = arrivals.stories[is_regular]
+        has_read[arrivals.readers[is_regular], arrivals.stories[is_regular]] = True
         latest = len(arrivals.readers) - 1 - np.unique(arrivals.readers[::-1], return_index=True)[1]
         if not len(some := rng.permutation(latest)[: traffic.lists_per_step]):
             continue
         regulars = rng.integers(site.regulars, size=len(some))
         audiences = (regulars, None), (arrivals.readers[some], arrivals.stories[some])
         for place, (readers, viewed) in zip(PLACES, audiences, strict=True):
+            own = np.minimum(readers, site.regulars)
             lists = _simple_lists(
-                site, counts, last_read[readers] if viewed is None else viewed, now
+                site, counts, last_read[readers] if viewed is None else viewed, has_read[own], now
             )
-            lists["frontlist"] = _served(site, recommender, readers, viewed, rng)
+            lists["frontlist"], clicked = _served(site, recommender, readers, viewed, rng)
+            has_read[own[:, None], lists["frontlist"]] |= clicked & (own < site.regulars)[:, None]
             for name, shown in lists.items():
                 clicks = site.click_rates(readers, shown, viewed, now).sum(axis=1).mean()
                 stale = (now - site.published[shown] > STALE_AFTER).mean()
@@ -169,7 +174,9 @@ def compare_lists(site: PageViewSite, seed: int = 0) -> pl.DataFrame:
     return pl.DataFrame(rows, ["hour", "place", "list", "clicks", "stale"], orient="row")
 
 
-def _simple_lists(site: PageViewSite, counts: Floats, read: Ints, time: float) -> dict[str, Ints]:
+def _simple_lists(
+    site: PageViewSite, counts: Floats, read: Ints, has_read: Bools, time: float
+) -> dict[str, Ints]:
     """`read` is each reader's last story, or -1. It is left out, and gives their section."""
     live = np.arange(site.published.searchsorted(time, "right"))
     newness = live / len(live) * 1e-6
@@ -177,7 +184,7 @@ def _simple_lists(site: PageViewSite, counts: Floats, read: Ints, time: float) -
     scores = {"newest-first": newness, "newest in section": in_section + newness}
     for half_life, own in zip(TRENDING_HALF_LIVES, counts, strict=True):
         scores[f"trending over {half_life / HOUR:g} h"] = own[live] + newness
-    is_read = live == read[:, None]
+    is_read = (live == read[:, None]) | has_read[:, live]
     return {
         name: np.argsort(np.where(is_read, 1, -each), axis=1)[:, : site.traffic.slots]
         for name, each in scores.items()
@@ -190,8 +197,8 @@ def _served(
     readers: Ints,
     viewed: Ints | None,
     rng: np.random.Generator,
-) -> Ints:
-    """The recommender's lists. It hears of their clicks, and of the page view that follows each."""
+) -> tuple[Ints, Bools]:
+    """The recommender's lists and their clicks, which it learns with the page views that follow."""
     visits, names, k, now = (
         site.visits(readers),
         site.items["item"],
@@ -215,4 +222,4 @@ def _served(
     positions = np.tile(np.arange(1, k + 1), len(readers))
     recommender.learn(log.with_columns(position=positions, click=clicked.ravel()))
     recommender.learn(log.filter(clicked.ravel()))
-    return lists
+    return lists, clicked

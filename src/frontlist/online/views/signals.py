@@ -46,7 +46,7 @@ SIGNALS = {
     "age": (-0.4, 0.3),
     "too new to have trended": (0.2, 0.3),
     "new since the last visit": (0.3, 0.3),
-    "next read lately, in a session": (0.4, 0.3),
+    "next read lately, in a session": (0.2, 0.3),
     "next read, in a session": (0.2, 0.3),
     "next read lately, on return": (0.0, 0.3),
     "next read, on return": (0.0, 0.3),
@@ -55,6 +55,7 @@ SIGNALS = {
     "read together, on average": (-0.1, 0.4),
     "segment": (0.6, 0.4),
     "new, in a session or returning": (0.6, 0.3),
+    "followers, against the trend": (0.45, 0.3),
     "labels of the last read": (0.7, 0.7),
     "labels of earlier reads": (0.3, 0.7),
     "text of recent reads": (1.0, 1.5),
@@ -63,12 +64,12 @@ SIGNALS = {
 }
 SQUARE, SESSION_TREND, SESSION_RISE, AGE, YOUTH, APPEARED, NEXT_IN_SESSION = range(BANK, 12)
 NEXT_ON_RETURN, PAIRED_LATELY, PAIRED_SUM, PAIRED_MEAN, SEGMENT, STANDING = 13, 15, 16, 17, 18, 19
-LAST_LABELS, EARLIER_LABELS, TEXT, USER_FACTORS, RECENT_FACTORS, COUNT = range(20, 26)
+FOLLOWERS, LAST_LABELS, EARLIER_LABELS, TEXT, USER_FACTORS, RECENT_FACTORS, COUNT = range(20, 27)
 
 # Imaginary views that keep a ratio of small counts near its prior.
 PRIOR_VIEWS, PRIOR_SITE_VIEWS = np.float32(0.3), np.float32(60)
 SEGMENT_PRIOR, NEXT_PRIOR, TOGETHER_PRIOR = 1.0, 0.3, 2.0
-TYPICAL_TREND = -5.0
+TYPICAL_TREND, TREND_BESIDE_FOLLOWERS, FOLLOWED_READS = -5.0, 0.3, 3
 LABELS, SHORTLIST = 8, 128
 
 
@@ -277,6 +278,31 @@ def _company(
             _add(signals[PAIRED_LATELY], lifts, FADE**back / root)
     _add(signals[PAIRED_MEAN], signals[PAIRED_SUM], 1 / root)
 
+    followers = signals[FOLLOWERS]
+    for back, read in enumerate(reads[:FOLLOWED_READS]):
+        row = row_of_item(read, TOGETHER_LATELY if back else NEXT_LATELY)
+        if counts.owners[row] == read + 1:
+            worth = faded(counts, row, MEDIUM)
+            _add_pairs(
+                counts,
+                work,
+                row,
+                0.5**back * worth / (counts.sources[row, MASS] * worth + 3),
+                followers,
+            )
+    for n in range(len(followers)):
+        trend = np.float32(TREND_BESIDE_FOLLOWERS) * shares[SHORT, n] + np.float32(1e-4)
+        followers[n] = np.float32(in_session) * _log(np.float32(1) + followers[n] / trend)
+
+
+@inlined
+def _add_pairs(counts: Counts, work: Workspace, row: int, weight: float, totals: Floats) -> None:
+    """Add a source's count with each candidate."""
+    for n in range(PARTNERS):
+        place = work.places[counts.partners[row, n] - 1] * (counts.partners[row, n] > 0)
+        if place:
+            totals[place - 1] += counts.pairs[row, n] * weight
+
 
 @inlined
 def _lifts(
@@ -296,11 +322,7 @@ def _lifts(
     mass, added = np.float32(counts.sources[row, MASS] * worth), np.float32(prior)
     for n in range(len(lifts)):
         lifts[n] = added
-    for n in range(PARTNERS):
-        partner = counts.partners[row, n]
-        place = work.places[max(partner - 1, 0)]
-        if partner and place:
-            lifts[place - 1] += counts.pairs[row, n] * worth
+    _add_pairs(counts, work, row, worth, lifts)
     for n in range(len(lifts)):
         lifts[n] = _log(lifts[n] / (mass * own_shares[n] + added))
     return True
