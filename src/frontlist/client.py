@@ -83,12 +83,14 @@ class Client:
         context: Id | None = None,
         module: str | None = None,
         related_to: Id | None = None,
+        session: Id | None = None,
+        recent: Sequence[Id] = (),
     ) -> Recommendation:
         """A fallback list has no `decision`. Given candidates, it is the first of those."""
         visit = {"user": user, "user_features": user_features, "features": features}
         visit |= {"context": context, "module": module, "related_to": related_to}
         body = {**visit, "k": k, "candidates": candidates, "exclude": exclude}
-        body |= {"include_seen": include_seen}
+        body |= {"include_seen": include_seen, "session": session, "recent": recent}
         try:
             answer = self._send("POST", "/v1/recommend", body, self.timeout)
         except ServiceError as error:
@@ -97,7 +99,7 @@ class Client:
             self._is_falling_back = True
             offered = self.fallback if candidates is None else candidates
             names = (str(each["item"] if isinstance(each, Mapping) else each) for each in offered)
-            barred = {str(each) for each in (*exclude, related_to) if each is not None}
+            barred = {str(each) for each in (*exclude, *recent, related_to) if each is not None}
             items = [name for name in dict.fromkeys(names) if name not in barred][:k]
             shown = [Shown(item, slot, 0.0, 0.0, 1.0) for slot, item in enumerate(items, 1)]
             return Recommendation(None, FALLBACK, FALLBACK, shown)
@@ -118,6 +120,17 @@ class Client:
             whole.duplicate += part.duplicate
             whole.refused += [Refusal(first + each.index, each.reason) for each in part.refused]
         return whole
+
+    def view(
+        self,
+        item: Id,
+        user: Id | None = None,
+        *,
+        session: Id | None = None,
+        features: dict[str, Any] | None = None,
+    ) -> FeedbackReceipt:
+        """Report a page view."""
+        return self.feedback([Feedback(item=item, user=user, session=session, features=features)])
 
     def outcome(
         self, decision: str | None, item: Id, type: str = "click", value: float | None = None

@@ -78,8 +78,8 @@ def holdings(service):
 def test_the_running_state_is_the_replayed_state(tmp_path, clock, monkeypatch):
     learned, config = [], Settings(user_cap=3)
     monkeypatch.setattr(
-        "frontlist.service.state.runs_for",
-        lambda recommender, examples: learned.extend(examples) or [examples],
+        "frontlist.service.state.runs_of",
+        lambda examples: learned.extend(examples) or [examples],
     )
 
     @settings(max_examples=60)

@@ -20,6 +20,8 @@ class Visit(msgspec.Struct, omit_defaults=True, gc=False):
     features: dict[str, Any] | None = None
     context: str | None = None
     module: str | None = None
+    session: str | None = None
+    """Of a reader who has no id."""
 
 
 class Impression(msgspec.Struct, gc=False):
@@ -51,7 +53,7 @@ class Response(msgspec.Struct, omit_defaults=True, gc=False):
     facets: dict[str, float] | None = None
     """Other outcomes, by name."""
     is_bare: bool = False
-    """It came without a response, and says only that the item was chosen."""
+    """It came without a response: it is a page view."""
 
 
 class TrainingEvent(msgspec.Struct, gc=False):

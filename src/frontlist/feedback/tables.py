@@ -58,7 +58,15 @@ def events_of(examples: Sequence[TrainingEvent], vocabulary: Vocabulary) -> Even
             [visit.context for visit in visits],
         )
     users = IdColumn.of_names([visit.user for visit in visits])
-    return Events(users, IdColumn.of_names([each.item for each in responses]), numbers, described)
+    sessions = [visit.session for visit in visits]
+    items = IdColumn.of_names([each.item for each in responses])
+    return Events(
+        users,
+        items,
+        numbers,
+        described,
+        sessions=IdColumn.of_names(sessions) if any(sessions) else None,
+    )
 
 
 def describe(visit: Visit, layout: Layout) -> FeatureTables:
@@ -103,8 +111,8 @@ def with_roles(features: Mapping[str, Any] | None, layout: Layout) -> Mapping[st
 
 def _features_of(visit: Visit, layout: Layout) -> Mapping[str, Any] | None:
     """The visit's event features, among which its module is one."""
-    if not layout.features:
-        return None
+    if not layout.features:  # With no log to go by, any of them may be a segment of page views.
+        return None if layout.columns else visit.features
     features = with_roles(visit.features, layout)
     if visit.module is None or "module" not in layout.features:
         return features

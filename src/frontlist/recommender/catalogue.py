@@ -94,12 +94,18 @@ class Catalogue:
         return np.array([False, True, False, not self.has_listings])
 
     def replace(self, rows: Ints, table: pl.DataFrame) -> None:
-        """Set these rows' `status`, `starts`, `ends` and `birth`. Other items become unlisted."""
-        self._status[:] = UNLISTED
+        """Set these rows' `status`, `starts`, `ends` and `birth`. Other items become unlisted.
+
+        An item that the fit knew only from its page views stays so, and keeps its age.
+        """
+        viewed = np.flatnonzero(self._status == VIEWED)
+        births, self._status[:] = self.births[viewed], UNLISTED
         starts, ends = table["starts"].fill_null(-np.inf), table["ends"].fill_null(np.inf)
         self.put(rows, starts.to_numpy(), ends.to_numpy())
         self.births[rows] = table["birth"].to_numpy()
         self._status[rows] = table["status"].cast(STATUSES).to_physical().to_numpy()
+        self.births[viewed] = births
+        self._status[viewed[self._status[viewed] != REMOVED]] = VIEWED
 
     def absence(self, row: int, now: float, is_named: bool) -> tuple[str, str] | None:
         """Why an item is not on offer, if it is not."""

@@ -88,11 +88,6 @@ class ViewRanking:
             lifetimes = self._catalogue.lifetimes_now()
             self.views.learn(events.take(clicked), now, lifetimes, are_clicks=True)
 
-    def note_click(self, events: Events, now: float) -> None:
-        """Put a click in its reader's history now, while its list's non-clicks are awaited."""
-        if self.is_active:
-            self.views.remember(events, now)
-
     def reset_items(self, rows: Ints) -> None:
         known = self._calibration.items
         known[rows[rows < len(known)]] = 0

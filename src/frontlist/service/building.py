@@ -12,13 +12,13 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from frontlist.data.events import FeatureTables
+from frontlist.data.events import Events, FeatureTables
 from frontlist.data.ids import IdColumn
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.feedback.events import Response, TrainingEvent, Visit, refused_by
 from frontlist.feedback.influence import InfluenceLimit, Responses
-from frontlist.feedback.tables import is_positive_only, takes_clicks
+from frontlist.feedback.tables import takes_clicks
 from frontlist.feedback.training import IS_BARE, IS_IMPORTED, IS_SHOWN, is_from_buckets
 from frontlist.models.base import Model
 from frontlist.models.vocabulary import ROW
@@ -42,7 +42,7 @@ from frontlist.store.manifest import Manifest, Version
 from frontlist.store.snapshot import SnapshotError, code_version
 
 log = logging.getLogger("frontlist")
-ROWS_IN_A_PUT = 10_000
+ROWS_IN_A_PUT, MIXED_ROWS_AT_ONCE = 10_000, 2000
 
 
 def open_state(store: Store, manifest: Manifest, pause: Pause = lambda: None) -> State:
@@ -90,6 +90,7 @@ def conform(
             version = manifest.models[name].version
             state.keep_only(history.links["id"])
             recommender = stocked(load_version(store, version), history, state, name)
+            recommender.pipeline.view_ranking.favours_fresh |= version.retrained
             _learn_history(recommender, version, history, state, name, is_new)
             served = Served(version, key, recommender)
         models[name] = served
@@ -241,9 +242,11 @@ def catch_up(
         layout = recommender.learner.vocabulary.layout
         refused_by(lambda rows: recommender.learn(events_from(run[rows], layout)), range(len(run)))
 
-    learn(examples.filter(~IS_BARE))
-    if is_positive_only(recommender.model):
-        learn(examples.filter(IS_BARE))
+    # A list's clicks are judged by the page views before them, so a mixture goes in short steps.
+    is_mixed = examples["is_bare"].n_unique() > 1
+    for rows in examples.iter_slices(MIXED_ROWS_AT_ONCE) if is_mixed else [examples]:
+        learn(rows.filter(~IS_BARE))
+        learn(rows.filter(IS_BARE))
     if holds and len(examples):
         added = recommender.learner.users.names[len(recommender.learner.vocabulary.users) :]
         if idle := [user for user in added if user and not holds(user)]:
@@ -253,6 +256,7 @@ def catch_up(
 def warm_up(state: State) -> None:
     """Load or compile every kernel that a request can need, so that no visitor waits for one."""
     settings = state.settings
+    load_view_kernels()
     every_rules = settings.rules, *settings.modules.values()
     for bucket in settings.buckets:
         recommender = state.models[bucket.model].recommender
@@ -273,3 +277,13 @@ def warm_up(state: State) -> None:
             planned.replan()
         spare.learner.approximate_utilities(IdColumn.anonymous(1), FeatureTables(), rows)
         spare.remove_users(["user"])
+
+
+def load_view_kernels() -> None:
+    blank = SharedRecommender()
+    blank.learn(user="user", item="item")
+    blank.learn(user="user", item="another", response=0)
+    blank.pipeline.view_ranking.views.remember(
+        Events.single({"item": "item"}, FeatureTables()), 0.0
+    )
+    blank.recommend("user")

@@ -10,6 +10,8 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from frontlist.data.files import load_table
 from frontlist.data.ids import NOBODY
 from frontlist.errors import InputError
@@ -17,6 +19,7 @@ from frontlist.feedback.events import SEEN, Impression, Outcome
 from frontlist.feedback.tables import describe
 from frontlist.recommender.query import Queries, Scored, one_user
 from frontlist.recommender.reasons import reason
+from frontlist.recommender.recommender import visitors_of
 from frontlist.service import alarms, feedback, messages
 from frontlist.service.building import advance, open_state, warm_up
 from frontlist.service.clock import SteadyClock
@@ -120,11 +123,8 @@ class Service:
             arm = settings.assignment.assign(visit.user, key)
             bucket = settings.bucket_named[arm]
         served, rules = state.models[bucket.model], settings.rules_of(visit.module)
-        recommender, policy, segment = (
-            served.recommender,
-            bucket.chosen_policy or served.recommender.policy,
-            None,
-        )
+        recommender, segment = served.recommender, None
+        policy = bucket.chosen_policy or recommender.policy
         if bucket.goal and (post_click := recommender.post_click):
             policy = self.scheduler.pacing.pacer_of(bucket, post_click).policy
             segment = post_click.segment_of(visit)
@@ -144,6 +144,8 @@ class Service:
                 request.include_seen, viewed,
                 state.impressions.of(visit.user, now) if rules.counts_impressions else {}, segment,
             )  # fmt: skip
+            if visit.session or request.recent:
+                query = query._replace(visitors=visitors_of(visit.session, request.recent or ()))
             ranking = pipeline.rank(query, policy, self._seed, self._visits)
             listed = ranking.shown()
             answer = messages.Recommendation(None, served.version.name, bucket.name, listed)
@@ -341,11 +343,11 @@ class Service:
                 # It shares the decision's commit, and so its fate.
                 logged = self.journal.commit(records.Pool(now, key, items))
                 logged.add_done_callback(lambda done: done.exception())
-        left_out = []
-        if len(scored.candidates.items) < len(scored.pool):
-            gone = set(scored.pool.tolist()).difference(scored.candidates.items.tolist())
-            left_out = [names[row] for row in sorted(gone)]
-        return key, left_out
+        if len(scored.eligible) == len(scored.pool):
+            return key, []
+        is_gone = np.zeros(len(names), bool)
+        is_gone[scored.pool], is_gone[scored.eligible] = True, False
+        return key, [names[row] for row in is_gone.nonzero()[0].tolist()]
 
 
 def _files_of(settings: Settings | None) -> dict[str, Path]:

@@ -21,7 +21,7 @@ from frontlist.feedback.tables import events_of
 from frontlist.service.journal import Journal
 from frontlist.service.messages import Feedback, FeedbackReceipt, FromVisit, Refusal
 from frontlist.service.rows import require_narrow
-from frontlist.service.state import State, runs_for
+from frontlist.service.state import State, runs_of
 from frontlist.store.records import Decided, Reported, decode
 
 
@@ -34,7 +34,8 @@ def visit_of(request: FromVisit, state: State) -> Visit:
     user = None if request.user is None else str(request.user)
     context = None if request.context is None else str(request.context)
     login = state.logins.get(user, user) if user else None
-    return Visit(login, request.user_features, request.features, context, request.module)
+    session = None if login or request.session is None else str(request.session)
+    return Visit(login, request.user_features, request.features, context, request.module, session)
 
 
 async def report(journal: Journal, batch: list[Feedback], now: float) -> FeedbackReceipt:
@@ -119,11 +120,6 @@ def _complete(feedback: Feedback, index: int, state: State) -> Response:
         event.response = float(feedback.response)
     elif (feedback.type, feedback.value, feedback.views) != (CLICK, None, None):
         raise InputError(f"feedback {index}: give a decision, for an outcome, or a response")
-    elif not any(map(state.is_positive_only, state.models)):
-        raise InputError(
-            f"feedback {index}: give a decision, for an outcome, or a response. "
-            "Only a positive-only model learns from events that have neither"
-        )
     else:
         event.is_bare = True
     if feedback.facets:
@@ -153,9 +149,9 @@ def _value_of(feedback: Feedback, index: int, state: State) -> float:
 def _check(responses: list[Response], state: State, now: float) -> None:
     if responses:
         examples = [TrainingEvent(each, now) for each in responses]
-        for recommender in state.recommenders():
-            for run in runs_for(recommender, examples):
-                recommender.learner.check(events_of(run, recommender.learner.vocabulary))
+        for run in runs_of(examples):
+            for recommender in state.recommenders():
+                recommender.check(events_of(run, recommender.learner.vocabulary))
 
 
 def _without(entries: list[_Entry], known: set[int]) -> list[_Entry]:

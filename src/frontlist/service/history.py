@@ -147,6 +147,7 @@ class History:
             row,
             set_by=_CHANGE.filter(_CHANGE.is_in(["put", "listed", "deleted"])).last(),
             met_by=_CHANGE.first(),
+            was_viewed=(_CHANGE == "viewed").any(),
             met=pl.col("time").filter(pl.col("time").is_finite()).min(),
             last=pl.col("time").max().clip(self.manifest.created),
         )
@@ -159,6 +160,8 @@ class History:
             .then(pl.lit("removed"))
             .when(pl.col("set_by").is_not_null() | (pl.col("met_by") == "learned"))
             .then(pl.lit("listed"))
+            .when("was_viewed")
+            .then(pl.lit("viewed"))
             .otherwise(pl.lit("unlisted"))
         )
         birth = pl.coalesce(starts, "met", self.manifest.created).alias("birth")

@@ -15,9 +15,8 @@ from frontlist.data.events import FACET
 from frontlist.data.ids import Index
 from frontlist.data.table import Table
 from frontlist.errors import InputError
-from frontlist.feedback.tables import is_positive_only
 from frontlist.models.facets import facets_of
-from frontlist.service.model_registry import install, load_version, settings_of, stored_settings
+from frontlist.service.model_registry import install, stored_settings
 from frontlist.service.rows import Members, documents, entity_members, members_of
 from frontlist.store.archive import Archive
 from frontlist.store.base import Store
@@ -30,8 +29,6 @@ _ROLES = ("response", "views", "weight", "position")
 def import_log(store: Store, data: Dataset, now: float) -> dict[str, int]:
     """A running service takes it up by itself. Only an items table adds to the live pool."""
     events = data.events
-    if events.is_positive_only and store.load_manifest():
-        _require_taker(store, events.source.name)
     if not store.load_manifest():
         install(store, stored_settings(store), {}, now)
     manifest, described = store.manifest(), events.features
@@ -52,6 +49,9 @@ def import_log(store: Store, data: Dataset, now: float) -> dict[str, int]:
         | {role: events.numbers[role] for role in roles if role in events.numbers}
     ).with_columns(
         number=0,
+        session=pl.when(pl.col("user").is_null()).then(
+            events.sessions.texts() if events.sessions else None
+        ),
         context=as_text(described.event, context) if context else None,
         features=documents(members_of(of_event), len(events)),
         user_features=documents(members_of(described.user), len(events)),
@@ -79,21 +79,6 @@ def import_log(store: Store, data: Dataset, now: float) -> dict[str, int]:
     counts = {"events": len(events), "users": len(events.users.names)}
     listed = len(data.items.ids.names) if data.items else 0
     return counts | {"items": len(events.items.names), "listed_items": listed}
-
-
-def _require_taker(store: Store, log: str) -> None:
-    """Some model must be positive-only, or be set to become so, or have yet to be fitted."""
-    manifest = store.manifest()
-    for name, chosen in settings_of(manifest).served.items():
-        version, family = manifest.models[name].version, chosen.settings.get("family")
-        if family == "implicit" or (family is None and version.file is None and chosen.retrain):
-            return
-        if version.file and is_positive_only(load_version(store, version)):
-            return
-    raise InputError(
-        f"{log} has only positives, and the service's models need non-clicks as well. "
-        'Log what was shown, or set family = "implicit" in the settings of a model'
-    )
 
 
 def _digest(*frames: pl.DataFrame) -> str:

@@ -34,6 +34,8 @@ class FromVisit(_Request, kw_only=True):
     features: Features | None = None
     context: Id | None = None
     module: Name | None = None
+    session: Id | None = None
+    """Ties together the views of a reader who has no id."""
 
 
 class DescribedCandidate(_Request, kw_only=True):
@@ -49,6 +51,8 @@ class RecommendRequest(FromVisit, kw_only=True):
     """Also show what the user has clicked or rated."""
     related_to: Id | None = None
     """The item being viewed. Only items related to it are shown."""
+    recent: Annotated[list[Id], Meta(max_length=100)] | None = None
+    """What the reader has just read, oldest first."""
     dry_run: bool = False
     """No decision is logged."""
     explain: Ids | None = None
@@ -73,7 +77,7 @@ class Recommendation(msgspec.Struct, omit_defaults=True):
 class Feedback(FromVisit, kw_only=True):
     """An outcome, which names its `decision`; or a complete event, which has a `response`.
 
-    For a positive-only model, an event with neither says that the item was chosen.
+    An event with neither is a page view.
     """
 
     item: Id

@@ -10,6 +10,7 @@ import polars as pl
 
 from frontlist.data.dataset import Dataset
 from frontlist.errors import ConvergenceWarning, InputError
+from frontlist.explore.policies import Greedy
 from frontlist.feedback.events import refused_by
 from frontlist.feedback.tables import is_positive_only, takes_clicks
 from frontlist.feedback.training import IS_BARE, IS_IMPORTED
@@ -17,8 +18,12 @@ from frontlist.metrics.accuracy import click_losses
 from frontlist.models.base import Model, weighted_counts
 from frontlist.models.registry import create
 from frontlist.models.sampled import SampledModel
+from frontlist.models.views.learner import Visitors
 from frontlist.numerics.arrays import Floats
+from frontlist.online.views.list_clicks import FRESH_FOR
+from frontlist.recommender.age import AGE, without_age
 from frontlist.recommender.eviction import is_idle
+from frontlist.recommender.query import Candidates, Queries
 from frontlist.recommender.shared import SharedRecommender
 from frontlist.service.building import are_clicks, catch_up, is_unseen_by, stocked, training_rows
 from frontlist.service.history import History
@@ -29,7 +34,8 @@ from frontlist.store.archive import ROWS_AT_ONCE
 from frontlist.store.base import Store
 from frontlist.store.manifest import Comparison, Version
 
-STEPS, RIVALS = 20, 30
+STEPS, LISTS_IN_A_STEP, LIST_LENGTH, RIVALS = 100, 20, 50, 30
+TOLERATED_BACKLOG = 0.02
 HELD_OUT_SHARE, FEWEST_HELD_OUT, MOST_HELD_OUT = 0.1, 100, 200_000
 LEAST_HISTORY = 0.5  # of the events that the version in use was fitted on
 WARM_SWEEPS, KNOWN_SHARE = 80, 0.5
@@ -53,27 +59,59 @@ def response_losses(recommender: SharedRecommender, tested: pl.DataFrame) -> Flo
 
 
 def rank_losses(recommender: SharedRecommender, tested: pl.DataFrame) -> Floats:
-    """The share of random held-out items that outscore a chosen one. Every model gets the same.
+    """For some of the reads, 1 less the nDCG of the live pool's list just before each.
 
-    A positive-only model's scores are not chances, so only their order can be judged.
+    Where there are page views only those count, since the version in use chose what got clicked.
     """
-    learner, losses = recommender.learner, np.full(len(tested), np.nan)
-    names, rng = tested["item"].unique().sort(), np.random.default_rng(0)
-    pool, places = recommender.register(names), names.search_sorted(tested["item"]).to_numpy()
-    rivals = rng.integers(len(pool), size=(len(tested), RIVALS))
-    lists = pool[np.column_stack([places, rivals])]
+    layout, losses, now = recommender.learner.vocabulary.layout, np.full(len(tested), np.nan), 0.0
+    is_read = (tested["is_bare"] if tested["is_bare"].any() else tested["response"] > 0).to_numpy()
+    recommender.clock = lambda: now
+
+    def rank(rows: Any) -> None:
+        events = events_from(tested[rows], layout)
+        for n, row in enumerate(rows):
+            read = events.take(np.array([n]))
+            query = Queries(
+                read.users,
+                without_age(read.features),
+                LIST_LENGTH,
+                now,
+                visitors=Visitors(read.sessions),
+            )
+            shown = recommender.pipeline.rank(query, Greedy(), 0, 0).slates.items[0]
+            places = np.flatnonzero(shown == recommender.learner.items.row(read.items.names[0]))
+            losses[row] = 1 - (1 / np.log2(places + 2)).sum()
+
+    for step in filter(len, np.array_split(np.arange(len(tested)), STEPS)):
+        now = tested["time"][int(step[0])]
+        refused_by(rank, step[is_read[step]][:LISTS_IN_A_STEP].tolist())
+        catch_up(recommender, tested[step])
+    return losses
+
+
+def backlog_losses(recommender: SharedRecommender, tested: pl.DataFrame) -> Floats:
+    """For some of the clicks, the share of the backlog that outscores the clicked item.
+
+    The backlog is the live items that are much older and were not shown. Predicting the shown items
+    well says nothing about those, yet a version that overrates them would fill its lists with them.
+    """
+    learner, catalogue, now = recommender.learner, recommender.catalogue, recommender.clock()
+    losses, rng = np.full(len(tested), np.nan), np.random.default_rng(0)
+    pool = sorted(set(recommender.live_items()).difference(tested["item"]))
+    unshown = learner.items.find(pool)
 
     def rank(rows: Any) -> None:
         events = events_from(tested[rows], learner.vocabulary.layout)
-        starts = np.arange(len(rows) + 1) * (RIVALS + 1)
-        means = learner.score(events.users, events.features, starts, lists[rows].ravel()).mean
-        table = means.reshape(len(rows), -1)
-        losses[rows] = (1 + np.sign(table[:, 1:] - table[:, :1]).mean(axis=1)) / 2
+        clicked = events.items.spread(learner.items.add(events.items.names))
+        lists = np.column_stack([clicked, rng.choice(unshown, (len(rows), RIVALS))])
+        pairs = Candidates(np.arange(len(rows) + 1) * (RIVALS + 1), lists.ravel())
+        scores = recommender.pipeline.score(events.users, without_age(events.features), pairs, now)
+        table, starts = scores.utility.reshape(lists.shape), catalogue.starts[lists]
+        is_older = np.isfinite(starts[:, 1:]) & (starts[:, 1:] < starts[:, :1] - FRESH_FOR)
+        losses[rows] = (is_older & (table[:, 1:] > table[:, :1])).mean(axis=1)
 
-    is_chosen = (tested["response"] > 0).to_numpy()
-    for step in np.array_split(np.arange(len(tested)), STEPS):
-        refused_by(rank, step[is_chosen[step]].tolist())
-        catch_up(recommender, tested[step])
+    clicks = np.flatnonzero((tested["response"] > 0).to_numpy())[-STEPS * LISTS_IN_A_STEP :]
+    refused_by(rank, clicks.tolist() if len(unshown) else [])
     return losses
 
 
@@ -91,12 +129,16 @@ def retrain(
     """A new version, stored but not yet published. `force` takes it however it compares."""
     old, clicks = state.models[name], state.clicks
     examples = training_rows(history, state, name)
-    # Bare events are no evidence of a click rate, so they choose the family or are left out.
+    # Page views are no evidence of a click rate, so they choose the family or are left out.
     ranks_only = state.is_positive_only(name) or (
-        old.version.file is None and examples["is_bare"].any()
+        (old.version.file is None or old.version.retrained)
+        and clicks
+        and examples["is_bare"].sum() > examples.filter(~IS_BARE)["response"].sum()
     )
     ranks_only &= state.settings.served[name].settings.get("family", "implicit") == "implicit"
-    if not ranks_only and examples["is_bare"].any():
+    if ranks_only:
+        examples = examples.with_columns(pl.lit(None, pl.Categorical).alias(AGE))
+    elif examples["is_bare"].any():
         examples = examples.filter(~IS_BARE)
     # Without a model the service takes its responses for clicks, until ratings are imported.
     becomes_ratings = clicks and old.version.file is None and not are_clicks(examples)
@@ -131,6 +173,8 @@ def retrain(
     tested_on, comparison = tested_on.cast({pl.Categorical: pl.String}), None
     if held_out >= FEWEST_HELD_OUT and not becomes_ratings:
         both = [stocked(each, history, state, name) for each in (old.recommender.model, model)]
+        both[0].pipeline.view_ranking.favours_fresh |= old.version.retrained
+        both[1].pipeline.view_ranking.favours_fresh = True
         is_tested = set(tested_on["user"].unique()).__contains__
         for before in fitted_on.iter_slices(ROWS_AT_ONCE):
             catch_up(
@@ -143,6 +187,13 @@ def retrain(
         comparison = compare(next(losses), next(losses), tested_on["user"])
         if not comparison.new_loss <= comparison.old_loss and not force:
             raise NoBetterVersion("the new fit predicted the latest events less well", comparison)
+        if not (by_rank or force):
+            old_share, new_share = (backlog_losses(each, tested_on) for each in both)
+            gaps = new_share - old_share
+            if (known := gaps[~np.isnan(gaps)]).size and known.mean() > TOLERATED_BACKLOG:
+                raise NoBetterVersion(
+                    "the new fit ranked old items above those that were clicked", comparison
+                )
     label, file = store_model(store, model)
     seen = cutoff, state.number, state.rewards.settled
     return Version(label, now, file, len(fitted_on), *seen, True, comparison)

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from frontlist.feedback.events import TrainingEvent, refused_by
+from frontlist.feedback.events import CLICK, Outcome, Response, TrainingEvent, Visit, refused_by
 from frontlist.feedback.influence import InfluenceLimit, Responses
 from frontlist.feedback.tables import events_of, is_positive_only, takes_clicks
 from frontlist.feedback.training import RewardJoiner, UserCap, from_buckets, move_to_logins
@@ -98,7 +98,7 @@ class State:
         if takes_clicks(first.learner):
             families = (self.settings.served[name].settings.get("family") for name in recommenders)
             pairs = zip(families, recommenders.values(), strict=True)
-            needs_zeros = any(f != "implicit" and not is_positive_only(r.model) for f, r in pairs)
+            needs_zeros = any(f != "implicit" and not r.learner.learns_views for f, r in pairs)
             return Responses(needs_zeros, 0.0, math.inf)
         fitted = first.model.fitted
         centre, reach = (
@@ -248,9 +248,28 @@ class State:
                 waiting = self.rewards.waiting.get(outcome.decision)
                 visit = waiting.shown.visit if waiting else None
                 post_click.note(outcome, visit, learned_type, record.time)
+        self._note_clicks(record.outcomes)
         if record.responses:
             tally.complete += len(record.responses)
             self._learn([TrainingEvent(each, self.time) for each in record.responses], "events")
+
+    def _note_clicks(self, outcomes: list[Outcome]) -> None:
+        """A click is a read at once, although its list is learned only after the wait."""
+        active = [each for each in self.recommenders() if each.pipeline.view_ranking.is_active]
+        clicks = [
+            TrainingEvent(
+                Response(Visit(visit.user, session=visit.session), each.item, 1), self.time
+            )
+            for each in (outcomes if active else ())
+            if each.type == CLICK
+            and each.value
+            and (waiting := self.rewards.waiting.get(each.decision))
+            if (visit := waiting.shown.visit).user or visit.session
+        ]
+        for recommender in active if clicks else ():
+            recommender.pipeline.view_ranking.views.remember(
+                events_of(clicks, recommender.learner.vocabulary), self.time
+            )
 
     def _learn(self, examples: list[TrainingEvent], source: str) -> None:
         move_to_logins(examples, self.logins)
@@ -271,7 +290,7 @@ class State:
             if cutoff is not None and self.number <= served.version.position:
                 own = [each for each in own if each.time >= cutoff]
             own = from_buckets(own, self.settings.served[name].learns_from)
-            for run in runs_for(served.recommender, own):
+            for run in runs_of(own):
                 self.tally.unusable += len(refused_by(_learning(served.recommender), run))
 
     def _forget(self, users: list[str]) -> None:
@@ -290,14 +309,10 @@ class State:
                 others.remove(user)
 
 
-def runs_for(
-    recommender: SharedRecommender, examples: list[TrainingEvent]
-) -> list[list[TrainingEvent]]:
-    """Those with a response; then the bare ones, which any other model would take for clicks."""
-    if not (bare := [each for each in examples if each.event.is_bare]):
-        return [examples]
-    runs = [[each for each in examples if not each.event.is_bare]]
-    return [run for run in runs + [bare] * is_positive_only(recommender.model) if run]
+def runs_of(examples: list[TrainingEvent]) -> list[list[TrainingEvent]]:
+    """Those with a response, and then the page views."""
+    runs = ([each for each in examples if each.event.is_bare == bare] for bare in (False, True))
+    return list(filter(None, runs))
 
 
 def _learning(recommender: SharedRecommender) -> Callable[[Sequence[TrainingEvent]], None]:

@@ -23,7 +23,8 @@ def events_from(rows: pl.DataFrame, layout: Layout) -> Events:
     """`rows` are some of `History.examples`, with a column for each of the layout's facets."""
     roles = ["user", "item", "time", "response", "position"]
     roles += [role for role in ("views", "weight") if rows[role].null_count() < len(rows)]
-    log = rows.select(roles).with_columns(pl.col(roles[4:]).fill_null(1))
+    log = rows.select(*roles, "session").with_columns(pl.col(roles[4:]).fill_null(1))
+    roles += ["session"] * bool(log["session"].count())
     if "weight" in roles and (log["weight"] == 1).all():
         roles.remove("weight")
     if rows["is_bare"].all():

@@ -22,7 +22,7 @@ from frontlist.store.records import (
 )
 
 _TEXT, _NUMBER, _WHOLE = pl.String(), pl.Float64(), pl.Int64()
-_VISIT = dict.fromkeys(["user", "context", "module", "features", "user_features"], _TEXT)
+_VISIT = dict.fromkeys(["user", "context", "module", "features", "user_features", "session"], _TEXT)
 _DECISION = {
     "number": _WHOLE,
     "time": _NUMBER,
@@ -39,7 +39,7 @@ SCHEMAS: dict[str, dict[str, pl.DataType]] = {
     | dict.fromkeys(["side", "id", "change", "row"], _TEXT),
     "pools": {"pool": _TEXT, "item": _TEXT},
 }
-PERSONAL = ["user", "user_features"]
+PERSONAL = ["user", "user_features", "session"]
 """The columns of events that say who it was."""
 BYTES_AT_ONCE = 2**22
 Records = Sequence[tuple[int, Record]]
@@ -54,7 +54,8 @@ class Tables(NamedTuple):
     outcomes: pl.DataFrame
     changes: pl.DataFrame
     """A row was `put`, or `described` in a request; an item was `listed` by a model file, `named`
-    as a candidate or `learned` from an event; a cookie was `linked`; or an id was `deleted`."""
+    as a candidate, `viewed`, or `learned` from an event; a cookie was `linked`;
+    or an id was `deleted`."""
     pools: pl.DataFrame
 
     @classmethod
@@ -128,9 +129,10 @@ def outcomes_in(records: Records) -> pl.DataFrame:
 
 def changes_in(records: Records) -> pl.DataFrame:
     changes: list[Any] = []
-    mentioned: set[str] = set()
+    named, viewed = set[str](), set[str]()
 
     def mention(items: Iterable[str], change: str) -> None:
+        mentioned = viewed if change == "viewed" else named
         for item in sorted(set(items) - mentioned):
             mentioned.add(item)
             changes.append((*stamp, "item", item, change, None))
@@ -139,7 +141,8 @@ def changes_in(records: Records) -> pl.DataFrame:
         stamp = number, record.time
         match record:
             case Reported():
-                mention((each.item for each in record.responses), "learned")
+                mention((each.item for each in record.responses if not each.is_bare), "learned")
+                mention((each.item for each in record.responses if each.is_bare), "viewed")
             case Pool():
                 mention(record.items, "named")
             case Put(side=side):
@@ -161,7 +164,7 @@ def compacted(changes: Iterable[pl.DataFrame]) -> pl.DataFrame:
     def merged() -> pl.DataFrame:
         whole = pl.concat([held, *waiting]).sort("number", "time", maintain_order=True)
         kind = pl.col("change")
-        mention = pl.when(kind.is_in(["named", "learned"])).then(kind).alias("mention")
+        mention = pl.when(kind.is_in(["named", "learned", "viewed"])).then(kind).alias("mention")
         order = whole.select("side", "id", mention, "change", "row").with_row_index()
         order = order.sort("side", "id", "mention", maintain_order=True)
         is_same = pl.all_horizontal(pl.exclude("index").eq_missing(pl.exclude("index").shift()))
@@ -177,7 +180,7 @@ def compacted(changes: Iterable[pl.DataFrame]) -> pl.DataFrame:
 
 def _visit(visit: Visit) -> tuple[str | None, ...]:
     described = _as_json(visit.features), _as_json(visit.user_features)
-    return visit.user, visit.context, visit.module, *described
+    return visit.user, visit.context, visit.module, *described, visit.session
 
 
 def _frame(rows: list[Any], schema: dict[str, pl.DataType]) -> pl.DataFrame:

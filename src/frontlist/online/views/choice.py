@@ -124,7 +124,7 @@ def learn_reads(
 def remember_reads(counts: Counts, readers: Ints, items: Ints, times: Floats) -> None:
     for n, reader in enumerate(readers):
         if reader >= 0 and items[n] >= 0 and not has_read(counts, reader, items[n]):
-            remember(counts, reader, items[n], times[n] + LATER)
+            remember(counts, reader, items[n], times[n])
 
 
 @kernel
