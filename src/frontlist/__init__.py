@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from frontlist.cluster.fitting import fit_on_cluster
     from frontlist.data.dataset import Dataset, read
     from frontlist.data.movielens import movielens
-    from frontlist.errors import ConvergenceWarning, InputError
+    from frontlist.errors import ConvergenceWarning, InputError, InputWarning
     from frontlist.evaluation.experiments.checks import sample_size
     from frontlist.evaluation.experiments.experiment import experiment
     from frontlist.evaluation.offline.evaluate import evaluate
@@ -41,6 +41,7 @@ __all__ = [
     "Dataset",
     "Decision",
     "InputError",
+    "InputWarning",
     "Popular",
     "Recommender",
     "Related",
@@ -73,6 +74,7 @@ _HOMES = {
     "FLDA": "models.flda",
     "FOBFM": "models.fobfm",
     "InputError": "errors",
+    "InputWarning": "errors",
     "Popular": "models.popular",
     "RLFM": "models.rlfm",
     "Recommender": "recommender.recommender",

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from frontlist.cluster.connection import LOCAL, connected
-from frontlist.data.files import Source, parquet_files
+from frontlist.data.files import Source
+from frontlist.data.folders import parquet_files
 from frontlist.data.writing import check_writable
 from frontlist.errors import ConvergenceWarning, InputError
 from frontlist.models.base import Model, Progress, no_progress

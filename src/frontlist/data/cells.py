@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,9 @@ from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.numerics.arrays import Floats
 
-MISSING_WORDS = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
+MISSING_WORDS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "<na>"]
+NO_USER = {"null", "NULL", "\\N", "None", "nan", "NaN", "<NA>", "undefined", "(not set)"}
+EXACT_IDS = {pl.Float32: 2**24, pl.Float64: 2**53}
 TRUTH_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
@@ -21,9 +24,10 @@ def id_text(value: Any) -> str:
     >>> id_text(7), id_text(7.0), id_text("007")
     ('7', '7', '007')
     """
-    if isinstance(value, str) and value:
+    if isinstance(value, str | UUID) and value:
         return str(value)
-    if isinstance(value, int | np.integer) or (isinstance(value, float) and value.is_integer()):
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    if is_whole or isinstance(value, int | np.integer):
         return str(int(value))
     raise InputError(f"{value!r} is not an id. Give text or a whole number")
 
@@ -43,17 +47,40 @@ def as_text(table: Table, column: str) -> pl.Series:
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     text = cells.cast(pl.String)
+    if cells.dtype.is_decimal():
+        return text.str.replace(r"\.0+$", "")
     return text.replace("", None) if (text == "").any() else text
 
 
+def as_id_text(table: Table, column: str) -> pl.Series:
+    """`as_text` for ids, which must have one spelling each, and all their digits."""
+    cells, text = table.frame[column], as_text(table, column)
+    rounded = "is an id whose last digits were rounded away. Export it as text or a whole number"
+    if most := EXACT_IDS.get(cells.dtype.base_type()):  # type: ignore[arg-type]
+        table.refuse(cells.fill_nan(None).abs() >= most, column, rounded)
+    elif table.is_text and text.str.contains(".", literal=True).any():
+        table.refuse(text.str.contains(r"^\d\.\d+[eE]\+[1-3]\d$"), column, rounded)
+        return text.str.replace(r"^(-?(0|[1-9]\d*))\.0$", "$1")
+    return text
+
+
 def as_ids(table: Table, column: str) -> IdColumn:
-    """`as_text`, numbered. Each distinct cell is turned into text only once."""
+    """`as_id_text`, numbered. Each distinct cell is turned into text only once."""
     cells, table = table.frame[column], table.select([column])
     if len(cells) < SHORT or cells.dtype.is_nested() or cells.dtype == pl.Object:
-        return IdColumn.of(as_text(table.tidied(), column))
+        return IdColumn.of(as_id_text(table.tidied(), column))
     codes, firsts = number_cells(cells)
-    ids = IdColumn.of(as_text(table.take(firsts).tidied(), column))
+    ids = IdColumn.of(as_id_text(table.take(firsts).tidied(), column))
     return IdColumn(ids.names, codes if len(ids.names) == len(firsts) else ids.codes[codes])
+
+
+def as_users(table: Table, column: str) -> IdColumn:
+    """`as_ids`, where a program's word for nothing is an anonymous visitor and not a heavy user."""
+    ids = as_ids(table, column)
+    if not table.frame[column].dtype.is_numeric() and not NO_USER.isdisjoint(ids.names):
+        named = IdColumn.of_names([None if name in NO_USER else name for name in ids.names])
+        return IdColumn(named.names, ids.spread(named.codes))
+    return ids
 
 
 def try_numbers(table: Table, column: str) -> tuple[pl.Series, pl.Series]:

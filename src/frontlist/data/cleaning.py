@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from frontlist.data.table import Table, tidy
+from frontlist.data.spellings import role_of
+from frontlist.data.table import Table, plain, tidy
 from frontlist.errors import InputError
 
 MOST_TITLE_ROWS = 100
@@ -23,6 +24,8 @@ class Header(NamedTuple):
     """Whose table it is. If its first row starts with a number, that is an id and not a name."""
     numbers: Collection[str] = ()
     """The `plain` names of columns that are only ever read as numbers."""
+    is_certain: bool = False
+    """Whether there must be a header, whatever the first row looks like."""
 
     def find(self, grid: pl.DataFrame, source: str) -> tuple[int, Sequence[str | None]]:
         """The first row of data, and the names of the columns."""
@@ -34,14 +37,22 @@ class Header(NamedTuple):
         wide = filled.sum(axis=1) > 1
         has_index = filled[0].tolist() == [False, True]
         row = 0 if has_index else int((wide if wide.any() else filled.any(axis=1)).argmax())
-        if self.names is not None:
+        own = [cell for cell in top.row(row) if cell]
+        has_id = any(role_of(cell) == self.role or plain(cell) == "id" for cell in own)
+        if self.names is not None and not (self.role and has_id):
             if len(self.names) != grid.width:
                 counts = f"{grid.width} columns, but {len(self.names)} names were given"
                 raise InputError(f"{source} has {counts}")
-            return 0, self.names
-        if self.role and (top[row, 0] or "").isdigit():
+            alike = sum(map(_mean_the_same, top.row(row), self.names))
+            return (row + 1 if alike >= min(2, grid.width) else 0), self.names
+        if self.role and not self.is_certain and (top[row, 0] or "").isdigit():
             return 0, [self.role, *(f"{self.role}_{n}" for n in range(2, grid.width + 1))]
         return row + 1, top.row(row)
+
+
+def _mean_the_same(cell: str | None, name: str) -> bool:
+    """If so, the names were given to replace a header, which must not become a row."""
+    return cell is not None and (role_of(cell) or plain(cell)) == (role_of(name) or plain(name))
 
 
 def named(rows: pl.DataFrame, names: Sequence[str | None], source: str) -> Table:

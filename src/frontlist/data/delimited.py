@@ -1,9 +1,12 @@
 """CSV and its kin: the separator, the title lines and the cells."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
 import mmap
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,6 +21,8 @@ import numpy as np
 import polars as pl
 
 from frontlist.data.cleaning import MOST_TITLE_ROWS, Header, named
+from frontlist.data.folders import first_bytes
+from frontlist.data.spellings import role_of
 from frontlist.data.table import MOST_COLUMNS, Table, plain
 from frontlist.errors import InputError
 
@@ -30,6 +35,21 @@ Text = bytes | mmap.mmap
 SNIFFED_LINES = 200
 SEPARATORS = b"\t", b"::", b";", b",", b"|"  # In a tie, the one least likely in a cell comes first.
 STAND_IN = "\x1f"
+PACKED_ENDINGS = re.compile(r"\.(gz|gzip|bz2|xz|zstd?)$")
+
+
+def _open_zstd(path: Path, mode: str) -> Any:
+    import pyarrow as pa
+
+    return pa.input_stream(str(path), "zstd")
+
+
+_OPENERS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh9": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": _open_zstd,
+}
 
 
 def read_text(path: Path) -> Text:
@@ -52,9 +72,10 @@ def read_text(path: Path) -> Text:
 
 def _content(path: Path) -> Text:
     content: Text
-    is_packed = path.suffix.lower() == ".gz"
-    with (gzip.open if is_packed else open)(path, "rb") as file:
-        if is_packed or not path.stat().st_size:
+    start = first_bytes(path)
+    opener = next((each for mark, each in _OPENERS.items() if start.startswith(mark)), open)
+    with opener(path, "rb") as file:
+        if opener is not open or not path.stat().st_size:
             pieces = iter(partial(file.read, SAMPLE_BYTES), b"")
             content = b"".join(islice(pieces, MOST_TEXT_BYTES // SAMPLE_BYTES + 1))
         else:
@@ -71,9 +92,11 @@ def _telling_lines(content: Text) -> bytes:
     return content[start : (content.find(b"\n", start + SAMPLE_BYTES) + 1) // 2 * 2 or None]
 
 
-def read_delimited(path: Path, header: Header) -> Table:
+def read_delimited(path: Path, text: Text, header: Header) -> Table:
     """Every cell stays text until its role or feature kind is known, so `007` is never 7."""
-    text = read_text(path)
+    has_quotes = text.find(b'"') >= 0
+    if has_quotes and text.find(b"\\") >= 0:
+        text = _with_doubled_quotes(text)
     lines = [line.strip(b" ") for line in text[:SAMPLE_BYTES].splitlines()]
     if max(map(lines[0].count, SEPARATORS)) >= MOST_COLUMNS:
         raise InputError(f"{path} has over {MOST_COLUMNS:,} columns. Give a vector as one column")
@@ -83,9 +106,12 @@ def read_delimited(path: Path, header: Header) -> Table:
         text, separator = text[:].replace(b"::", STAND_IN.encode()), STAND_IN
         lines = [line.replace(b"::", STAND_IN.encode()) for line in lines]
         is_quoted = lines[-1].startswith(b'"')
+    if separator == " ":
+        text = re.sub(rb" +", b"\t", re.sub(rb"(?m)^ +| +(?=\r?$)", b"", text))
+        separator, lines = "\t", [b"\t".join(line.split()) for line in lines]
     titles = 0 if header.names else _title_lines(lines, separator)
     if titles:  # What was passed over might be rows, so a header has to be there.
-        header = header._replace(role=None)
+        header = header._replace(is_certain=True)
     dialect = {
         "separator": separator,
         "skip_lines": titles,
@@ -96,7 +122,39 @@ def read_delimited(path: Path, header: Header) -> Table:
         table = _parse(text if isinstance(text, bytes) else path.absolute(), header, path, dialect)
     except pl.exceptions.ComputeError:
         table = _parse(_regular(str(text, "utf-8"), separator, titles, path), header, path, {})
+    if has_quotes and (row := _swallowing_row(table.frame, separator)) is not None:
+        if separator == ",":
+            problem = 'has a stray quote, which joins the next rows to it. In a cell, write ""'
+            table.fail(*row, problem)
+        bare = _regular(str(text, "utf-8"), separator, titles, path, [csv.QUOTE_NONE])
+        table = _parse(bare, header, path, {})
     return replace(table, separator=separator)
+
+
+def _with_doubled_quotes(text: Text) -> Text:
+    r"""Spark and MySQL write a quote inside quotes as `\"`."""
+    if text.find(b'\\"') < 0 or not re.search(
+        rb'(?m)(?:^|[,;|\t])"[^"\n]*\\"(?![,;|\t]\S|\r?$)', text
+    ):
+        return text
+    return re.sub(rb'\\(["\\])', lambda found: b'""' if found[1] == b'"' else b"\\", text)
+
+
+def _swallowing_row(frame: pl.DataFrame, separator: str) -> tuple[int, str] | None:
+    """Where a cell of several lines is really several rows, between two quotes meant as text."""
+    marks, suspects, is_all = frame.width - 1, [], True
+    for place, column in enumerate(frame):
+        if column.dtype != pl.String or not marks:
+            continue
+        rows = column.str.contains("\n", literal=True).arg_true().head(SNIFFED_LINES)
+        for row, cell in zip(rows, column.gather(rows), strict=True):
+            first, *middle, last = (line.count(separator) for line in cell.split("\n"))
+            fits = place + first == marks >= last and set(middle) <= {marks} and (middle or last)
+            if fits and (len(middle) > 2 or separator == "\t"):
+                return row, column.name
+            suspects.append((row, column.name))
+            is_all &= bool(fits and (middle or marks > 1))
+    return suspects[0] if suspects and is_all else None
 
 
 def _parse(source: bytes | Path, header: Header, path: Path, dialect: dict[str, Any]) -> Table:
@@ -109,11 +167,11 @@ def _parse(source: bytes | Path, header: Header, path: Path, dialect: dict[str, 
     return named(read()[start:], names, str(path))
 
 
-def _regular(text: str, separator: str, titles: int, path: Path) -> bytes:
+def _regular(text: str, separator: str, titles: int, path: Path, ways: Sequence[Any] = ()) -> bytes:
     """Standard CSV from a file with stray quotes or separators. This names a row that is broken."""
     lines = io.StringIO(text, newline="").readlines()[titles:]
     # Where commas do not separate, writers often put no quotes around cells, so a quote is text.
-    ways: list[Any] = (
+    ways = ways or (
         [csv.QUOTE_MINIMAL] if separator == "," else [csv.QUOTE_MINIMAL, csv.QUOTE_NONE]
     )
     for quoting in ways:
@@ -145,7 +203,13 @@ def _separator(lines: list[bytes], header: Header) -> str:
         return max(widths.values(), default=0), len(header.names or ()) in widths
 
     best = max(SEPARATORS, key=agreement)
-    return best.decode() if agreement(best)[0] else ","
+    if agreement(best)[0]:
+        return best.decode()
+    # Spaces separate only where the names say so: a single column may have them in its cells.
+    first = lines[0].decode(errors="replace")
+    names = header.names or ([] if role_of(first) else first.split())
+    widths = {len(line.split()) for line in lines if line}
+    return " " if len(names) > 1 and widths == {len(names)} and any(map(role_of, names)) else ","
 
 
 def _title_lines(lines: list[bytes], separator: str) -> int:

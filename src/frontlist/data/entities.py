@@ -6,14 +6,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from frontlist.data.cells import as_text
+from frontlist.data.cells import as_ids
 from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.data.roles import SPELLINGS, assign_roles, missing_role
 from frontlist.data.table import Table, plain
-from frontlist.data.times import as_seconds
+from frontlist.data.times import as_seconds, holds_dates
 from frontlist.numerics.arrays import Floats, Ints
 
 _TIMES = ("starts", "ends", "valid_from")
+# An item's date of publication is its start, unless it has one. It stays a feature as well.
+_PUBLISHED = [
+    *(
+        stem + ending
+        for stem in ("published", "publish", "pub", "publication", "firstpublished")
+        for ending in ("", "at", "on", "date", "time", "datetime", "timestamp", "ts")
+    ),
+    *("datepublished", "webpublicationdate", "postdate", "postedat", "creationtimestamp"),
+    *("createdat", "createdatts"),
+]
 # Totals of clicks or views would leak the response into the features.
 _NOT_FEATURES = {*map(plain, _TIMES), *SPELLINGS["response"], *SPELLINGS["views"]}
 
@@ -38,11 +48,15 @@ class EntityTable:
         column = column or assign_roles(table, {}, roles=[role]).get(role) or table.find("id")
         if column is None:
             raise missing_role(table, role)
-        ids = IdColumn.of(as_text(table, column))
+        ids = as_ids(table, column)
         table.refuse(ids.codes == NOBODY, column, "is not an id")
 
+        columns = {name: table.find(name) for name in _TIMES}
+        if role == "item" and not columns["starts"]:
+            columns["starts"] = _published(table, ignore)
+
         def times(name: str, default: float) -> Floats:
-            found = table.find(name)
+            found = columns[name]
             seconds = as_seconds(table, found) if found else np.full(len(table), np.nan)
             return np.where(np.isnan(seconds), default, seconds)
 
@@ -52,10 +66,10 @@ class EntityTable:
             # A row that is simply there twice says nothing new.
             conflicts = ~versions.is_first_distinct() & table.frame.to_struct().is_first_distinct()
             table.refuse(conflicts, column, "has an earlier row. Remove one, or add valid_from")
-        skipped = _NOT_FEATURES | set(map(plain, ignore))
+        skipped = _NOT_FEATURES | {plain(each) for name in ignore for each in table.below(name)}
         others = [name for name in table.frame.columns if name != column]
         features = table.select(name for name in others if plain(name) not in skipped)
-        used = {*features.frame.columns, *(table.find(name) for name in _TIMES)}
+        used = {*features.frame.columns, *columns.values()}
         ignored = [name for name in others if name not in used]
         return cls(
             ids, features, times("starts", -np.inf), times("ends", np.inf), valid_from, ignored
@@ -86,3 +100,10 @@ class EntityTable:
             ends=self.ends[rows],
             valid_from=self.valid_from[rows],
         )
+
+
+def _published(table: Table, ignore: Collection[str]) -> str | None:
+    """A `published` that holds a year, or yes and no, is only a feature."""
+    names = {plain(name): name for name in table.frame.columns}
+    found = (names[each] for each in _PUBLISHED if each in names.keys() - set(map(plain, ignore)))
+    return next((name for name in found if holds_dates(table, name)), None)

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from frontlist.data.cells import as_text
+from frontlist.data.cells import as_id_text
 from frontlist.data.dataset import Dataset, read_log, with_tables
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import Events, FeatureTables
-from frontlist.data.files import Source, parquet_files, reading, require_same_columns
+from frontlist.data.files import Source, reading
+from frontlist.data.folders import parquet_files, partition_of, require_same_columns, with_partition
+from frontlist.data.types import with_plain_types
 from frontlist.data.table import MOST_ROWS, Table
 from frontlist.errors import InputError
 from frontlist.numerics.arrays import Ints
@@ -29,13 +31,20 @@ class Piece(NamedTuple):
     rows: int
     before: int
     """The rows in earlier files."""
+    partition: Mapping[str, str | None]
 
     def read(self, columns: Sequence[str] | None = None) -> Table:
         with reading(self.path):
-            scan = pl.scan_parquet(self.path, glob=False).slice(self.first, self.rows)
-            frame = scan.select(
-                map(pl.selectors.by_name, columns) if columns else pl.all()
-            ).collect()
+            scan = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
+            stored = list(scan.collect_schema())
+            wanted = [
+                name
+                for name in stored
+                if not columns or any(each == name or each.startswith(f"{name}.") for each in columns)
+            ]
+            scan = scan.slice(self.first, self.rows).select(map(pl.selectors.by_name, wanted or stored[:1]))
+            frame = with_partition(with_plain_types(scan.collect()), self.partition)
+            frame = frame.select(map(pl.selectors.by_name, columns)) if columns else frame
         numbers = np.arange(self.first + 1, self.first + len(frame) + 1, dtype=np.uint32)
         return Table(frame, str(self.path), numbers)
 
@@ -49,11 +58,13 @@ def read_shard(
 ) -> Dataset:
     """`sources` and `options` are as for `with_tables` and `read_log`."""
     pieces = _pieces(log, team)
-    sample = read_log(pieces[0]._replace(rows=1).read(), **options)
+    top = pieces[0]._replace(rows=1).read()
+    sample = read_log(top, **options)
+    used = [name for name in top.frame.columns if name not in sample.ignored]
     own = pieces[team.rank :: team.size]
     role = _choose_role(sample, own, team, divided_by)
     rounds = -(-len(pieces) // team.size)
-    events = Events.joined(_shuffled(log, sample, role, own, rounds, team))
+    events = Events.joined(_shuffled(log, sample, used, role, own, rounds, team))
     events = replace(events, source=replace(events.source, name=str(log)))
     data = replace(sample, team=team, divided_by=role).with_events(events)
     data = with_tables(data, sources, options.get("ignore", ()))
@@ -70,8 +81,9 @@ def _pieces(log: Path, team: Team) -> list[Piece]:
     own = {}
     for path in paths[team.rank :: team.size]:
         with reading(path):
-            scan = pl.scan_parquet(path, glob=False)
-            own[path] = scan.select(pl.len()).collect().item(), set(scan.collect_schema())
+            scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+            columns = {*scan.collect_schema(), *partition_of(path, log)}
+            own[path] = scan.select(pl.len()).collect().item(), columns
     shapes = {path: shape for each in team.gather(own) for path, shape in each.items()}
     require_same_columns({path: columns for path, (_, columns) in shapes.items()})
     total = sum(rows for rows, _ in shapes.values())
@@ -82,7 +94,7 @@ def _pieces(log: Path, team: Team) -> list[Piece]:
     step, pieces, before = min(PIECE_ROWS, -(-total // team.size)), [], 0
     for path in paths:
         rows = shapes[path][0]
-        pieces += [Piece(path, first, step, before) for first in range(0, rows, step)]
+        pieces += [Piece(path, first, step, before, partition_of(path, log)) for first in range(0, rows, step)]
         before += rows
     return pieces
 
@@ -96,7 +108,7 @@ def _choose_role(sample: Dataset, pieces: list[Piece], team: Team, wanted: str |
         table = piece.read([name for name in columns.values() if name])
         for role, name in columns.items():
             if name:
-                ids = as_text(table, name)
+                ids = as_id_text(table, name)
                 has_visitors |= role == "user" and ids.has_nulls()
                 hashes = ids.drop_nulls().hash().to_numpy()
                 if len(sketches[role]) == SKETCH:
@@ -126,15 +138,15 @@ def _owners(ids: pl.Series, team: Team) -> Ints:
 
 
 def _shuffled(
-    log: Path, sample: Dataset, role: str, pieces: list[Piece], rounds: int, team: Team
+    log: Path, sample: Dataset, used: list[str], role: str, pieces: list[Piece], rounds: int, team: Team
 ) -> Iterator[Events]:
     """This member's events. In each round every member reads one piece and deals it out."""
     roles, layout, received = sample.events.columns, sample.layout, 0
     for turn in range(rounds):
         parcels: list[tuple[Table, int] | None] = [None] * team.size
         for piece in pieces[turn : turn + 1]:
-            table = piece.read(_used_columns(sample, piece))
-            owners = _owners(as_text(table, roles[role]), team)
+            table = piece.read(used)
+            owners = _owners(as_id_text(table, roles[role]), team)
             for member in range(team.size):
                 if len(rows := np.flatnonzero(owners == member)):
                     parcels[member] = table.take(rows), piece.before
@@ -148,11 +160,6 @@ def _shuffled(
             f"divided by {role}, {log} gives one of {team.size} partitions {received:,} events. "
             f"Use {'more' if received else 'fewer'} partitions"
         )
-
-
-def _used_columns(sample: Dataset, piece: Piece) -> list[str]:
-    with reading(piece.path):
-        return [name for name in pl.read_parquet_schema(piece.path) if name not in sample.ignored]
 
 
 def _in_whole_log(events: Events, log: Path, before: int) -> Events:

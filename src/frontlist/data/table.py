@@ -19,23 +19,23 @@ FORMULA = r"'*[=+\-@\t\r]"
 
 @lru_cache(maxsize=4096)
 def plain(name: str) -> str:
-    """A column's name without letter case, spaces or separators.
+    """A column's name without letter case, spaces or separators, or RecBole's type.
 
-    >>> plain(" Movie_Id") == plain("movieId")
+    >>> plain(" Movie_Id") == plain("movieId") == plain("movie_id:token")
     True
     """
-    return re.sub(r"[\s_\-.]+", "", name).casefold() or name
+    return re.sub(r"[\s_\-.]+|:(token|float)(_seq)?$", "", name).casefold() or name
 
 
 def tidy(frame: pl.DataFrame) -> pl.DataFrame:
-    """Text without spaces around it or an apostrophe before a formula, and null if empty."""
+    """Text without spaces around it or an apostrophe before a formula, and null if it is missing."""
     if pl.String not in frame.dtypes:
         return frame
     text = pl.col(pl.String)
     frame = frame.with_columns(text.str.strip_chars())
     if frame.select(text.str.starts_with("'").any()).to_numpy().any():
         frame = frame.with_columns(text.str.replace(f"^'({FORMULA})", "$1"))
-    return frame.with_columns(pl.when(text != "").then(text))
+    return frame.with_columns(pl.when((text != "") & (text != "NULL") & (text != r"\N")).then(text))
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ class Table:
     """In a file that is not separated by commas, `3,5` can be a number."""
     is_tidy: bool = True
     """Whether the cells have been through `tidy`, or never needed it."""
+    is_text: bool = False
+    """Whether a writer has turned numbers into text, so that the id `7.0` is 7."""
 
     def __len__(self) -> int:
         return self.frame.height
@@ -72,6 +74,12 @@ class Table:
         if name in self.frame.columns:
             return name
         return next((each for each in self.frame.columns if plain(each) == plain(name)), None)
+
+    def below(self, name: str) -> list[str]:
+        """The column that `name` means, or else those of its nested fields."""
+        if found := self.find(name):
+            return [found]
+        return [each for each in self.frame.columns if each.startswith(f"{name}.")]
 
     def require(self, name: str) -> str:
         found = self.find(name)

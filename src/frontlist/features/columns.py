@@ -33,6 +33,9 @@ _ENCODERS: dict[Kind, Any] = {
 
 
 def fit_column(table: Table, name: str, categorical: bool, encoding: Encoding) -> Encoder | Unused:
+    kind = table.frame[name].dtype
+    if isinstance(kind, pl.List | pl.Array) and kind.inner.is_nested():
+        return Unused(name, "lists within lists")
     fitted = _ENCODERS[encoding.kind or _kind_of(table, name, categorical)].fit(
         table, name, encoding
     )
@@ -48,7 +51,9 @@ def _kind_of(table: Table, name: str, categorical: bool) -> Kind:
     if isinstance(cells.dtype, pl.List | pl.Array):
         return "vector" if not categorical and _holds_vectors(table, name) else "list"
     piped = cells.dtype == pl.String and cells.str.contains(rf"\||{BRACKETED}").any()
-    if categorical:
+    if name.endswith((":token_seq", ":float_seq")):  # RecBole's lists, separated by spaces
+        return "text" if name.endswith(":token_seq") else "vector"
+    if categorical or name.endswith(":token"):
         return "list" if piped else "category"
     if cells.dtype in (pl.Date, pl.Datetime):
         return "date"

@@ -89,6 +89,9 @@ def lists_of(table: Table, column: str) -> pl.Series:
     """Cells as lists of text. Written out, a list is `a|b` or `["a", "b"]`."""
     cells = table.frame[column]
     if isinstance(cells.dtype, pl.List | pl.Array):
+        if cells.dtype.inner.is_nested():
+            table.refuse(cells.is_not_null(), column, "is a list within a list")
+            return pl.Series(column, [None] * len(cells), _LISTS)
         return cells if cells.dtype == _LISTS else cells.cast(_LISTS)
     text = _composed(as_text(table, column))
     bare = text.str.replace_all(r"""^\[\s*["']?|["']?\s*\]$""", "")

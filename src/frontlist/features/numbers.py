@@ -12,6 +12,7 @@ from frontlist.features.labels import lists_of
 from frontlist.numerics.arrays import Array, Floats, Ints
 
 SKEWED = 3.0
+ROUNDING = 1e-13
 FURTHEST = 1e4  # in sds. It keeps scores finite, and no training value lies this far out.
 DAY = 86_400.0
 CYCLES = {"time of day": DAY, "weekday": 7 * DAY, "season": 365.2425 * DAY}
@@ -29,7 +30,7 @@ class Number(Column, frozen=True, tag="number"):
     @classmethod
     def fit(cls, table: Table, name: str, encoding: Encoding) -> "Number | Unused":
         values = as_numbers(table, name)
-        present = values[~np.isnan(values)]
+        present = _without_noise(values[~np.isnan(values)])
         flags_missing = len(values) - len(present) >= encoding.min_rows
         if not len(present) or (present.min() == present.max() and not flags_missing):
             return Unused(name, "constant")
@@ -68,7 +69,7 @@ class Bins(Column, frozen=True, tag="bins"):
     @classmethod
     def fit(cls, table: Table, name: str, encoding: Encoding) -> "Bins | Unused":
         values = as_numbers(table, name)
-        values = values[~np.isnan(values)]
+        values = _without_noise(values[~np.isnan(values)])
         if not len(values) or values.min() == values.max():
             return Unused(name, "constant")
         edges = np.quantile(values, np.arange(1, encoding.bins) / encoding.bins, method="lower")
@@ -175,6 +176,16 @@ def _vectors(table: Table, column: str, width: int | None) -> tuple[Ints, Floats
     bad[rows] = ~np.isfinite(values).all(axis=1)
     table.refuse(bad, column, "holds something that is not a finite number")
     return rows, values
+
+
+def _without_noise(values: Floats) -> Floats:
+    """Numbers that differ only by rounding as one number, as standardising would magnify that."""
+    if not len(values):
+        return values
+    low, high = float(values.min()), float(values.max())
+    nearest = 0.0 if (values == 0).any() else low
+    is_noise = high - low <= ROUNDING * (abs(nearest) or 1)
+    return np.full(len(values), nearest) if is_noise else values
 
 
 def _squeeze(values: Floats, knee: float) -> Floats:

@@ -146,7 +146,7 @@ class TermModel(SampledModel[FittedContext]):
                 situations.require_clicks(events)
             except InputError as error:
                 mend = "To fit clicks together with other numbers, give --family gaussian"
-                raise InputError(f"{error}. {mend}") from error
+                raise InputError(f"{error.for_commands}. {mend}") from error
         return family
 
 
