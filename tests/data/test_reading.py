@@ -112,7 +112,7 @@ def test_a_bad_cell_is_named(tmp_path, column, cell, message):
         ("user,click\na,1\n", "no item column"),
         ("item,click\n,1\n", "not an item id"),
         ("item,item,click\na,b,1\n", "repeats a name"),
-        ("item,click,rating\na,1,4\n", "--column response=click"),
+        ("item,click,rating\na,1,4\n", "columns={.response.: .click.}"),
         ("item,clicks,views\na,5,3\n", "row 1, column 'clicks': 5 is not between"),
         ("item,click,time\na,1,03/04/2026\n", "day or month"),
         ("item,click,time\na,1,46387.25\n", "count of days"),

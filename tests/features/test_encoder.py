@@ -53,7 +53,7 @@ def test_a_column_that_says_nothing_is_left_out(values):
 def test_bad_numbers_are_refused_by_row_and_column():
     with pytest.raises(InputError, match=r"users\.csv, row 2, column 'x': inf"):
         encoded([1.0, np.inf])
-    with pytest.raises(InputError, match=r"row 201.*--categorical"):
+    with pytest.raises(InputError, match=r"row 201.*categorical='x'"):
         encoded([*map(str, range(200)), "1O"])
     with pytest.raises(InputError, match=r"new\.csv, row 1, column 'x': 'tall' is not a number"):
         encoded([1, 2], new=["tall"])

@@ -188,7 +188,7 @@ def test_too_many_neighbours_are_refused(name, limit, ratings, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "settings", "message"),
     [
-        ("cosine", {}, "Give --items"),
+        ("cosine", {}, "Give items="),
         ("als", {}, "needs a user column"),
         ("blend", {"members": "rlfm"}, "cannot be part"),
         ("item-knn", {"feature_share": 2}, "from 0 to 1"),

@@ -219,7 +219,7 @@ def test_a_log_without_users_still_gets_topics(worlds):
 
 def test_columns_without_words_are_refused_by_name(worlds):
     world = worlds["gaussian"]
-    with pytest.raises(fl.InputError, match=r"column of text or lists.*--items"):
+    with pytest.raises(fl.InputError, match=r"column of text or lists.*items="):
         fl.FLDA().fit(world.log)
     with pytest.raises(fl.InputError, match=r"no column 'plot'.*text: text"):
         fl.FLDA(columns="plot").fit(world.data)

@@ -185,8 +185,8 @@ def test_segments_need_no_fit_and_an_item_is_not_blamed_for_its_audience(regions
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"segments": "country"}, "--user-features country"),
-        ({"category": "section"}, "--item-features section"),
+        ({"segments": "country"}, "user_features='country'"),
+        ({"category": "section"}, "item_features='section'"),
         ({"learned_segments": 3}, "needs user features"),
         ({"learned_segments": 50, "segment_depth": 2}, "at most 1,000"),
         ({"family": "gaussian"}, "family must be"),

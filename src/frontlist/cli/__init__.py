@@ -22,7 +22,7 @@ from frontlist.cli.replay import replay
 from frontlist.cli.serve import serve
 from frontlist.cli.simulate import simulate
 from frontlist.cli.tradeoff import tradeoff
-from frontlist.errors import InputError
+from frontlist.errors import Advice, InputError
 
 app = typer.Typer(
     cls=Commands,
@@ -55,12 +55,16 @@ def _options(
     pass
 
 
+def _text(warning: Warning | str) -> str:
+    return warning.for_commands if isinstance(warning, Advice) else str(warning)
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Ids may be any text, whatever the locale.
-    warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+    warnings.showwarning = lambda message, *_, **__: note(f"Warning: {_text(message)}")
     try:
         app(prog_name="frontlist")
     except InputError as error:
-        note(f"Error: {error}")
+        note(f"Error: {error.for_commands}")
         sys.exit(2)

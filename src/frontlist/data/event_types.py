@@ -28,11 +28,12 @@ _USUAL_TYPES = {
     "view": "views viewed page page_view page_viewed pv screen screen_view view_item item_view "
     "product_view product_viewed article_view article_viewed detail detail_page_view visit open "
     "read watch watched play played listen",
-    "like": "liked share shared fav favorite favourite bookmark save follow comment comment_created "
-    "add_to_wishlist product_added_to_wishlist product_shared",
+    "like": "liked share shared fav favorite favourite bookmark save follow comment "
+    "comment_created add_to_wishlist product_added_to_wishlist product_shared",
     "cart": "add_to_cart added_to_cart add_to_basket product_added begin_checkout checkout "
     "checkout_started",
-    "purchase": "purchased buy bought order order_completed transaction transaction_item conversion",
+    "purchase": "purchased buy bought order order_completed transaction transaction_item "
+    "conversion",
 }
 MEANINGS = tuple(_USUAL_TYPES)
 _MEANING_OF = {
@@ -93,7 +94,9 @@ def _lists(table: Table, column: str) -> pl.Series:
     if not isinstance(kind, pl.List | pl.Array):
         text = as_text(table.select([column]).tidied(), column)
         is_marked = text.str.contains("[|,]").any()
-        member = r"""[^|,\[\]"'\s]([^|,\[\]"]*[^|,\[\]"'\s])?""" if is_marked else r"""[^\[\]"'\s]+"""
+        member = (
+            r"""[^|,\[\]"'\s]([^|,\[\]"]*[^|,\[\]"'\s])?""" if is_marked else r"""[^\[\]"'\s]+"""
+        )
         return text.str.extract_all(member)
     if kind.inner.is_nested():
         table.fail(0, column, "is a list within a list")
@@ -183,7 +186,9 @@ def _of_types(table: Table, roles: Mapping[str, str], given: Mapping[str, str]) 
     return EventRows(table, {**roles, "response": RESPONSE})
 
 
-def _responses(meanings: Ints, users: Ints, items: Ints, times: Floats | None) -> tuple[Floats, Ints]:
+def _responses(
+    meanings: Ints, users: Ints, items: Ints, times: Floats | None
+) -> tuple[Floats, Ints]:
     """Each row's response, or NaN for a page view; and the rows that remain events.
 
     What a user does with an item straight after its impression makes that impression a click.

@@ -63,9 +63,7 @@ def _read(path: Path, header: Header) -> Table:
     with reading(path):
         start = folders.first_bytes(path)
         if folders.is_parquet(path):
-            scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-            _require_size(path, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
-            return Table(scan.collect(), str(path))
+            return Table(_read_parquet(path), str(path))
         if start.startswith(b"ARROW1"):
             return Table(pl.read_ipc(path.read_bytes()), str(path))
         if ending in (".xls", ".ods"):
@@ -83,6 +81,18 @@ def _read(path: Path, header: Header) -> Table:
             reader: Any = pl.read_json if text[:].lstrip().startswith(b"[") else pl.read_ndjson
             return Table(reader(text[:], infer_schema_length=None), str(path))
         return replace(read_delimited(path, text, header), is_tidy=False, is_text=True)
+
+
+def _read_parquet(path: Path) -> pl.DataFrame:
+    scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+    try:
+        columns = len(scan.collect_schema())
+    except (pl.exceptions.InvalidOperationError, pl.exceptions.ComputeError):
+        from pyarrow.parquet import ParquetFile  # It has more types, such as BigQuery's BIGNUMERIC.
+
+        return to_frame(ParquetFile(path).read(), flattens=True)
+    _require_size(path, scan.select(pl.len()).collect().item(), columns)
+    return scan.collect()
 
 
 def _read_folder(folder: Path, header: Header) -> Table:

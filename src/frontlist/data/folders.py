@@ -17,7 +17,9 @@ PARQUET_ENDINGS = (".parquet", ".pq")
 DELTA_LOG, HIVE_NULL = "_delta_log", "__HIVE_DEFAULT_PARTITION__"
 # A command's `Path` has already folded the two slashes into one.
 ADDRESS = re.compile(r"([a-z][a-z0-9]+):/+(.+)")
-_BESIDE_PARTS = re.compile(r"(?i)^(readme|licen[cs]e|manifest)|manifest(\.\w+)?$|\.(crc|metadata|md)$")
+_BESIDE_PARTS = re.compile(
+    r"(?i)^(readme|licen[cs]e|manifest)|manifest(\.\w+)?$|\.(crc|metadata|md)$"
+)
 _VERSIONED = {"metadata/*.metadata.json": "an Iceberg", ".hoodie": "a Hudi", DELTA_LOG: "a Delta"}
 
 
@@ -73,7 +75,8 @@ def parquet_files(path: Path) -> list[Path]:
 
 
 def partition_of(part: Path, folder: Path) -> dict[str, str | None]:
-    """The columns in a path such as `click=1/day=2027-01-31/`. They stay text, so `007` is not 7."""
+    """The columns in a path such as `click=1/day=2027-01-31/`. They stay text, so `007` is not 7.
+    """
     pairs = (name.partition("=") for name in part.relative_to(folder).parts[:-1])
     return {
         unquote(column): None if value in ("", HIVE_NULL) else unquote(value)
@@ -142,7 +145,9 @@ def downloaded(scheme: str, place: str) -> Iterator[Path]:
     entry = bucket.get_file_info(key)
     if entry.type == fs.FileType.NotFound:
         raise InputError(f"{address} cannot be read: there is no such object or folder")
-    entries = [entry] if entry.is_file else bucket.get_file_info(fs.FileSelector(key, recursive=True))
+    entries = (
+        [entry] if entry.is_file else bucket.get_file_info(fs.FileSelector(key, recursive=True))
+    )
     above, _, name = key.rpartition("/")
     with _scratch(sum(each.size or 0 for each in entries), f"s3://{above}".rstrip("/")) as folder:
         for each in filter(lambda each: each.is_file, entries):

@@ -91,7 +91,10 @@ def _of_cells(name: str, values: Sequence[Any]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
     # Left alone, Polars would turn the single values of a column of lists into nulls.
     if any(issubclass(kind, list | tuple | set | np.ndarray) for kind in kinds):
-        cells = (v if v is None or isinstance(v, list | tuple | set | np.ndarray) else [v] for v in values)
+        cells = (
+            v if v is None or isinstance(v, list | tuple | set | np.ndarray) else [v]
+            for v in values
+        )
         lists = [None if cell is None else [str(each) for each in cell] for cell in cells]
         return pl.Series(name, lists, pl.List(pl.String))
     if len(kinds) > 1 or not kinds.issubset(_SINGLE_KINDS):
@@ -100,7 +103,7 @@ def _of_cells(name: str, values: Sequence[Any]) -> pl.Series:
     if int in kinds and not all(-(2**63) <= v < 2**63 for v in values if type(v) is int):
         kinds.add(str)
     if kinds == {int, float}:  # Long ids beside a NaN must not be rounded.
-        if all(v != v or v is None or v % 1 == 0 and type(v) is int for v in values):
+        if all(v != v or v is None or (v % 1 == 0 and type(v) is int) for v in values):
             values = [None if v != v else v for v in values]
     elif kinds - {*_SINGLE_KINDS} or (len(kinds) > 1 and kinds - {bool, int, float}):
         return pl.Series(name, [_text(each) for each in values], pl.String)

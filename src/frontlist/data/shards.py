@@ -15,8 +15,8 @@ from frontlist.data.entities import EntityTable
 from frontlist.data.events import Events, FeatureTables
 from frontlist.data.files import Source, reading
 from frontlist.data.folders import parquet_files, partition_of, require_same_columns, with_partition
-from frontlist.data.types import with_plain_types
 from frontlist.data.table import MOST_ROWS, Table
+from frontlist.data.types import with_plain_types
 from frontlist.errors import InputError
 from frontlist.numerics.arrays import Ints
 from frontlist.numerics.team import Team
@@ -40,9 +40,12 @@ class Piece(NamedTuple):
             wanted = [
                 name
                 for name in stored
-                if not columns or any(each == name or each.startswith(f"{name}.") for each in columns)
+                if not columns
+                or any(each == name or each.startswith(f"{name}.") for each in columns)
             ]
-            scan = scan.slice(self.first, self.rows).select(map(pl.selectors.by_name, wanted or stored[:1]))
+            scan = scan.slice(self.first, self.rows).select(
+                map(pl.selectors.by_name, wanted or stored[:1])
+            )
             frame = with_partition(with_plain_types(scan.collect()), self.partition)
             frame = frame.select(map(pl.selectors.by_name, columns)) if columns else frame
         numbers = np.arange(self.first + 1, self.first + len(frame) + 1, dtype=np.uint32)
@@ -94,7 +97,10 @@ def _pieces(log: Path, team: Team) -> list[Piece]:
     step, pieces, before = min(PIECE_ROWS, -(-total // team.size)), [], 0
     for path in paths:
         rows = shapes[path][0]
-        pieces += [Piece(path, first, step, before, partition_of(path, log)) for first in range(0, rows, step)]
+        pieces += [
+            Piece(path, first, step, before, partition_of(path, log))
+            for first in range(0, rows, step)
+        ]
         before += rows
     return pieces
 
@@ -138,7 +144,13 @@ def _owners(ids: pl.Series, team: Team) -> Ints:
 
 
 def _shuffled(
-    log: Path, sample: Dataset, used: list[str], role: str, pieces: list[Piece], rounds: int, team: Team
+    log: Path,
+    sample: Dataset,
+    used: list[str],
+    role: str,
+    pieces: list[Piece],
+    rounds: int,
+    team: Team,
 ) -> Iterator[Events]:
     """This member's events. In each round every member reads one piece and deals it out."""
     roles, layout, received = sample.events.columns, sample.layout, 0

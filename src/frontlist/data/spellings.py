@@ -52,7 +52,8 @@ FURTHER_SPELLINGS = {
     ),
     "shown": _listed("impression impressions shown_items article_ids_inview"),
 }
-"""The names in exports of analytics tools and in public logs, which often have several, best first."""
+"""The names in exports of analytics tools and in public logs, which often have several, best first.
+"""
 
 _ROLE_OF = {
     name: role

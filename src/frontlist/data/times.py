@@ -20,7 +20,8 @@ LAST_SECOND = 1e11  # the year 5138, so anything larger counts thousandths, or s
 YEAR_1990 = 631_152_000
 HOUR, DAY = 3600.0, 86_400.0
 FEWEST_FOR_STRAYS, STRAY_SHARE = 20, 0.02
-# Dates written as one number, to the day, hour, minute or second. As times since 1970, all are far off.
+# Dates written as one number, to the day, hour, minute or second. As times since 1970, all are far
+# off.
 COMPACT_DIGITS = 8, 10, 12, 14
 MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
 _MONTH = rf"({'|'.join(MONTHS)})[a-z]*\.?"

@@ -103,6 +103,8 @@ def _holds_vectors(table: Table, name: str) -> bool:
     """Lists of whole numbers are taken for ids."""
     lists = number_lists(_sample(table, name), name)
     lengths = lists.list.len()
+    if not lengths.sum():
+        return False
     numbers = lists.filter(lengths > 0).explode()
     mostly_alike = (lengths == lengths.median()).sum() > 0.5 * len(lengths)
     readable = numbers.null_count() <= 0.01 * len(numbers)

@@ -16,6 +16,7 @@ from frontlist.data.ids import NOBODY
 from frontlist.errors import ConvergenceWarning, InputError
 from frontlist.models.base import Fitted, Model, Progress, dataset_of, no_progress
 from frontlist.models.checkpoints import SECONDS_BETWEEN, CheckpointFolder, Checkpoints
+from frontlist.models.weighting import weighed
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.sampler.chain import LIMIT, Chain
 from frontlist.sampler.factors import Side
@@ -80,7 +81,7 @@ class SampledModel(Model[Fitted]):
 
     def carry_out(self, data: Dataset, run: Run) -> None:
         """Every member of `data.team` calls this. The leader's model is then the whole one."""
-        self.fitted = self._sample(data, run)
+        self.fitted = self._sample(weighed(data), run)
 
     def _fit(self, data: Dataset, progress: Progress) -> Fitted:
         return self._sample(data, Run(progress))

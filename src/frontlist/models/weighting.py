@@ -11,8 +11,11 @@ import numpy as np
 
 from frontlist.data.dataset import Dataset
 from frontlist.data.events import Events
-from frontlist.numerics.arrays import Floats
 from frontlist.numerics.team import ALONE, Team
+
+# In units. A factor model bends to fit a heavier row, which weights of 1/p always have.
+HEAVIEST = 2.0
+HALF_LIFE_ROWS = 10_000
 
 
 class WeightSums(NamedTuple):
@@ -25,10 +28,20 @@ class WeightSums(NamedTuple):
 
     @classmethod
     def of(cls, events: Events, are_clicks: bool, team: Team = ALONE) -> "WeightSums":
+        weights, views = events.numbers.get("weight"), events.numbers.get("views")
+        if weights is None and len(events) == 1 and views is None:  # as most calls online are
+            click = float(events.responses[0]) if are_clicks else 1.0
+            return cls(click, click, 1 - click, 1 - click)
         weights, views = events.column("weight", 1), events.column("views", 1)
         clicks = events.responses if are_clicks else views
-        sums = np.array([clicks, views - clicks]) @ np.array([weights, weights * weights]).T
-        return cls(*team.sum(sums.ravel()).tolist())
+        hits, misses = weights * clicks, weights * (views - clicks)
+        sums = [hits.sum(), (weights * hits).sum(), misses.sum(), (weights * misses).sum()]
+        return cls(*team.sum(np.array(sums)).tolist())
+
+    def followed_by(self, later: "WeightSums", rows: int) -> "WeightSums":
+        """For a stream, whose way of sampling may change."""
+        kept = 0.5 ** (rows / HALF_LIFE_ROWS)
+        return WeightSums(*[kept * old + new for old, new in zip(self, later, strict=True)])
 
     def units(self) -> tuple[float, float]:
         """For clicks and for non-clicks, the unit in which `Σw` is Kish's effective sample size."""
@@ -36,17 +49,21 @@ class WeightSums(NamedTuple):
         of_misses = self.misses and self.miss_squares / self.misses
         return of_clicks or of_misses or 1.0, of_misses or of_clicks or 1.0
 
-    def unit(self) -> float:
-        """One unit for both, in which the likelihood's curvature is the variance of its slope."""
+    def applied(self, events: Events) -> Events:
+        """With one unit for all rows, in which the log-likelihood's curvature is the variance of
+        its slope: `u₁(1 − p) + u₀p`, for the click rate `p`."""
         of_clicks, of_misses = self.units()
+        if of_clicks == of_misses == 1 and "weight" not in events.numbers:
+            return events
         rate = self.clicks / (self.clicks + self.misses or 1)
-        return of_clicks + max(of_misses - of_clicks, 0) * rate
-
-
-def in_unit(events: Events, unit: float | Floats) -> Events:
-    # Rounding removes the last digits' dependence on the scale that the weights came in.
-    weights = (events.column("weight", 1) / unit).astype(np.float32).astype(np.float64)
-    return replace(events, numbers=events.numbers | {"weight": weights})
+        unit = of_clicks + max(of_misses - of_clicks, 0) * rate
+        weights = events.column("weight", 1)
+        if "views" not in events.numbers:  # A row of counts is no single observation.
+            units = np.where(events.responses == 0, of_misses, of_clicks)
+            weights = np.minimum(weights, HEAVIEST * np.maximum(units, unit))
+        # Rounding removes the last digits' dependence on the scale that the weights came in.
+        weights = (weights / unit).astype(np.float32).astype(np.float64)
+        return replace(events, numbers=events.numbers | {"weight": weights})
 
 
 def weighed(data: Dataset) -> Dataset:
@@ -56,5 +73,7 @@ def weighed(data: Dataset) -> Dataset:
         return data
     if team.all(events.is_positive_only):
         return data
-    sums = WeightSums.of(events, not team.any(events.not_clicks().any()), team)
-    return replace(data, events=in_unit(events, sums.unit()))
+    are_clicks = not team.any(events.not_clicks().any())
+    for _ in range(2):  # Trimming the heaviest rows leaves a larger effective sample.
+        events = WeightSums.of(events, are_clicks, team).applied(events)
+    return replace(data, events=events)

@@ -10,7 +10,7 @@ from frontlist.models.book.partitions import Members, Partition, Partitions
 from frontlist.models.latent.design import SideDesign, design_events, design_sides, sweep_order
 from frontlist.models.latent.offsets import collect_offsets
 from frontlist.models.latent.parameters import FittedRLFM
-from frontlist.models.latent.responses import response_family
+from frontlist.models.latent.responses import odds_correction, response_family
 from frontlist.models.rlfm.collecting import (
     ITEM_FORGETTING,
     USER_FORGETTING,
@@ -76,7 +76,8 @@ def fit_partitioned(
             strict=True,
         )
     )
-    offsets = collect_offsets(events, estimate.event_coefficients, estimate.level)
+    level = estimate.level + odds_correction(data, family)
+    offsets = collect_offsets(events, estimate.event_coefficients, level)
     blocks = [side.blocks for side in estimate.sides]
     return FittedRLFM(
         vocabulary,

@@ -25,7 +25,7 @@ from frontlist.models.context.terms import CORE, DRIFT, ITEM, USER, Terms, bias
 from frontlist.models.joining import Joining
 from frontlist.models.latent.offsets import collect_offsets
 from frontlist.models.latent.parameters import Population
-from frontlist.models.latent.responses import response_family
+from frontlist.models.latent.responses import odds_correction, response_family
 from frontlist.models.rlfm.collecting import (
     ITEM_FORGETTING,
     USER_FORGETTING,
@@ -117,7 +117,11 @@ class ContextFit:
             [*map(self._collect_products, self._built), *map(self._collect_effect, self._effects)],
             self._built[1].context if self._is_separate else None,
             design.context_is_item,
-            collect_offsets(design.regression, coefficients, family.level),
+            collect_offsets(
+                design.regression,
+                coefficients,
+                family.level + odds_correction(design.data, self._family),
+            ),
             self._family,
             design.centres + design.scales * self._centre,
             design.scales * self._scale,

@@ -1,10 +1,13 @@
 """From a log's responses to the sampler's family."""
 
+import math
+
 import numpy as np
 
 from frontlist.data.dataset import Dataset
 from frontlist.models.base import weighted_counts
 from frontlist.models.settings import levels_of
+from frontlist.models.weighting import WeightSums
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.team import Team
 from frontlist.sampler.families import ALL_ONES, Family, Gaussian, Logistic
@@ -22,14 +25,28 @@ def response_family(data: Dataset, family: str, order: Ints) -> tuple[Family, fl
     if family == "logistic":
         if weights is None and "views" not in events.numbers:
             return Logistic(arranged(events.responses), ALL_ONES, team), 0.0, 1.0
-        clicks, views = map(arranged, weighted_counts(events))
-        return Logistic(clicks, views, team), 0.0, 1.0
+        clicks, views = weighted_counts(events)
+        if weights is not None:
+            of_clicks, of_misses = WeightSums.of(events, True, team).units()
+            clicks, views = clicks / of_clicks, clicks / of_clicks + (views - clicks) / of_misses
+        return Logistic(arranged(clicks), arranged(views), team), 0.0, 1.0
     centre, variance = moments(events.responses, weights, team)
     scale, weights = variance**0.5 or 1.0, ALL_ONES if weights is None else arranged(weights)
     if family == "ordinal":
         levels = levels_of(events, team).searchsorted(events.responses)[order]
         return Ordinal(levels, weights, team), centre, scale
     return Gaussian(arranged((events.responses - centre) / scale), weights, team), centre, scale
+
+
+def odds_correction(data: Dataset, family: str) -> float:
+    """What to add to a fit's level, as `response_family` weighs clicks and non-clicks apart.
+
+    Where non-clicks were dropped at random, every row then counts once and the fit is exact.
+    """
+    if family != "logistic" or "weight" not in data.events.numbers:
+        return 0.0
+    of_clicks, of_misses = WeightSums.of(data.events, True, data.team).units()
+    return math.log(of_clicks / of_misses)
 
 
 def moments(values: Floats, weights: Floats | None, team: Team) -> tuple[float, float]:

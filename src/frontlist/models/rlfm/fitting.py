@@ -14,7 +14,7 @@ from frontlist.models.latent.design import (
 )
 from frontlist.models.latent.offsets import collect_offsets
 from frontlist.models.latent.parameters import FittedRLFM, Levels, Offsets
-from frontlist.models.latent.responses import moments, response_family
+from frontlist.models.latent.responses import moments, odds_correction, response_family
 from frontlist.models.rlfm.collecting import (
     ITEM_FORGETTING,
     USER_FORGETTING,
@@ -124,4 +124,5 @@ class Fit:
 
     def _offsets(self) -> Offsets:
         coefficients = np.zeros(1) if self._linear is None else self._linear.coefficients
-        return collect_offsets(self._events, coefficients, self.chain.family.level)
+        level = self.chain.family.level + odds_correction(self._data, self._family)
+        return collect_offsets(self._events, coefficients, level)
