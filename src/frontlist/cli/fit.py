@@ -80,10 +80,10 @@ def fit(
             summary = running.fit_on_cluster(chosen, log, output, progress, **reading)
         else:
             data = read(log, **reading)
-            ignored = data.all_ignored
+            facts = data.overview() | {"ignored": data.all_ignored}
             if history is not None:
                 data = with_profiles(data, read(history, **reading), profiles or KINDS)
             running.fit_here(chosen, data, progress)
             chosen.save(output)
-            summary = chosen.summary() | {"ignored": ignored}
+            summary = chosen.summary() | facts
     show(summary | {"seconds": time.perf_counter() - started, "output": str(output)}, as_json)

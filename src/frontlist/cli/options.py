@@ -21,6 +21,9 @@ Column = Annotated[
     Listed, Option(metavar="ROLE=NAME", help="The column that plays a role. `ROLE=` unsets it.")
 ]
 Names = Annotated[str | None, Option(metavar="A,B,C", help="Columns of a file with no header.")]
+TableNames = Annotated[
+    str | None, Option(metavar="A,B,C", help="The same, for the table of that name.")
+]
 TableOutput = Annotated[
     Path | None,
     Option("--output", "-o", metavar="OUT", help="A .csv, .tsv or .parquet file to write."),
@@ -59,7 +62,14 @@ def _reading(
         Listed,
         Option(metavar="COLUMN=KIND", help="How to encode a feature, as in plot=text,ngrams=2."),
     ] = None,
+    event: Annotated[
+        Listed,
+        Option(metavar="TYPE=MEANING", help="What an event type means, as in teaser=impression."),
+    ] = None,
     names: Names = None,
+    user_names: TableNames = None,
+    item_names: TableNames = None,
+    context_names: TableNames = None,
 ) -> dict[str, Any]:
     return {
         "users": users,
@@ -72,7 +82,11 @@ def _reading(
         "ignore": joined(ignore),
         "categorical": joined(categorical),
         "encode": parse_pairs(encode, "--encode takes COLUMN=KIND, such as plot=text"),
+        "events": parse_pairs(event, "--event takes TYPE=MEANING, such as buy=purchase", True),
         "names": names,
+        "user_names": user_names,
+        "item_names": item_names,
+        "context_names": context_names,
     }
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from frontlist.data.spellings import role_of
+from frontlist.data.spellings import SPELLINGS, role_of
 from frontlist.data.table import Table, plain, tidy
 from frontlist.errors import InputError
 
@@ -38,7 +38,8 @@ class Header(NamedTuple):
         has_index = filled[0].tolist() == [False, True]
         row = 0 if has_index else int((wide if wide.any() else filled.any(axis=1)).argmax())
         own = [cell for cell in top.row(row) if cell]
-        has_id = any(role_of(cell) == self.role or plain(cell) == "id" for cell in own)
+        ids = {"id", *SPELLINGS.get(self.role or "", ()), plain((self.names or ["id"])[0])}
+        has_id = any(plain(cell) in ids for cell in own)
         if self.names is not None and not (self.role and has_id):
             if len(self.names) != grid.width:
                 counts = f"{grid.width} columns, but {len(self.names)} names were given"

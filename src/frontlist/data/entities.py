@@ -45,9 +45,12 @@ class EntityTable:
     ) -> "EntityTable":
         """`id_column` is what the log calls the role, which is the first guess here too."""
         column = table.find(id_column or role) or table.find(role)
-        column = column or assign_roles(table, {}, roles=[role]).get(role) or table.find("id")
         if column is None:
-            raise missing_role(table, role)
+            column = assign_roles(table, {}, roles=[role]).get(role)
+            if column is None or plain(column) not in SPELLINGS[role]:
+                column = table.find("id") or column
+        if column is None:
+            raise missing_role(table, role, f"--{role}-names")
         ids = as_ids(table, column)
         table.refuse(ids.codes == NOBODY, column, "is not an id")
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from frontlist.data.cells import as_ids, as_numbers, id_text
+from frontlist.data.cells import as_ids, as_numbers, as_users, id_text
 from frontlist.data.files import load_table
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.roles import missing_role
@@ -31,6 +31,7 @@ _RULES: dict[str, tuple[Callable[[Any], Any], str]] = {
     "response": (_is_modest, "is not a response. Fill it in or remove the row"),
     "views": (lambda x: (x >= 0) & (x < LARGEST), "is not a count of views"),
     "weight": (lambda x: (x >= 0) & (x < LARGEST), "is not a weight of 0 or more"),
+    "count": (lambda x: (x >= 0) & (x < LARGEST), "is not a count of 0 or more"),
     "position": (lambda x: (x >= 1) & (x % 1 == 0), "is not a position. The first slot is 1"),
     "probability": (lambda x: (x > 0) & (x <= 1), "is not a probability above 0 and at most 1"),
     "time": (_is_modest, "is not a time. Fill it in or remove the row"),
@@ -38,6 +39,15 @@ _RULES: dict[str, tuple[Callable[[Any], Any], str]] = {
 NUMERIC_ROLES = tuple(_RULES)
 FACET = "facet:"
 NO_COLUMNS = Table(pl.DataFrame(), "the event")
+
+
+def _counted(numbers: dict[str, Floats]) -> dict[str, Floats]:
+    """Models read a count as the `weight` of a positive-only row."""
+    if "count" in numbers:
+        if "response" in numbers:
+            raise InputError("a count is for events with no response. Or give --column count=")
+        numbers["weight"] = numbers.pop("count") * numbers.get("weight", 1)
+    return numbers
 
 
 class FeatureTables(NamedTuple):
@@ -87,6 +97,8 @@ class Events:
     columns: Mapping[str, str] = field(default_factory=dict)
     """The source's name for each role."""
     sessions: IdColumn | None = None
+    page_views: "Events | None" = None
+    """In a log of impressions, the views that no impression led to. `take` leaves them behind."""
 
     def __len__(self) -> int:
         return len(self.items.codes)
@@ -101,7 +113,7 @@ class Events:
     ) -> "Events":
         if "item" not in roles:
             raise missing_role(table, "item")
-        readers: dict[str, Any] = dict.fromkeys(["user", "item", "session"], as_ids)
+        readers: dict[str, Any] = {"user": as_users, "item": as_ids, "session": as_users}
         readers |= dict.fromkeys(_RULES, as_numbers) | {"time": as_seconds}
         present = [role for role in readers if role in roles]
 
@@ -123,7 +135,7 @@ class Events:
             if column := table.find(name):
                 values = numbers[FACET + name] = as_numbers(table, column)
                 table.refuse(abs(values) >= LARGEST, column, "is too large for an outcome")
-        events = cls(users, items, numbers, features, table.select([]), roles, sessions)
+        events = cls(users, items, _counted(numbers), features, table.select([]), roles, sessions)
         if "views" in numbers and "response" in numbers:
             events.require_clicks()
         return events
@@ -151,7 +163,7 @@ class Events:
             numbers[FACET + name] = np.array([float(value)])
         items, session = IdColumn.single(id_text(values["item"])), values.get("session")
         sessions = None if session in (None, "") else IdColumn.single(id_text(session))
-        return cls(users, items, numbers, features, sessions=sessions)
+        return cls(users, items, _counted(numbers), features, sessions=sessions)
 
     @classmethod
     def joined(cls, logs: Iterable["Events"]) -> "Events":
@@ -187,6 +199,13 @@ class Events:
             self.columns,
             self.sessions and self.sessions.take(rows),
         )
+
+    def rows_in(self, table: Table) -> Table:
+        """Each event's row of the table that it was read from, where a row can make several."""
+        own, theirs = self.source.row_numbers, table.row_numbers
+        if own is None or own is theirs:
+            return table
+        return table.take(own - 1 if theirs is None else theirs.searchsorted(own))
 
     def column(self, role: str, default: float) -> Floats:
         """A role's numbers, or `default` for every row, as a fresh array fit for a kernel."""

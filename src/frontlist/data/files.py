@@ -86,13 +86,12 @@ def _read(path: Path, header: Header) -> Table:
 def _read_parquet(path: Path) -> pl.DataFrame:
     scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
     try:
-        columns = len(scan.collect_schema())
-    except (pl.exceptions.InvalidOperationError, pl.exceptions.ComputeError):
+        _require_size(path, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+        return scan.collect()
+    except (pl.exceptions.InvalidOperationError, pl.exceptions.PanicException):
         from pyarrow.parquet import ParquetFile  # It has more types, such as BigQuery's BIGNUMERIC.
 
         return to_frame(ParquetFile(path).read(), flattens=True)
-    _require_size(path, scan.select(pl.len()).collect().item(), columns)
-    return scan.collect()
 
 
 def _read_folder(folder: Path, header: Header) -> Table:

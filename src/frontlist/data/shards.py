@@ -10,11 +10,12 @@ import numpy as np
 import polars as pl
 
 from frontlist.data.cells import as_id_text
-from frontlist.data.dataset import Dataset, read_log, with_tables
+from frontlist.data.dataset import Dataset, read_log, with_credible_times, with_tables
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import Events, FeatureTables
 from frontlist.data.files import Source, reading
 from frontlist.data.folders import parquet_files, partition_of, require_same_columns, with_partition
+from frontlist.data.ids import SHORT
 from frontlist.data.table import MOST_ROWS, Table
 from frontlist.data.types import with_plain_types
 from frontlist.errors import InputError
@@ -61,7 +62,7 @@ def read_shard(
 ) -> Dataset:
     """`sources` and `options` are as for `with_tables` and `read_log`."""
     pieces = _pieces(log, team)
-    top = pieces[0]._replace(rows=1).read()
+    top = pieces[0]._replace(rows=SHORT).read()
     sample = read_log(top, **options)
     used = [name for name in top.frame.columns if name not in sample.ignored]
     own = pieces[team.rank :: team.size]
@@ -70,7 +71,7 @@ def read_shard(
     events = Events.joined(_shuffled(log, sample, used, role, own, rounds, team))
     events = replace(events, source=replace(events.source, name=str(log)))
     data = replace(sample, team=team, divided_by=role).with_events(events)
-    data = with_tables(data, sources, options.get("ignore", ()))
+    data = with_tables(with_credible_times(data), sources, options.get("ignore", ()))
     table: EntityTable | None = getattr(data, f"{role}s")
     if table is None:
         return data
@@ -107,7 +108,7 @@ def _pieces(log: Path, team: Team) -> list[Piece]:
 
 def _choose_role(sample: Dataset, pieces: list[Piece], team: Team, wanted: str | None) -> str:
     """The side with more ids. A visitor without an id is drawn where the visit is."""
-    columns = {role: sample.events.columns.get(role) for role in ("user", "item")}
+    columns = {role: sample.layout.columns.get(role) for role in ("user", "item")}
     sketches = dict.fromkeys(columns, np.zeros(0, np.uint64))
     has_visitors = columns["user"] is None
     for piece in pieces:
@@ -153,7 +154,9 @@ def _shuffled(
     team: Team,
 ) -> Iterator[Events]:
     """This member's events. In each round every member reads one piece and deals it out."""
-    roles, layout, received = sample.events.columns, sample.layout, 0
+    layout, received = sample.layout, 0
+    roles = {role: name for role, name in layout.columns.items() if name}
+    held: list[Table] = []
     for turn in range(rounds):
         parcels: list[tuple[Table, int] | None] = [None] * team.size
         for piece in pieces[turn : turn + 1]:
@@ -163,10 +166,27 @@ def _shuffled(
                 if len(rows := np.flatnonzero(owners == member)):
                     parcels[member] = table.take(rows), piece.before
         for table, before in filter(None, team.exchange(parcels)):
-            features = layout.descriptions(table, roles.get("context"))
-            events = Events.from_table(table, roles, features, layout.facets)
-            received += len(events)
-            yield _in_whole_log(events, log, before)
+            received += len(table)
+            if "event" in roles:  # A click may come in a later round than its impression.
+                held.append(_in_whole_log(table, log, before))
+            else:
+                events = layout.read_events(table, roles, layout.facets)
+                source = _in_whole_log(events.source, log, before)
+                described = (
+                    replace(
+                        each,
+                        name=source.name,
+                        row_numbers=source.row_numbers if each.frame.width else None,
+                    )
+                    for each in events.features
+                )
+                yield replace(events, source=source, features=FeatureTables(*described))
+    if "event" in roles and team.all(bool(held)):
+        order = np.argsort((table := Table.stacked(held)).row_numbers, kind="stable")  # type: ignore[arg-type]
+        events = layout.read_events(table.take(order), roles, layout.facets)
+        if len(set(team.gather("response" in events.numbers))) > 1:
+            raise InputError(f"some partitions of {log} have no impressions. Use fewer partitions")
+        yield events
     if not 0 < received <= MOST_ROWS:
         raise InputError(
             f"divided by {role}, {log} gives one of {team.size} partitions {received:,} events. "
@@ -174,17 +194,12 @@ def _shuffled(
         )
 
 
-def _in_whole_log(events: Events, log: Path, before: int) -> Events:
+def _in_whole_log(table: Table, log: Path, before: int) -> Table:
     """Faults that are found later give a row's number through all the files, in order of name."""
-    assert events.source.row_numbers is not None
+    assert table.row_numbers is not None
     kind = np.min_scalar_type(before + 2**31)
-    numbers = events.source.row_numbers.astype(kind) + kind.type(before)
-
-    def renumbered(table: Table) -> Table:
-        return replace(table, name=str(log), row_numbers=numbers if table.frame.width else None)
-
-    source = replace(events.source, row_numbers=numbers)
-    return replace(events, source=source, features=FeatureTables(*map(renumbered, events.features)))
+    numbers = table.row_numbers.astype(kind) + kind.type(before)
+    return replace(table, name=str(log), row_numbers=numbers)
 
 
 def whole_log(data: Dataset) -> Dataset | None:

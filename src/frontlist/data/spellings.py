@@ -15,6 +15,7 @@ def _listed(names: str) -> list[str]:
 
 SPELLINGS: dict[str, set[str]] = {
     "user": _with_ids("user", "customer", "visitor", "member", "reader") | {"uid"},
+    "session": _with_ids("session"),
     "item": _with_ids("item", "movie", "product", "article", "story", "video") | {"iid", "sku"},
     "response": {"response", "rating", "click", "clicks", "clicked", "isclick", "label", "reward"},
     "views": {"views", "impressions"},
@@ -41,6 +42,7 @@ FURTHER_SPELLINGS = {
         "content_id news_id post_id click_article_id article_ids_clicked track_id song_id "
         "book_id isbn parent_asin asin artist_id page_path page_urlpath page_location page_url"
     ),
+    "session": _listed("domain_sessionid"),
     "time": _listed(
         "event_timestamp derived_tstamp collector_tstamp dvce_created_tstamp click_timestamp "
         "impression_time original_timestamp occurred_at sent_at received_at unix_review_time "
@@ -72,8 +74,8 @@ LOOKALIKES = {
         r"\w*(stamp|time|date|edat|ts|utc|timems|day|dt)$"
     ),
     "response": re.compile(
-        r"click|rating|label|response|^(is|was|has|did)?(liked?|converted|conversion|purchased"
-        r"|bought|stars|score|overall|target|outcome|y|feedback|relevance|clk)$"
+        r"(click|clicked|rating|label|response)(s|flag|value|ind)?$|^(is|was|has|did)?(liked?|y|clk"
+        r"|converted|conversion|purchased|bought|stars|score|overall|target|outcome|relevance)$"
     ),
 }
 

@@ -19,7 +19,7 @@ SERIAL_DAYS = 36_500, 54_800
 LAST_SECOND = 1e11  # the year 5138, so anything larger counts thousandths, or smaller parts still
 YEAR_1990 = 631_152_000
 HOUR, DAY = 3600.0, 86_400.0
-FEWEST_FOR_STRAYS, STRAY_SHARE = 20, 0.02
+FEWEST_FOR_STRAYS, STRAY_SHARE, FUTURE_SHARE = 10, 0.02, 0.1
 # Dates written as one number, to the day, hour, minute or second. As times since 1970, all are far
 # off.
 COMPACT_DIGITS = 8, 10, 12, 14
@@ -129,18 +129,18 @@ def without_strays(times: Floats, now: float, source: str) -> Floats:
 
     Models forget up to the latest time that they have seen, so one such row would erase the rest.
     """
-    if len(times) < 3:
+    if len(times) < FEWEST_FOR_STRAYS:
         return times
     sample = np.sort(times[:: len(times) // 2000 + 1])
     usual = sample[int((len(sample) - 1) * (1 - STRAY_SHARE))]
-    is_current = sample[len(sample) // 2] <= now
+    is_current = sample[int((len(sample) - 1) * (1 - FUTURE_SHARE))] <= now
     usual = min(usual, sample[sample.searchsorted(now, "right") - 1]) if is_current else usual
     if times.max() - usual <= DAY:
         return times
     tail = np.append(usual, np.sort(times[times > usual]))
     gaps, span = np.diff(tail), tail[:-1] - sample[len(sample) // 100]
-    is_stray = (gaps > np.maximum(2 * DAY, span / 2)) & (len(times) >= FEWEST_FOR_STRAYS)
-    is_stray &= np.arange(len(gaps), 0, -1) <= max(1, STRAY_SHARE * len(times))
+    is_stray = (gaps > np.maximum(2 * DAY, span / 2)) & (len(times) >= 1 / STRAY_SHARE)
+    is_stray &= np.arange(len(gaps), 0, -1) <= STRAY_SHARE * len(times)
     is_stray |= is_current & (gaps > np.maximum(DAY, span / 50)) & (tail[1:] > now + DAY)
     return capped(times, tail[is_stray.argmax()], source) if is_stray.any() else times
 

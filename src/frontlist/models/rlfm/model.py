@@ -12,6 +12,7 @@ from frontlist.errors import InputError
 from frontlist.models.base import Learner
 from frontlist.models.book.methods import check_settings, choose_method
 from frontlist.models.book.partitioned import fit_partitioned
+from frontlist.models.latent.calibration import with_calibrated_level
 from frontlist.models.latent.forgetting import choose_forgetting
 from frontlist.models.latent.parameters import FittedRLFM, Population
 from frontlist.models.regressors import as_document
@@ -194,7 +195,8 @@ class RLFM(SampledModel[Any]):
                     fit.start_from(run.earlier)
                 fitted = fit.collect(run.sample(fit.chain, sweeps))
                 del fit  # The chain's arrays are the bulk of the memory in use.
-            fitted = choose_forgetting(joined(fitted, data), data, workers)
+            fitted = with_calibrated_level(joined(fitted, data), data)
+            fitted = choose_forgetting(fitted, data, workers)
         warn_if_unsettled(fitted.r_hat, sweeps)
         return fitted
 
