@@ -61,7 +61,7 @@ def test_a_bad_probability_is_refused_by_row(bad):
 
 def test_a_log_without_probabilities_must_be_called_uniform():
     log = uniform_log([0.1, 0.3], 500)
-    with pytest.raises(fl.InputError, match="--uniform"):
+    with pytest.raises(fl.InputError, match="uniform=True"):
         fl.replay(log.drop("probability"), "fixed:1")
     told = fl.replay(log.drop("probability"), "fixed:1", uniform=True)
     assert told.results.equals(fl.replay(log, "fixed:1").results)

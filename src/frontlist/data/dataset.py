@@ -17,6 +17,7 @@ from frontlist.data.entities import EntityTable
 from frontlist.data.event_types import RESPONSE, checked_meanings, one_row_each
 from frontlist.data.events import NUMERIC_ROLES, Events, FeatureTables
 from frontlist.data.files import Source, load_cells, load_table
+from frontlist.data.id_types import types_of
 from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.roles import SPELLINGS, Columns, assign_roles, refuse_lookalikes
 from frontlist.data.spellings import FURTHER_SPELLINGS
@@ -48,7 +49,7 @@ class Layout(msgspec.Struct, frozen=True):
     table_names: dict[str, list[str]] = {}
     """By role, the columns of a table of users, items or contexts that has no header."""
     id_types: dict[str, str] = {}
-    """By role, the name of the Polars type of ids that did not come as text."""
+    """By role, the name of the Polars type that its ids came in."""
     keeps_decimal_ids: bool = False
     """A model of format 1 may know the id `7.0`, which must not then be read as 7."""
 
@@ -317,20 +318,11 @@ def read_log(
         named, of_event, of_user, of_item, labels, encodings, combined, facets,
         checked_meanings(events or {}),
         {role: split_names(names) for role, names in headers.items() if names},
-        id_types(table, roles),
+        types_of(table, roles),
     )  # fmt: skip
     if not len(logged := layout.read_events(table, roles, facets)):
         raise InputError(f"{table.name} has no event that names an item and is not ignored")
     return Dataset(logged, layout, ignored=ignored)
-
-
-def id_types(table: Table, roles: Mapping[str, str]) -> dict[str, str]:
-    kinds = {role: table.frame[roles[role]].dtype for role in ("user", "item") if role in roles}
-    return {
-        role: kind.base_type().__name__
-        for role, kind in kinds.items()
-        if not table.is_text and (kind.is_integer() or kind.is_float() or kind == pl.Categorical)
-    }
 
 
 def with_credible_times(data: Dataset) -> Dataset:

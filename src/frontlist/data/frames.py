@@ -113,6 +113,9 @@ def _of_cells(name: str, values: Sequence[Any]) -> pl.Series:
 def _simplest(value: Any) -> Any:
     if isinstance(value, np.datetime64 | np.timedelta64):
         return value.astype(f"{value.dtype.char}8[us]").item()
+    for kind in ("to_pytimedelta", "to_pydatetime"):  # pandas's own subclasses
+        if hasattr(value, kind):
+            return getattr(value, kind)()
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():

@@ -2,10 +2,11 @@
 
 import copy
 import os
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+from dataclasses import asdict, dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,14 +17,20 @@ from frontlist.data.dataset import EVENT_ROLES, PAIR_ROLES, Dataset, Names, read
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import Events, FeatureTables
 from frontlist.data.files import Source, load_table
-from frontlist.data.ids import IdColumn
+from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.data.roles import Columns
-from frontlist.errors import InputError
+from frontlist.errors import InputError, InputWarning
 from frontlist.models.entities import Assignment, EntityState
 from frontlist.models.file import write_model
 from frontlist.models.vocabulary import Vocabulary
+from frontlist.models.weighting import Stream, weighed
 from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.online.scores import PairScores
+
+if TYPE_CHECKING:
+    from frontlist.recommender.recommender import Recommender
+
+FEW_STRANGERS = 5
 
 Progress = Callable[[int, int], None]
 """Called with the steps done and the steps in all."""
@@ -71,11 +78,14 @@ class Learner(ABC):
     """Whether a prediction depends on the event's time."""
     learns_views = False
     """Whether it learns from events that have no response. Its means are then not chances."""
+    half_life = np.inf
+    """Seconds in which what is learned about an item fades by half."""
     context_is_item = False
     """Whether a visit's context is the item being viewed."""
 
     def __init__(self, vocabulary: Vocabulary, clicks: bool) -> None:
         self.vocabulary, self.clicks = vocabulary, clicks
+        self._stream = Stream()
         self._after_call: list[Assignment] = []
         self.users = EntityState("user", vocabulary.user_index, [self], self._after_call)
         self.items = EntityState("item", vocabulary.item_index, [self], self._after_call)
@@ -137,15 +147,19 @@ class Learner(ABC):
 
         With `online`, each event is learned after it is predicted.
         """
+        stream, events = self._weigh(events) if online else (self._stream, events)
         try:
-            return self._predict(events, online)
+            predicted, self._stream = self._predict(events, online), stream
+            return predicted
         finally:
             self._end_call()
 
     def update(self, events: Events, now: float = -np.inf) -> None:
         """Learn events in order. Those without a time are at `now`. If this raises, none was."""
+        stream, events = self._weigh(events)
         try:
             self._process(events, now, predict=False, learn=True)
+            self._stream = stream
         finally:
             self._end_call()
 
@@ -190,6 +204,11 @@ class Learner(ABC):
         mean, sd = self._process(events, -np.inf, predict=True, learn=online)
         return {"mean": mean, "sd": sd}
 
+    def _weigh(self, events: Events) -> tuple[Stream, Events]:
+        if self.learns_views or "response" not in events.numbers:
+            return self._stream, events
+        return self._stream.weigh(events, self.clicks, self.half_life)
+
     def _end_call(self) -> None:
         while self._after_call:
             array, rows, values = self._after_call.pop()
@@ -225,6 +244,20 @@ class Model(ABC, Generic[Fitted]):
     def __post_init__(self) -> None:
         self._fitted: Fitted | None = None
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "__repr__" not in vars(cls):  # or `dataclass` would write one that lists every default
+            cls.__repr__ = Model.__repr__  # type: ignore[method-assign]
+
+    def __repr__(self) -> str:
+        values = ((each, getattr(self, each.name)) for each in fields(self))
+        chosen = (f"{each.name}={value!r}" for each, value in values if value != each.default)
+        text, fitted = f"{type(self).__name__}({', '.join(chosen)})", getattr(self, "_fitted", None)
+        if fitted is None or not (known := fitted.vocabulary).events:
+            return text
+        counts = f"{known.events:,} events, {len(known.users):,} users, {len(known.items):,} items"
+        return f"<{text} fitted on {counts}>"
+
     @property
     def fitted(self) -> Fitted:
         if self._fitted is None:
@@ -237,7 +270,7 @@ class Model(ABC, Generic[Fitted]):
 
     def fit(self, data: Dataset | Source, progress: Progress | None = None) -> Self:
         """Fit afresh on what `frontlist.read` returned, or on a log that needs no options."""
-        self.fitted = self._fit(dataset_of(data), progress or no_progress)
+        self.fitted = self._fit(weighed(dataset_of(data)), progress or no_progress)
         return self
 
     def predict(
@@ -252,8 +285,8 @@ class Model(ABC, Generic[Fitted]):
     ) -> pl.DataFrame:
         """`pairs` in order, plus the posterior `mean` of the response and that mean's `sd`.
 
-        `users` and `items` add or replace features. With `online`, each row is learned after it
-        is predicted. The model itself never changes.
+        `users` and `items` add or replace features. With `online`, the rows are taken oldest first,
+        and each is learned after it is predicted. The model itself never changes.
         """
         layout, learner = self.fitted.vocabulary.layout, self.learner()
         table = load_table(pairs, "the pairs", split_names(names) if names else None)
@@ -263,10 +296,49 @@ class Model(ABC, Generic[Fitted]):
             learner.put_items(layout.entities(items, "item"))
         roles = (*PAIR_ROLES, "time") if learner.reads_time else PAIR_ROLES
         events = layout.events(table, EVENT_ROLES if online else roles, columns)
-        added = learner.predict(events, online)
+        if message := unknown_ids(learner.users, learner.items, events, table.name):
+            warnings.warn(message, InputWarning, stacklevel=2)
+        if online and "time" in events.numbers:
+            order = events.in_time_order()
+            predicted, places = learner.predict(events.take(order), online), np.argsort(order)
+            added = {name: values[places] for name, values in predicted.items()}
+        else:
+            added = learner.predict(events, online)
+        if (rows := events.rows_in(table)) is not table:  # Its cells were lists, or event types.
+            table = replace(rows, frame=rows.frame.with_columns(events.items.texts().alias(events.columns["item"])))
         # Unlike `with_columns`, this needs none of Polars's threads, which a fork leaves dead.
         kept = [column for column in table.frame if column.name not in added]
         return pl.DataFrame([*kept, *(pl.Series(*each) for each in added.items())])
+
+    def recommend(self, users: Any = None, k: int = 10, **options: Any) -> pl.DataFrame:
+        """The best `k` items for a user, a list of users, or by default every known user.
+
+        Nothing is explored. The options and the table are those of `Recommender.recommend_many`.
+        """
+        recommender = self._recommender()
+        if users is None:
+            users = recommender.as_given("user", self.fitted.vocabulary.users or [None])
+        is_one = isinstance(users, str | int | np.integer)
+        lists = recommender.recommend_many([users] if is_one else users, k, **options)
+        return lists.drop("visit", "probability")
+
+    def similar_items(self, item: str | int, k: int = 10, by: str = "auto") -> pl.DataFrame:
+        """See `Recommender.similar_items`."""
+        return self._recommender().similar_items(item, k, by)
+
+    def user_vectors(self) -> pl.DataFrame:
+        """See `Recommender.user_vectors`."""
+        return self._recommender().user_vectors()
+
+    def item_vectors(self) -> pl.DataFrame:
+        """See `Recommender.item_vectors`."""
+        return self._recommender().item_vectors()
+
+    def _recommender(self) -> "Recommender":
+        from frontlist.explore.policies import Greedy
+        from frontlist.recommender.recommender import Recommender
+
+        return Recommender(self, Greedy(), seed=0)
 
     def without_users(self, users: Iterable[str | int]) -> Self:
         """A copy without these users' ids, features, histories and own parameters.
@@ -310,6 +382,23 @@ class Model(ABC, Generic[Fitted]):
 
     @abstractmethod
     def _fit(self, data: Dataset, progress: Progress) -> Fitted: ...
+
+
+def unknown_ids(users: Any, items: Any, events: Events, name: str) -> str | None:
+    """A warning, if a table shares no item or no user with the ids that these indexes know.
+
+    A few strangers are usual. But where all are, the ids are more likely written in another way.
+    """
+    strange = {
+        side: f"it has {side}s such as {ids.names[0]!r} and the model {known.names[0]!r}"
+        for side, known, ids in (("user", users, events.users), ("item", items, events.items))
+        if ids.names and len(known) and (known.find(ids.names) == NOBODY).all()
+    }
+    sides = 1 + bool(events.users.names and len(users))
+    counts = {"user": len(events.users.names), "item": len(events.items.names)}
+    if len(strange) < sides and all(counts[side] < FEW_STRANGERS for side in strange):
+        return None
+    return f"no {' or '.join(strange)} id in {name} is known: {'; '.join(strange.values())}"
 
 
 def no_progress(done: int, total: int) -> None:

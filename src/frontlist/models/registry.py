@@ -4,7 +4,10 @@ import dataclasses
 import os
 from collections.abc import Mapping
 from importlib import import_module
+from itertools import chain
 from typing import Any
+
+from msgspec.structs import force_setattr
 
 from frontlist.errors import InputError
 from frontlist.models.base import Model
@@ -68,5 +71,10 @@ def load(path: str | os.PathLike[str]) -> Model[Any]:
     """Open a file written by a model's `save`."""
     header, fitted = read_model(path, lambda name: model_class(name).fitted_type)
     model = model_class(header.model)(**header.settings)
+    vocabulary = fitted.vocabulary
+    if header.format_version == 1 and any(
+        name.endswith(".0") for name in chain(vocabulary.users, vocabulary.items)
+    ):
+        force_setattr(vocabulary.layout, "keeps_decimal_ids", True)
     model.fitted = fitted
     return model

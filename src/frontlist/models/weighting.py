@@ -16,6 +16,7 @@ from frontlist.numerics.team import ALONE, Team
 # In units. A factor model bends to fit a heavier row, which weights of 1/p always have.
 HEAVIEST = 2.0
 HALF_LIFE_ROWS = 10_000
+LATE = 1 / 8  # of a half-life
 
 
 class WeightSums(NamedTuple):
@@ -77,3 +78,23 @@ def weighed(data: Dataset) -> Dataset:
     for _ in range(2):  # Trimming the heaviest rows leaves a larger effective sample.
         events = WeightSums.of(events, are_clicks, team).applied(events)
     return replace(data, events=events)
+
+
+class Stream(NamedTuple):
+    """What a learner keeps of the events so far, to weigh the next ones."""
+
+    sums: WeightSums = WeightSums()
+    latest: float = -np.inf
+
+    def weigh(self, events: Events, are_clicks: bool, half_life: float) -> tuple["Stream", Events]:
+        """An event that comes late has also faded, as it would have had it come in time."""
+        sums = self.sums.followed_by(WeightSums.of(events, are_clicks), len(events))
+        events, latest = sums.applied(events), self.latest
+        if (times := events.numbers.get("time")) is not None and len(times):
+            clock = np.maximum(np.maximum.accumulate(times), latest)
+            if (is_late := clock - times > LATE * half_life).any():
+                kept = np.where(is_late, np.exp2((times - clock) / half_life), 1)
+                weights = events.column("weight", 1) * np.where(kept < 1e-9, 0, kept)
+                events = replace(events, numbers=events.numbers | {"weight": weights})
+            latest = float(clock[-1])
+        return Stream(sums, latest), events

@@ -17,6 +17,8 @@ from frontlist.data.files import Source
 from frontlist.data.ids import NOBODY
 from frontlist.data.splits import Split, repeats
 from frontlist.display.numbers import counted
+from frontlist.data.ids import Index
+from frontlist.models.base import unknown_ids
 from frontlist.errors import InputError
 from frontlist.evaluation.columns import groups_by, load_rows
 from frontlist.evaluation.naming import labelled, parse_named
@@ -117,6 +119,7 @@ def evaluate(
     else:
         table = load_rows(log, "the log", header)
         data = read(table, **reading)
+        table = data.events.rows_in(table)
 
     chosen_split, events = chosen_split or Split.default(data.events), data.events
     if test is None:
@@ -125,6 +128,7 @@ def evaluate(
         if not len(table := load_rows(test, "the test table", header)):
             raise InputError(f"{table.name} has no rows to test on")
         events = data.layout.events(table, EVENT_ROLES)
+        table = events.rows_in(table)
         if data.events.users.names and not events.users.names:
             raise InputError(f"{table.name} has no users, though the log has")
         parts = [(np.arange(len(data)), np.arange(len(events)))]
@@ -194,6 +198,9 @@ def evaluate(
             events.source.name, len(events), events.numbers.get("time")
         )
     notes = [*findings.notes, *_repeat_notes(data.events, None if test is None else events)]
+    known = Index(data.events.users.names), Index(data.events.items.names)
+    if test is not None and (strange := unknown_ids(*known, events, events.source.name)):
+        notes.insert(0, f"N{strange[1:]}.")
     return replace(findings, sections=[*findings.sections, *exhibits], notes=notes, data=origin)
 
 

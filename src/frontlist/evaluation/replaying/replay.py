@@ -79,6 +79,7 @@ def replay(
     given = {"users": users, "items": items, "contexts": reading.pop("contexts", None)}
     tables, notes = with_exported(log, table, pools=pools, **given)
     data = read(table, tables["users"], tables["items"], tables["contexts"], **reading)
+    table = data.events.rows_in(table)
     logged = ReplayLog.of(table, data, tables["pools"], reward, missing, uniform)
     decisions = len(logged.starts) - 1
     learning = Learning(delay, learn_every or min(max(decisions // 200, 1), 250)) if learn else None

@@ -102,6 +102,7 @@ def tradeoff(
         if replay is not None and _is_same(source, replay):
             raise InputError("a plan flatters the log that it was fitted on. Replay other rows")
         data = read(table, users, items, **reading)
+        table = data.events.rows_in(table)
         offer = offer_of(data, candidates, pool)
         labels = read_groups(group, table, data.events.items, items, data.events.columns["item"])
         predictors = model, after_click or {}, per_view or {}
@@ -196,7 +197,7 @@ def _read_log(
     columns = {role: name for role, name in given.items() if not name or table.find(name)}
     reading = reading | {"columns": columns}
     data = read(table, tables["users"], tables["items"], tables["contexts"], **reading)
-    log = ReplayLog.of(table, data, tables["pools"], None, None, uniform)
+    log = ReplayLog.of(data.events.rows_in(table), data, tables["pools"], None, None, uniform)
     _ = log.places  # Refuses a shown item that was not eligible, before any plan is solved.
     return log
 

@@ -66,6 +66,7 @@ class PopularLearner(Learner):
         self._prior, self._prior_clicks = fitted.prior, fitted.prior_clicks
         self._segments, self._blank = fitted.segments, self._priors(NO_COLUMNS, 1)
         self.rates = gamma.Rates(*copy.deepcopy(fitted.rates))
+        self.half_life = float(self.rates.state[gamma.HALF_LIFE])
         self._cells, self._seen = (Cells(*copy.deepcopy(t)) for t in (fitted.cells, fitted.seen))
         self._user_labels = grown(fitted.user_labels.copy(), len(self.users))
         self.items.described[: len(fitted.described)] = fitted.described

@@ -65,6 +65,7 @@ class FactorLearner(OffsetLearner):
         self._fitted, offsets, noise = fitted, fitted.offsets, fitted.noise_variance
         self.live_users = LivePopulation(fitted.users, self.users, 0)
         self.live_items = LivePopulation(fitted.items, self.items, SLOTS - 1)
+        self.half_life = fitted.items.forgetting.half_life
         level_variance = CLICK_LEVEL_VARIANCE if self.clicks else RATING_LEVEL_SHARE * noise
         self.site = start_site(offsets.slot_variances[1:], level_variance, noise)
 
