@@ -17,7 +17,9 @@ def in_credible_order(events: Events, now: float, latest: float) -> Events:
         return events
     name, limit = events.source.name, max(now, latest) + HOUR
     times = without_strays(times, now, name)
-    if (is_ahead := times > limit).any() and (len(times) < FEWEST_FOR_STRAYS or is_ahead.mean() < 0.1):
+    if (is_ahead := times > limit).any() and (
+        len(times) < FEWEST_FOR_STRAYS or is_ahead.mean() < 0.1
+    ):
         credible = max(latest, times[~is_ahead].max(initial=-np.inf))
         times = capped(times, credible if credible > -np.inf else now, name)
     if times is not events.numbers["time"]:

@@ -38,7 +38,9 @@ def vectors(learner: Learner, side: str) -> pl.DataFrame:
     return pl.DataFrame({side: names, "bias": blocks[:, 0], "vector": blocks[:, 1:].copy()})
 
 
-def similar_items(pipeline: Pipeline, item: str, k: int, by: str, settings: Related) -> pl.DataFrame:
+def similar_items(
+    pipeline: Pipeline, item: str, k: int, by: str, settings: Related
+) -> pl.DataFrame:
     learner = pipeline.learner
     if (own := learner.items.row(item)) == NOBODY:
         raise InputError(f"no item has the id {item!r}")
@@ -51,9 +53,15 @@ def similar_items(pipeline: Pipeline, item: str, k: int, by: str, settings: Rela
     elif by == FACTORS:
         raise InputError("this model has no factors. Compare by cosine, topics or cooccurrence")
     else:
-        settings = settings if by == "auto" else Related(by=by, examples=settings.examples if by == "learned" else None)
+        settings = (
+            settings
+            if by == "auto"
+            else Related(by=by, examples=settings.examples if by == "learned" else None)
+        )
         settings = msgspec.structs.replace(settings, duplicates=2.0)  # Copies are the most similar.
         similarities = pipeline.relatedness.between(item, rows, settings)
     best = np.argsort(-similarities, kind="stable")[:k]
     best = best[np.isfinite(similarities[best])]
-    return pl.DataFrame({"item": names.gather(best), "similarity": similarities[best].astype(float)})
+    return pl.DataFrame(
+        {"item": names.gather(best), "similarity": similarities[best].astype(float)}
+    )

@@ -31,7 +31,9 @@ def save_recommender(recommender: Recommender, path: str | os.PathLike[str]) -> 
         try:
             state = dump(recommender, [recommender.model, recommender.clock])
         except SnapshotError as error:
-            raise InputError(f"only frontlist's own models and policies are saved: {error}") from error
+            raise InputError(
+                f"only frontlist's own models and policies are saved: {error}"
+            ) from error
         recommender.model.save(scratch)
         with zipfile.ZipFile(scratch, "a") as archive:
             archive.writestr(HEADER, msgspec.json.encode(_Header(STATE_VERSION)))
@@ -44,7 +46,10 @@ def load_recommender(path: str | os.PathLike[str], clock: Callable[[], float]) -
         with zipfile.ZipFile(path) as archive:
             if HEADER not in archive.namelist():
                 return Recommender(model, clock=clock)
-            if msgspec.json.decode(archive.read(HEADER), type=_Header).state_version > STATE_VERSION:
+            if (
+                msgspec.json.decode(archive.read(HEADER), type=_Header).state_version
+                > STATE_VERSION
+            ):
                 raise InputError(f"{path} was saved by a later frontlist. Upgrade frontlist")
             return restore(archive.read(STATE), [model, clock])
     except (SnapshotError, zipfile.BadZipFile, msgspec.DecodeError) as error:

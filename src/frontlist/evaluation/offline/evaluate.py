@@ -14,11 +14,9 @@ import polars as pl
 from frontlist.data.dataset import EVENT_ROLES, Dataset, Names, read, split_names
 from frontlist.data.events import Events
 from frontlist.data.files import Source
-from frontlist.data.ids import NOBODY
+from frontlist.data.ids import NOBODY, Index
 from frontlist.data.splits import Split, repeats
 from frontlist.display.numbers import counted
-from frontlist.data.ids import Index
-from frontlist.models.base import unknown_ids
 from frontlist.errors import InputError
 from frontlist.evaluation.columns import groups_by, load_rows
 from frontlist.evaluation.naming import labelled, parse_named
@@ -31,7 +29,7 @@ from frontlist.evaluation.offline.task import POSITIVE_ONLY, Task
 from frontlist.evaluation.report import Findings, Section, recorded
 from frontlist.evaluation.report.findings import describe_data
 from frontlist.metrics.estimate import Units
-from frontlist.models.base import Model, Progress
+from frontlist.models.base import Model, Progress, unknown_ids
 from frontlist.models.registry import create
 from frontlist.numerics.arrays import Ints
 
