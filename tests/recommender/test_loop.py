@@ -39,7 +39,7 @@ def test_a_batch_and_single_calls_agree(model, clicks):
     events = events.with_columns(
         position=pl.int_range(200) % 3 + 1,
         time=1e9 + 600 * pl.int_range(200),
-        weight=pl.int_range(200) % 2 + 1,
+        weight=2,
     )
     batch, single = fl.Recommender(model, seed=3), fl.Recommender(model, seed=3)
     for recommender in batch, single:

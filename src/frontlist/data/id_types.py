@@ -13,7 +13,7 @@ TEXT = "String"
 
 def type_of_column(table: Table, column: str) -> str:
     """The name of a Polars type. A text file's ids are text, whatever they look like."""
-    kind = table.frame[column].dtype
+    kind: Any = table.frame[column].dtype
     kind = kind.inner if isinstance(kind, pl.List | pl.Array) else kind
     is_kept = kind.is_integer() or kind.is_float() or kind == pl.Categorical
     return kind.base_type().__name__ if is_kept and not table.is_text else TEXT

@@ -75,6 +75,8 @@ class Learner(ABC):
     """Whether a prediction depends on the event's time."""
     learns_views = False
     """Whether it learns from events that have no response. Its means are then not chances."""
+    corrects_odds = False
+    """Whether it reads `KEPT_SHARE`, in place of heavy weights on the non-clicks."""
     half_life = np.inf
     """Seconds in which what is learned about an item fades by half."""
     context_is_item = False
@@ -204,7 +206,7 @@ class Learner(ABC):
     def _weigh(self, events: Events) -> tuple[Stream, Events]:
         if self.learns_views or "response" not in events.numbers:
             return self._stream, events
-        return self._stream.weigh(events, self.clicks, self.half_life)
+        return self._stream.weigh(events, self.clicks, self.corrects_odds, self.half_life)
 
     def _end_call(self) -> None:
         while self._after_call:

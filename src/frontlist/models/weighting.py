@@ -5,7 +5,7 @@ leaves the log with the information that it really has.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from frontlist.numerics.team import ALONE, Team
 # In units. A factor model bends to fit a heavier row, which weights of 1/p always have.
 HEAVIEST = 2.0
 HALF_LIFE_ROWS = 10_000
+KEPT_SHARE, LEAST_THINNING = "share of non-clicks kept", 1.5
 LATE = 1 / 8  # of a half-life
 
 
@@ -50,21 +51,25 @@ class WeightSums(NamedTuple):
         of_misses = self.misses and self.miss_squares / self.misses
         return of_clicks or of_misses or 1.0, of_misses or of_clicks or 1.0
 
-    def applied(self, events: Events) -> Events:
+    def applied(self, events: Events, corrects_odds: bool = False) -> Events:
         """With one unit for all rows, in which the log-likelihood's curvature is the variance of
-        its slope: `u₁(1 − p) + u₀p`, for the click rate `p`."""
+        its slope: `u₁(1 − p) + u₀p`, for the click rate `p`. For a model that `corrects_odds`,
+        clicks and non-clicks each have their own."""
         of_clicks, of_misses = self.units()
         if of_clicks == of_misses == 1 and "weight" not in events.numbers:
             return events
         rate = self.clicks / (self.clicks + self.misses or 1)
-        unit = of_clicks + max(of_misses - of_clicks, 0) * rate
-        weights = events.column("weight", 1)
+        unit: Any = of_clicks + max(of_misses - of_clicks, 0) * rate
+        weights, numbers = events.column("weight", 1), dict(events.numbers)
         if "views" not in events.numbers:  # A row of counts is no single observation.
             units = np.where(events.responses == 0, of_misses, of_clicks)
             weights = np.minimum(weights, HEAVIEST * np.maximum(units, unit))
+            if corrects_odds and of_misses > LEAST_THINNING * of_clicks:
+                share = float(np.float32(of_clicks / of_misses))
+                unit, numbers[KEPT_SHARE] = units, np.full(len(events), share)
         # Rounding removes the last digits' dependence on the scale that the weights came in.
         weights = (weights / unit).astype(np.float32).astype(np.float64)
-        return replace(events, numbers=events.numbers | {"weight": weights})
+        return replace(events, numbers=numbers | {"weight": weights})
 
 
 def weighed(data: Dataset) -> Dataset:
@@ -86,10 +91,12 @@ class Stream(NamedTuple):
     sums: WeightSums = WeightSums()
     latest: float = -np.inf
 
-    def weigh(self, events: Events, are_clicks: bool, half_life: float) -> tuple["Stream", Events]:
+    def weigh(
+        self, events: Events, are_clicks: bool, corrects_odds: bool, half_life: float
+    ) -> tuple["Stream", Events]:
         """An event that comes late has also faded, as it would have had it come in time."""
         sums = self.sums.followed_by(WeightSums.of(events, are_clicks), len(events))
-        events, latest = sums.applied(events), self.latest
+        events, latest = sums.applied(events, corrects_odds), self.latest
         if (times := events.numbers.get("time")) is not None and len(times):
             clock = np.maximum(np.maximum.accumulate(times), latest)
             if (is_late := clock - times > LATE * half_life).any():

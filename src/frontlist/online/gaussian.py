@@ -14,7 +14,7 @@ import numpy as np
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
 from frontlist.online.beliefs import GUEST, GaussianState, project, recall, remember
-from frontlist.online.link import click_moments, observe
+from frontlist.online.link import click_moments, observe, thinned_update
 from frontlist.online.slots import SLOTS
 
 HOUR, DAY = 3600.0, 86400.0
@@ -164,7 +164,8 @@ def follow_events(
 ) -> Floats:
     """Predict each event, or learn it, or do one and then the other.
 
-    `columns` has rows of offsets, times, responses and views, the last two already weighted.
+    `columns` has rows of offsets, times, responses and views, the last two already weighted. For
+    single views from a log that keeps only some non-clicks, a fifth row has the share kept.
     Returns rows of means and sds, which are filled if `predict`.
     """
     predictions = np.empty((2, len(item_rows)))
@@ -184,7 +185,7 @@ def follow_events(
         if not learn or views == 0:
             continue
 
-        if views > 1 and users.places[user] == GUEST:
+        if views > 1 and users.places[user] == GUEST and len(columns) == 4:
             # The views are those of many visitors, whose differences average out.
             averaged = (variance - of_item) * (1 - 1 / views)
             variance -= averaged
@@ -195,7 +196,11 @@ def follow_events(
             pair.loadings[slot] += 1
         of_slots = _slot_variance(site, pair)
         variance += of_slots + site.state[LEVEL_VARIANCE]
-        slope, curvature = observe(score, variance, response, views, noise)
+        if len(columns) > 4:
+            slope, curvature = thinned_update(response > 0, score, variance, columns[4, n])
+            slope, curvature = views * slope, min(views * curvature, 0.9 / variance)
+        else:
+            slope, curvature = observe(score, variance, response, views, noise)
 
         remember(
             users, user, now, views,

@@ -54,6 +54,22 @@ def single_view_update(
 
 
 @kernel
+def thinned_update(
+    clicked: bool, mean: float, variance: float, kept_share: float
+) -> tuple[float, float]:
+    """The same for a view from a log that keeps only this share of the non-clicks.
+
+    Its evidence is divided by `E[p] + share·(1 − E[p])`, the chance that a view is kept at all.
+    """
+    first, second, third = click_moments(mean, variance)
+    slope, curvature = single_view_update(clicked, first, second, third)
+    factor = (1 - kept_share) / (kept_share + (1 - kept_share) * first)
+    of_keeping = factor * (first - second)
+    curvature += factor * (first - 3 * second + 2 * third) - of_keeping * of_keeping
+    return slope - of_keeping, max(curvature, 0.0)
+
+
+@kernel
 def counts_update(mean: float, variance: float, clicks: float, views: float) -> tuple[float, float]:
     """The same for any counts, by quadrature around the posterior's mode."""
     # Newton's method, inside a bracket because it overshoots where clicks are rare.

@@ -16,9 +16,10 @@ from frontlist.data.ids import NOBODY
 from frontlist.models.latent.parameters import FittedRLFM
 from frontlist.models.latent.responses import odds_correction
 from frontlist.models.rlfm.ordinal import learner_for
+from frontlist.models.weighting import LEAST_THINNING
 from frontlist.numerics.arrays import Floats
 
-MOST_ROWS, LEAST_THINNING = 100_000, 1.5
+MOST_ROWS = 100_000
 
 
 def with_calibrated_level(fitted: FittedRLFM, data: Dataset) -> FittedRLFM:

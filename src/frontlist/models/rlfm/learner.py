@@ -13,6 +13,7 @@ from frontlist.models.latent.offsets import (
 )
 from frontlist.models.latent.parameters import FittedRLFM
 from frontlist.models.latent.population import LivePopulation
+from frontlist.models.weighting import KEPT_SHARE
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online.batch import score_visits
 from frontlist.online.beliefs import GaussianState, with_room
@@ -58,6 +59,8 @@ def _covariances(beliefs: GaussianState, rows: Ints) -> Floats:
 
 
 class FactorLearner(OffsetLearner):
+    corrects_odds = True
+
     def __init__(self, fitted: FittedRLFM) -> None:
         super().__init__(
             fitted.vocabulary, fitted.family, fitted.offsets, fitted.centre, fitted.scale
@@ -148,6 +151,8 @@ class FactorLearner(OffsetLearner):
         offsets = self._offsets(events.features.event, len(events))
         offsets += fitted.offsets.slot_effects[slots]
         columns = np.array([offsets, events.column("time", now), *self._observations(events)])
+        if learn and KEPT_SHARE in events.numbers:
+            columns = np.vstack([columns, events.numbers[KEPT_SHARE]])
         priors = users.priors_from(events.features.user), items.priors_from(events.features.item)
 
         user_rows = users.rows(events.users, priors[0], keep=learn)
