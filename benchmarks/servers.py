@@ -41,16 +41,19 @@ class Process:
 
 
 class Redis(Process):
-    def __init__(self, folder, appendfsync="always"):
+    def __init__(self, folder, appendfsync="always", **options):
+        """`FRONTLIST_REDIS` can name another program, such as valkey-server."""
+        self.options = {name.replace("_", "-"): value for name, value in options.items()}
         self.folder, self.port, self.appendfsync = Path(folder), free_port(), appendfsync
         self.url = f"redis://127.0.0.1:{self.port}"
 
     def start(self):
         self.folder.mkdir(exist_ok=True)
         options = {"bind": "127.0.0.1", "port": self.port, "dir": self.folder, "save": ""}
-        options |= {"appendonly": "yes", "appendfsync": self.appendfsync}
+        options |= {"appendonly": "yes", "appendfsync": self.appendfsync} | self.options
         words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
-        self.process = subprocess.Popen(["redis-server", *words], stdout=subprocess.DEVNULL)
+        program = os.environ.get("FRONTLIST_REDIS", "redis-server")
+        self.process = subprocess.Popen([program, *words], stdout=subprocess.DEVNULL)
         wait_for(self._answers)
 
     def _answers(self):

@@ -13,6 +13,7 @@ from frontlist.errors import InputError
 if TYPE_CHECKING:
     import socket
 
+    from frontlist.service.settings import Settings
     from frontlist.store.base import Store
 
 Data = Annotated[Path | None, Option(metavar="DIR", help="Where everything is kept, in SQLite.")]
@@ -68,12 +69,16 @@ def serve(
     from frontlist.service.server import run
     from frontlist.service.settings import read_settings, with_changes
 
-    settings = read_settings(config) if config else None
+    def chosen(settings: "Settings") -> "Settings":
+        return settings if learn_after is None else with_changes(settings, learn_after=learn_after)
+
+    reread = (lambda: chosen(read_settings(config))) if config else None
+    settings = reread() if reread else None
     listener, store = _listen(host, port), store_of(data, address)
-    if learn_after is not None:
-        settings = with_changes(settings or stored_settings(store), learn_after=learn_after)
+    if settings is None and learn_after is not None:
+        settings = chosen(stored_settings(store))
     log_as_json()
-    service = Service(store, settings, model, seed=seed)
+    service = Service(store, settings, model, seed=seed, reread=reread)
     name, port, *_ = listener.getsockname()
     version = next(iter(service.state.models.values())).version.name
     url = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"

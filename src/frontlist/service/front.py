@@ -1,4 +1,4 @@
-"""What stands before the router: the guard, the timer, and a short cut for the busiest route."""
+"""What stands before the router: the guard, shedding, and a short cut for the busiest route."""
 
 import logging
 import time
@@ -10,14 +10,16 @@ from litestar.exceptions import ValidationException
 from frontlist.errors import InputError
 from frontlist.service.core import Service
 from frontlist.service.guard import OPEN, SERVING, Keys
-from frontlist.service.messages import RecommendRequest
+from frontlist.service.messages import MOST_BYTES, RecommendRequest
 from frontlist.service.metrics import Metrics
+from frontlist.service.overload import TARGET_WAIT, Shedder, is_abandoned
 from frontlist.store.base import Unavailable
 
 log = logging.getLogger("frontlist")
 REFUSALS = (InputError, ValidationException, RecursionError, UnicodeDecodeError)
 _ROUTES = {*OPEN, *SERVING, "/", "/metrics", "/v1/items", "/v1/users", "/v1/models", "/v1/plans"}
-_ROUTES |= {"/v1/contexts", "/v1/retrain", "/v1/rollback"}
+_ROUTES |= {"/v1/contexts", "/v1/retrain", "/v1/rollback", "/v1/reload"}
+_NEVER_SHED, ABANDONED = {*OPEN, "/metrics"}, 499
 _ASK_FOR_KEY = b"www-authenticate", b'Basic realm="frontlist", charset="UTF-8"'
 _decode, _encode = msgspec.json.Decoder(RecommendRequest).decode, msgspec.json.Encoder().encode
 
@@ -43,37 +45,54 @@ class Front:
 
     def __init__(self, router: Any, service: Service, keys: Keys, metrics: Metrics) -> None:
         self._router, self._service, self._keys, self._metrics = router, service, keys, metrics
+        self._shedder = Shedder()
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         started, method, path = time.perf_counter(), scope.get("method", ""), scope["path"]
+        arrived, is_list = scope.get("state", {}).get("arrived", started), path == "/v1/recommend"
+        if method == "HEAD" and path in OPEN:
+            scope = scope | {"method": "GET"}  # The server leaves the body out.
         if objection := self._keys.objection(method, path, dict(scope["headers"])):
             status = await _answer(send, Problem(*objection))
-        elif path == "/v1/recommend" and method == "POST":
-            status = await self._recommend(scope, receive, send)
+        elif path not in _NEVER_SHED and not self._shedder.admits(arrived, started, is_list):
+            status = await _answer(send, Problem(503, "the service is overloaded. Try again"))
         else:
-            status = await self._route(scope, receive, send)
+            self._shedder.in_flight += 1
+            try:
+                handle = self._recommend if is_list and method == "POST" else self._route
+                status = await handle(scope, receive, send)
+            finally:
+                self._shedder.in_flight -= 1
         route = path if path in _ROUTES else "/".join(path.split("/", 3)[:3])
-        seconds = time.perf_counter() - started
+        seconds = time.perf_counter() - arrived
         self._metrics.latency_of(route if route in _ROUTES else "other", status).observe(seconds)
 
     async def _recommend(self, scope: Any, receive: Any, send: Any) -> int:
-        """The router would take as long as the ranking. It gets only long bodies, and bad ones."""
-        first = await receive()
+        """The router would take as long as the ranking. It gets only bad bodies, to explain."""
+        received, size = [message := await receive()], len(message.get("body", b""))
+        while message.get("more_body") and size <= MOST_BYTES:
+            received.append(message := await receive())
+            size += len(message.get("body", b""))
+        if is_abandoned(scope):
+            return ABANDONED
         try:
-            request = None if first.get("more_body") else _decode(first.get("body", b""))
+            body = b"".join([each.get("body", b"") for each in received])
+            request = _decode(body) if size <= MOST_BYTES else None
         except (msgspec.DecodeError, *REFUSALS):
             request = None
         if request is None:
-            unread = [first]
 
             async def again() -> Any:
-                return unread.pop() if unread else await receive()
+                return received.pop(0) if received else await receive()
 
             return await self._route(scope, again, send)
         try:
-            answer: Any = await self._service.recommend(request)
+            began, answer = time.perf_counter(), await self._service.recommend(request)
+            if answer.decision and time.perf_counter() - began > TARGET_WAIT and is_abandoned(scope):
+                await self._service.withdraw(answer.decision)
+                return ABANDONED
         except Exception as error:
-            answer = Problem.of(error)
+            return await _answer(send, Problem.of(error))
         return await _answer(send, answer)
 
     async def _route(self, scope: Any, receive: Any, send: Any) -> int:
@@ -93,6 +112,8 @@ async def _answer(send: Any, content: Any) -> int:
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     if status == 401:
         headers.append(_ASK_FOR_KEY)
+    elif status == 503:
+        headers.append((b"retry-after", b"1"))
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})
     return status

@@ -27,6 +27,8 @@ class _Contents(msgspec.Struct):
 
 def back_up(store: Store, output: Path) -> dict[str, int]:
     """It holds everything that was acknowledged before it began. The service can go on."""
+    if not store.is_shared and output.resolve().is_relative_to(Path(store.location).resolve()):
+        raise InputError(f"{output} is inside the data directory. Write somewhere else")
     with replacing(output) as scratch:
         scratch.touch(mode=0o600)
         with zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as backup:
