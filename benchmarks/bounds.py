@@ -83,10 +83,17 @@ async def month(folder, share, days=30):
             stories = [{"item": n, "section": n[-1], "ends": now + 6 * HOUR} for n in names]
             await service.put("item", stories)
             new = [cookie(next(cookies)) for _ in range(int(share * COOKIES_A_DAY / 24))]
-            users = [*np.resize(new, lists // 2).tolist(), *rng.integers(2000, size=lists // 2).tolist()]
-            pages = await asyncio.gather(*(service.recommend(RecommendRequest(user=u, k=5)) for u in users))
+            users = [
+                *np.resize(new, lists // 2).tolist(),
+                *rng.integers(2000, size=lists // 2).tolist(),
+            ]
+            pages = await asyncio.gather(
+                *(service.recommend(RecommendRequest(user=u, k=5)) for u in users)
+            )
             shown = [(page.decision, each.item) for page in pages for each in page.items]
-            await service.report([Feedback(decision=d, item=i) for d, i in shown if rng.random() < 0.04])
+            await service.report(
+                [Feedback(decision=d, item=i) for d, i in shown if rng.random() < 0.04]
+            )
             now += HOUR
             await settle(service)
         await service.retrain(RetrainRequest(force=True))
@@ -95,12 +102,21 @@ async def month(folder, share, days=30):
         await service.scheduler._switch()
         if day <= 5 or day % 5 == 0:
             manifest, learner = service.store.manifest(), service.state.recommenders()[0].learner
-            assert service.state.models["default"].version.created == now
+            assert service.state.models["default"].version.created == now, manifest.models[
+                "default"
+            ].attempt
             size = len(service.store.files.get(manifest.snapshot.file)) / 1e6
             service.store._lock.close()  # so that a second process may start from the store
             seconds, _ = apart(_restart, folder / "data", now)
             held = (sum(map(bool, each.names)) for each in (learner.users, learner.items))
-            row(day, f"{megabytes('VmRSS'):.0f}", f"{size:.1f}", f"{seconds:.2f}", *held, f"{job_memory:.0f}")
+            row(
+                day,
+                f"{megabytes('VmRSS'):.0f}",
+                f"{size:.1f}",
+                f"{seconds:.2f}",
+                *held,
+                f"{job_memory:.0f}",
+            )
 
 
 async def visitors(folder, count=2_000_000):
@@ -177,7 +193,9 @@ def long_log(folder, pools, millions=(5, 10)):
             row(f"{count:,}", name, *(f"{each:.0f}" for each in apart(*call)))
 
         with open_store(location) as store:
-            store.update(lambda manifest: setattr(manifest.models["default"], "asked", "force"), now)
+            store.update(
+                lambda manifest: setattr(manifest.models["default"], "asked", "force"), now
+            )
             measure("Retraining", maintenance.run, maintenance.Job(location, 0, now, ["default"]))
             assert store.manifest().models["default"].version.created == now
             fitted_on = cookie(count // 17 - 50_000)

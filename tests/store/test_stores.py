@@ -1,10 +1,11 @@
 import sqlite3
 import time
+import traceback
 from contextlib import closing
 
 import pytest
 
-from benchmarks.servers import Redis
+from benchmarks.servers import Redis, free_port
 from frontlist.errors import InputError
 from frontlist.store.archive import Archive
 from frontlist.store.base import Entry, LeaseLost, Trimmed, Unavailable, open_store
@@ -128,3 +129,42 @@ def test_a_redis_that_could_lose_events_is_refused(tmp_path):
         server.start()
         assert store.append([Entry(RECORD)]) == [1]
         store.close()
+
+
+def test_sqlite_is_recent_and_flushes_the_drives_cache(tmp_path):
+    with open_store(tmp_path) as store:
+        [(version,)] = store._query("SELECT sqlite_version()")
+        assert tuple(map(int, version.split("."))) >= (3, 51, 3)
+        assert store._query("PRAGMA fullfsync") == [(1,)]
+
+
+def test_a_redis_that_stops_syncing_while_it_rewrites_is_refused(tmp_path):
+    with (
+        Redis(tmp_path, no_appendfsync_on_rewrite="yes") as server,
+        pytest.raises(InputError, match="on-rewrite"),
+    ):
+        open_store(server.url)
+
+
+def test_a_file_that_does_not_fit_in_redis_leaves_no_pieces(tmp_path):
+    with Redis(tmp_path, maxmemory="8mb") as server, open_store(server.url) as store:
+        with pytest.raises(Unavailable, match="maxmemory"):
+            store.files.put(new_name("snapshot", "state"), bytes(20_000_000))
+        assert (store.files.names(), store.append([Entry(RECORD)])) == ([], [1])
+
+
+@pytest.mark.parametrize("password", ["Secret/x", "Secret#x", "Secret?x", "[Secret]", "x/Secret@y"])
+def test_no_part_of_a_password_is_printed(password):
+    with pytest.raises(InputError, match="%2F") as refusal:
+        open_store(f"redis://me:{password}@127.0.0.1:{free_port()}")
+    assert "secret" not in "".join(traceback.format_exception(refusal.value, limit=0)).lower()
+
+
+def test_a_file_that_an_erasure_swept_away_cannot_be_published(tmp_path):
+    with open_store(tmp_path) as store:
+        store.update(lambda manifest: None, 0)
+        archive, snapshot = Archive(store, None), Snapshot(new_name("model", "model"), 0, 0, "", {})
+        store.files.put(snapshot.file, b"x")
+        archive.sweep(older_than=-1)
+        with pytest.raises(InputError, match="Try again"):
+            archive.publish(lambda manifest: setattr(manifest, "snapshot", snapshot), 0)

@@ -88,7 +88,11 @@ class Front:
             return await self._route(scope, again, send)
         try:
             began, answer = time.perf_counter(), await self._service.recommend(request)
-            if answer.decision and time.perf_counter() - began > TARGET_WAIT and is_abandoned(scope):
+            if (
+                answer.decision
+                and time.perf_counter() - began > TARGET_WAIT
+                and is_abandoned(scope)
+            ):
                 await self._service.withdraw(answer.decision)
                 return ABANDONED
         except Exception as error:

@@ -76,7 +76,11 @@ class Connection(HttpToolsProtocol):
     def _check(self) -> None:
         since, now = self._awaited_since, time.perf_counter()
         self._unread = self._unread + 1 if self.transport.get_write_buffer_size() else 0
-        is_idle = self.cycle is not None and self.cycle.response_complete and not self.timeout_keep_alive_task
+        is_idle = (
+            self.cycle is not None
+            and self.cycle.response_complete
+            and not self.timeout_keep_alive_task
+        )
         if is_idle and since is None:  # Stray bytes have stopped uvicorn's own timer.
             self._awaited_since = now
         if self._unread > 3 or (since is not None and now - since > SECONDS_TO_SEND):

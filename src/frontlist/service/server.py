@@ -2,19 +2,19 @@
 
 import asyncio
 import gc
-import signal
 import logging
+import signal
 import socket
 import sys
 
 import uvicorn
 
 from frontlist.errors import InputError
-from frontlist.service.overload import Connection
-from frontlist.store.base import Unavailable
 from frontlist.service.app import create_app
 from frontlist.service.core import Service
 from frontlist.service.guard import Keys
+from frontlist.service.overload import Connection
+from frontlist.store.base import Unavailable
 
 log = logging.getLogger("frontlist")
 
