@@ -78,7 +78,7 @@ def test_named_outcomes_teach_facets_through_restarts_retraining_and_export(star
 
 def test_a_complete_event_teaches_the_facets_that_it_has(start, model):
     events = history(200, RATES[::-1], seed=2)
-    with start(model=model, config=MANUAL) as site:
+    with start(model=model, config=MANUAL + "limit_influence = false") as site:
         sent = events.select("user", "item", response="click", facets=pl.struct("Like", "share"))
         site.post("feedback", sent.to_dicts())
         by_hand = fl.Recommender(model)

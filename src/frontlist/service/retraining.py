@@ -29,7 +29,7 @@ from frontlist.service.building import are_clicks, catch_up, is_unseen_by, stock
 from frontlist.service.history import History
 from frontlist.service.model_registry import store_model
 from frontlist.service.state import State
-from frontlist.service.training import dataset_of, events_from, layout_for, readable
+from frontlist.service.training import dataset_of, events_from, fit_despite_strays, layout_for
 from frontlist.store.archive import ROWS_AT_ONCE
 from frontlist.store.base import Store
 from frontlist.store.manifest import Comparison, Version
@@ -236,9 +236,7 @@ def _fit(
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The comparison judges it.
-        with suppress(InputError):
-            return fit(data)
-        return fit(readable(data))
+        return fit_despite_strays(fit, data)
 
 
 def _starts_warm(model: Model[Any], current: Model[Any], data: Dataset) -> bool:

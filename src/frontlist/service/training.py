@@ -1,6 +1,9 @@
 """From the history's rows to the events and the data set that models take."""
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,7 +15,9 @@ from frontlist.data.dataset import CONTEXT_ROLES, Dataset, Layout
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import FACET, Events, FeatureTables
 from frontlist.data.table import Table, plain
+from frontlist.errors import InputError
 from frontlist.feedback.tables import context_roles
+from frontlist.models.base import Model
 from frontlist.models.vocabulary import Vocabulary
 from frontlist.recommender.age import AGE
 from frontlist.service.columns import expand, without_strays
@@ -102,16 +107,43 @@ def dataset_of(
     return Dataset(events, layout, None, _entities(history, "item", left_out), table)
 
 
-def readable(data: Dataset) -> Dataset:
-    """Requests were accepted long before a fit read them, and one must not stop every later fit."""
+def fit_despite_strays(fit: Callable[[Dataset], Model[Any]], data: Dataset) -> Model[Any]:
+    """Requests were accepted long before a fit read them, and one must not stop every later fit.
 
-    def cleaned(table: Table) -> Table:
-        columns = [without_strays(column, data.layout) for column in table.frame]
-        return replace(table, frame=pl.DataFrame(columns)) if columns else table
+    A column that is refused loses its stray cells; then it is read as labels; then it is emptied.
+    """
+    tries = Counter[str]()
+    while True:
+        try:
+            return fit(data)
+        except InputError as error:
+            entities = (each.features for each in (data.items, data.contexts) if each)
+            names = (
+                name for each in (*data.events.features, *entities) for name in each.frame.columns
+            )
+            name = next((each for each in names if f"column {each!r}" in str(error)), None)
+            if name is None or tries[name] == 3:
+                raise
+        tries[name] += 1
+        if tries[name] == 1:
+            data = _with_column(data, name, partial(without_strays, layout=data.layout))
+        elif tries[name] == 2:
+            labels = [*data.layout.categorical, name]
+            data = replace(data, layout=msgspec.structs.replace(data.layout, categorical=labels))
+        else:
+            data = _with_column(
+                data, name, lambda cells: pl.Series(cells.name, [None] * len(cells))
+            )
 
-    events = replace(data.events, features=FeatureTables(*map(cleaned, data.events.features)))
+
+def _with_column(data: Dataset, name: str, change: Callable[[pl.Series], pl.Series]) -> Dataset:
+    def changed(table: Table) -> Table:
+        columns = [change(each) if each.name == name else each for each in table.frame]
+        return replace(table, frame=pl.DataFrame(columns))
+
+    events = replace(data.events, features=FeatureTables(*map(changed, data.events.features)))
     items, contexts = (
-        each and replace(each, features=cleaned(each.features))
+        each and replace(each, features=changed(each.features))
         for each in (data.items, data.contexts)
     )
     return replace(data, events=events, items=items, contexts=contexts)
