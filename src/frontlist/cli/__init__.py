@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from frontlist.cli.backup import backup, restore
 from frontlist.cli.book import book
 from frontlist.cli.commands import Commands, as_command
 from frontlist.cli.demo import demo
@@ -33,7 +34,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 judging = evaluate, replay, experiment, simulate, tradeoff, book
-for command in demo, fit, predict, recommend, inspect, *judging, serve, import_, export:
+for command in (
+    demo,
+    fit,
+    predict,
+    recommend,
+    inspect,
+    *judging,
+    serve,
+    import_,
+    export,
+    backup,
+    restore,
+):
     # Without a short help of its own, the list of commands cuts each sentence off.
     app.command(command.__name__.removesuffix("_"), short_help=command.__doc__)(as_command(command))
 
