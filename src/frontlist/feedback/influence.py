@@ -21,6 +21,7 @@ KEPT, CAPPED, SILENT = range(3)
 HEAVIEST, MOST_VIEWS, TIMES_TYPICAL = 20.0, 1e6, 100.0
 REPEATS = 3  # of one user's responses to one item, in an hour of the clock
 FREE_CLICKS, TIMES_USUAL, LEAST_ODDS = 4.0, 10.0, 0.5
+LASTING_MISSES = 3.0  # whose credit does not fade, for a quiet site with high click rates
 SHORTEST_SILENCE = 300.0  # in shown items
 COMPLETE, SHOWN = range(2)
 # Complete events' non-clicks may be sent long after their clicks. A list's come together.
@@ -157,11 +158,12 @@ def _spend(columns: Floats, items: Ints, credits: Floats, sources: Floats, verdi
                 verdicts[n] = SILENT
             elif verdicts[n] == KEPT:
                 credit = credits[items[n], source]
+                worth = max(odds[source], LEAST_ODDS)
+                lasting = min(max(credit[0], 0.0), LASTING_MISSES * worth)
                 half_life = CREDIT_HALF_LIVES[source] if credit[0] > 0 else HOUR
-                credit[0] *= 0.5 ** (max(times[n] - credit[1], 0.0) / half_life)
-                credit[0] += (
-                    max(odds[source], LEAST_ODDS) * max(views[n] - clicks[n], 0) * weights[n]
-                )
+                kept = 0.5 ** (max(times[n] - credit[1], 0.0) / half_life)
+                credit[0] = lasting + kept * (credit[0] - lasting)
+                credit[0] += worth * max(views[n] - clicks[n], 0) * weights[n]
                 credit[1] = times[n]
         for n in range(first, end):
             if verdicts[n] == KEPT:

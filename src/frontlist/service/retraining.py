@@ -152,9 +152,11 @@ def retrain(
     held_out = min(max(int(HELD_OUT_SHARE * len(examples)), FEWEST_HELD_OUT), MOST_HELD_OUT)
     held_out = min(held_out, len(unseen) // 2)
     cutoff = now
-    if held_out >= FEWEST_HELD_OUT:
+    if held_out >= FEWEST_HELD_OUT and unseen["time"][-held_out] > examples["time"][0]:
         cutoff = unseen["time"][-held_out]
-    elif not force:
+    elif force:
+        held_out = 0  # They are too few, or all of one moment.
+    else:
         raise NoBetterVersion(
             f"only {len(unseen):,} events are new to the model in use: too few to compare"
         )
