@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from frontlist.data.cells import as_text
+from frontlist.data.embedder import DEFAULT_MODEL, pinned
 from frontlist.data.files import Source, load_table
 from frontlist.errors import InputError
 
@@ -23,6 +24,7 @@ _OPTIONS = {
     "text": {"weighting", "ngrams", "max_share", "stop_words", "synonyms", "topics", *_PRUNING},
     "vector": _REDUCING,
 }
+_OPTIONS["embedding"] = {"model", "revision", *_OPTIONS["text"]}
 
 
 class Encoding(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -42,6 +44,9 @@ class Encoding(msgspec.Struct, frozen=True, omit_defaults=True):
     svd: Dimensions = 0
     projection: Dimensions = 0
     topics: Annotated[int, Meta(ge=0, le=255)] = 0
+    model: str = ""
+    """If given, the text also gets a column of vectors from this encoder; see `embeddings`."""
+    revision: str = ""
 
 
 Choice = str | Mapping[str, Any]
@@ -58,7 +63,7 @@ def parse_encoding(column: str, choice: Choice) -> Encoding:
         pairs = (each.partition("=") for each in rest)
         choice = {"kind": kind.strip()} | {name.strip(): value.strip() for name, _, value in pairs}
     options, place = dict(choice), f"the encoding of {column!r}"
-    kinds = Kind.__args__  # type: ignore[attr-defined]
+    kinds = (*Kind.__args__, "embedding")  # type: ignore[attr-defined]
     if options.get("kind") not in kinds:
         raise InputError(f"{place} must start with one of: {', '.join(kinds)}")
     allowed = _OPTIONS.get(options["kind"], set())
@@ -69,10 +74,17 @@ def parse_encoding(column: str, choice: Choice) -> Encoding:
         raise InputError(f"{place} can have only one of svd, projection and topics")
     if "synonyms" in options:
         options["synonyms"] = _read_synonyms(options["synonyms"])
+    if embeds := options["kind"] == "embedding":
+        model = str(options.get("model") or DEFAULT_MODEL)
+        options = {"ngrams": 2, **options, "kind": "text", "model": model}
     try:
-        return msgspec.convert(options, Encoding, strict=False)
+        encoding = msgspec.convert(options, Encoding, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{place} cannot be used: {error}") from error
+    if not embeds:
+        return encoding
+    model, revision = pinned(encoding.model, encoding.revision)
+    return msgspec.structs.replace(encoding, model=model, revision=revision)
 
 
 def _read_synonyms(source: Source) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from frontlist.data.encodings import Encoding
+from frontlist.data.stories import VARIANT_OF
 from frontlist.data.table import Table, plain
 from frontlist.features.columns import Encoder, fit_column
 from frontlist.features.entries import Bag, Entries, Unused
@@ -33,8 +34,11 @@ class TableEncoder(msgspec.Struct, frozen=True, dict=True):
     ) -> "TableEncoder":
         labels = set(map(plain, categorical))
         chosen = {plain(name): each for name, each in (encodings or {}).items()}
-        fitted = []
+        fitted: list[Encoder | Unused] = []
         for name in table.frame.columns:
+            if plain(name) == plain(VARIANT_OF):
+                fitted.append(Unused(name, "it groups the versions of a story"))
+                continue
             encoding = chosen.get(plain(name), Encoding())
             if most_levels and not (encoding.svd or encoding.projection or encoding.topics):
                 encoding = msgspec.structs.replace(encoding, most=min(encoding.most, most_levels))

@@ -4,6 +4,9 @@ clicks ~ Poisson(views · site level · slot effect · segment effect · repeat 
     rate ~ Gamma(the item's shape, mean = prior mean · the item's lift)
 
 Views are kept by slot, so a better estimate of a slot's effect corrects every item shown in it.
+
+Versions of one story share a level: `rate = prior mean · lift · level · own`, where `level` and
+`own` are Gamma with mean 1. A version's prior is that product, given its siblings' clicks.
 """
 
 import math
@@ -24,6 +27,8 @@ LEVEL_HALF_LIFE, LEVEL_STEP = 3600.0, 60.0
 LEVEL_PRIOR_CLICKS, MOST_SAY = 50.0, 5.0
 SLOT_PRIOR_CLICKS = 2.0
 USER_SHIFT = 32
+VERSION_SHAPE = 16.0  # without a fit, versions differ from their story with an sd of a quarter
+MOST_SIBLINGS = 32  # that inform one version, so that a huge story costs no more than this
 
 NOW, REFIT_TIME, LEVEL_TIME, UNFITTED_VIEWS, LEVEL_CLICKS, LEVEL_EXPECTED = range(6)
 LEVEL, SLOTS_IN_USE, PRIOR_MEAN, HALF_LIFE, STRENGTH, IS_BINOMIAL = range(6, 12)
@@ -39,6 +44,9 @@ class Rates(NamedTuple):
     repeat_effects: Floats
     """By the times that the user has seen the item. The last holds for any more."""
     state: Floats
+    to_next: Ints = np.zeros(0, np.int32)
+    """See `Stories`."""
+    version_shape: Floats = np.array([VERSION_SHAPE])
 
 
 def start_rates(
@@ -58,11 +66,51 @@ def _exposure(rates: Rates, item: int) -> float:
     return exposure
 
 
+@kernel
+def story_level(rates: Rates, item: int, with_own: bool) -> tuple[float, float, float]:
+    """The mean and shape of a version's `level`, from its siblings; and the shape of its `own`.
+
+    The prior's shape is split so that a version whose siblings have no views keeps its whole
+    variance. However many views a sibling has, it counts for no more than `own`'s shape in clicks.
+    """
+    whole = rates.items[item, PRIOR_SHAPE]
+    own_shape = max(rates.version_shape[0], 1.25 * whole)
+    prior_shape, level, shape = whole * (own_shape + 1) / (own_shape - whole), 0.0, 0.0
+    for _ in range(3):  # Each round weighs the siblings at the level that the one before found.
+        shape, expected, other = prior_shape, prior_shape, np.int64(item)
+        for _ in range(MOST_SIBLINGS):
+            other += rates.to_next[other]
+            if other != item or with_own:
+                due = rates.state[PRIOR_MEAN] * rates.items[other, LIFT] * _exposure(rates, other)
+                weight = own_shape / (own_shape + level * due)
+                shape += weight * rates.items[other, CLICKS]
+                expected += weight * due
+            if other == item:
+                break
+        level = shape / expected
+    return level, shape, own_shape
+
+
+@kernel
+def given_level(rates: Rates, items: Ints) -> Floats:
+    """Rows of each version's clicks, views and prior mean, for a level of 1."""
+    table = np.empty((3, len(items)))
+    for n, item in enumerate(items):
+        table[0, n], table[1, n] = rates.items[item, CLICKS], _exposure(rates, item)
+        table[2, n] = rates.state[PRIOR_MEAN] * rates.items[item, LIFT]
+    return table
+
+
 @inlined
 def _posterior(rates: Rates, item: int) -> tuple[float, float, float]:
     """The mean and the shape of an item's rate, and the share of it that rests on views."""
     prior_shape, exposure = rates.items[item, PRIOR_SHAPE], _exposure(rates, item)
-    views = prior_shape / (rates.state[PRIOR_MEAN] * rates.items[item, LIFT]) + exposure
+    prior_mean = rates.state[PRIOR_MEAN] * rates.items[item, LIFT]
+    if item < len(rates.to_next) and rates.to_next[item]:
+        level, level_shape, own_shape = story_level(rates, item, False)
+        prior_mean *= level
+        prior_shape = level_shape * own_shape / (level_shape + own_shape + 1)
+    views = prior_shape / prior_mean + exposure
     shape = prior_shape + rates.items[item, CLICKS]
     return shape / views, shape, exposure / views
 
