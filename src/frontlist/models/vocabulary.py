@@ -1,5 +1,6 @@
 """What every fitted model knows about its log: the ids, the items' lifetimes, and who saw what."""
 
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 
@@ -11,6 +12,10 @@ from frontlist.data.dataset import Dataset, Layout
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
+from frontlist.data.embeddings import embedded
+from frontlist.data.files import Source
+from frontlist.data.stories import Stories
+from frontlist.data.table import Table
 from frontlist.models.facets import Facet, facets_of
 from frontlist.models.views.stored import FittedViews
 from frontlist.numerics.arrays import Array as Array
@@ -88,6 +93,21 @@ class Vocabulary(msgspec.Struct, frozen=True, dict=True):
         if self.item_table is None:
             return pl.DataFrame(schema={ROW: pl.Int32})
         return pl.read_ipc(self.item_table.tobytes())
+
+    @cached_property
+    def story_labels(self) -> dict[int, str]:
+        """By item row, for the items that are versions of a story."""
+        stories, frame = Stories(self.item_index), self.item_frame()
+        stories.put(frame[ROW].to_numpy(), Table(frame, "the items"))
+        return stories.labels
+
+    def entities(self, source: Source, role: str) -> EntityTable:
+        """A table read as the fit's was. A text that the fit embedded needs no encoder."""
+        return self.embedded(self.layout.entities(source, role))
+
+    def embedded(self, table: EntityTable) -> EntityTable:
+        features = embedded(table.features, self.layout.encodings, self.item_frame)
+        return table if features is table.features else replace(table, features=features)
 
     @cached_property
     def user_index(self) -> Index:

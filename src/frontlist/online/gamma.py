@@ -66,8 +66,8 @@ def _exposure(rates: Rates, item: int) -> float:
     return exposure
 
 
-@kernel
-def story_level(rates: Rates, item: int, with_own: bool) -> tuple[float, float, float]:
+@inlined
+def _story_level(rates: Rates, item: int, with_own: bool) -> tuple[float, float, float]:
     """The mean and shape of a version's `level`, from its siblings; and the shape of its `own`.
 
     The prior's shape is split so that a version whose siblings have no views keeps its whole
@@ -92,13 +92,13 @@ def story_level(rates: Rates, item: int, with_own: bool) -> tuple[float, float, 
 
 
 @kernel
-def given_level(rates: Rates, items: Ints) -> Floats:
-    """Rows of each version's clicks, views and prior mean, for a level of 1."""
+def story_state(rates: Rates, items: Ints) -> tuple[tuple[float, float, float], Floats]:
+    """The story's level from all its versions; and rows of these ones' clicks, views and means."""
     table = np.empty((3, len(items)))
     for n, item in enumerate(items):
         table[0, n], table[1, n] = rates.items[item, CLICKS], _exposure(rates, item)
         table[2, n] = rates.state[PRIOR_MEAN] * rates.items[item, LIFT]
-    return table
+    return _story_level(rates, items[0], True), table
 
 
 @inlined
@@ -107,7 +107,7 @@ def _posterior(rates: Rates, item: int) -> tuple[float, float, float]:
     prior_shape, exposure = rates.items[item, PRIOR_SHAPE], _exposure(rates, item)
     prior_mean = rates.state[PRIOR_MEAN] * rates.items[item, LIFT]
     if item < len(rates.to_next) and rates.to_next[item]:
-        level, level_shape, own_shape = story_level(rates, item, False)
+        level, level_shape, own_shape = _story_level(rates, item, False)
         prior_mean *= level
         prior_shape = level_shape * own_shape / (level_shape + own_shape + 1)
     views = prior_shape / prior_mean + exposure

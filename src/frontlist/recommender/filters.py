@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from frontlist.data.embeddings import VECTORS, is_embedding
 from frontlist.data.table import plain
 from frontlist.models.vocabulary import ROW, Vocabulary
 from frontlist.numerics.arrays import Bools, Ints, grown
@@ -18,7 +19,7 @@ MOST_WAITING = 256
 
 
 class ItemTable:
-    """It keeps tables as they come, and gives all as text, since their types may differ."""
+    """It keeps tables as they come, and gives all but embeddings as text, as types may differ."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
@@ -65,6 +66,8 @@ def _latest(frames: list[pl.DataFrame]) -> pl.DataFrame:
     def as_text(cells: pl.Series) -> pl.Series:
         if cells.name == ROW:
             return cells
+        if is_embedding(cells.name):
+            return cells.cast(VECTORS, strict=False)
         if isinstance(cells.dtype, pl.List | pl.Array):
             return cells.cast(pl.List(pl.String)).list.join("|")
         if cells.dtype.is_float():

@@ -10,6 +10,7 @@ from frontlist.data.dataset import Dataset
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import Events
 from frontlist.data.ids import NOBODY, IdColumn, Index
+from frontlist.data.stories import Stories
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.models.popular.segments import Tree, learn_tree
@@ -44,6 +45,14 @@ def item_features(data: Dataset) -> Table:
     table = table.take(rows)
     others = [cells for cells in logged.frame if not table.find(cells.name)]
     return replace(table, frame=table.frame.hstack(others))
+
+
+def story_numbers(data: Dataset, features: Table) -> Ints:
+    """For each item of the log, the first item of its story. `features` is `item_features`."""
+    names = data.events.items.names
+    stories, rows = Stories(Index(names)), np.arange(len(names))
+    stories.put(rows, features)
+    return stories.firsts(rows)
 
 
 def require_columns(data: Dataset, segments: list[str], category: str | None) -> None:

@@ -8,14 +8,17 @@ import numpy as np
 
 from frontlist.data.dataset import Dataset, Layout, split_names
 from frontlist.data.events import Events
+from frontlist.data.stories import VARIANT_OF
 from frontlist.errors import InputError
 from frontlist.models.base import Learner, Model, Progress, weighted_counts
+from frontlist.models.popular.contrasts import fit_contrasts
 from frontlist.models.popular.fitting import (
     NO_EFFECT,
     fit_repeats,
     fit_tree,
     item_features,
     require_columns,
+    story_numbers,
     times_seen,
 )
 from frontlist.models.popular.learner import FittedPopular, PopularLearner
@@ -114,6 +117,7 @@ class Popular(Model[FittedPopular]):
             "learned_segments": self.learned_segments**self.segment_depth if tree else None,
             "segment_prior_clicks": state[gamma.STRENGTH] if depth else None,
             "item_features": prior.regression.encoder.describe() if prior.regression else {},
+            "version_prior_clicks": prior.contrasts.shape if fitted.stories else None,
             "user_features": tree.tastes.encoder.describe() if tree else {},
         }
 
@@ -153,7 +157,10 @@ class Popular(Model[FittedPopular]):
             views *= repeats.take(seen, mode="clip")
         progress(1, 4)
         totals = np.bincount(items, clicks).astype(float), np.bincount(items, views).astype(float)
-        prior = fit_prior(*totals, item_features(data), data.layout.categorical, self.category)
+        features = item_features(data)
+        prior = fit_prior(*totals, features, data.layout, self.category)
+        contrasts = fit_contrasts(*totals, features, story_numbers(data, features), data.layout)
+        prior = msgspec.structs.replace(prior, contrasts=contrasts)
         progress(2, 4)
         segments = Segments(columns)
         if self.learned_segments:
@@ -198,7 +205,7 @@ def _described(start: FittedPopular, data: Dataset) -> FittedPopular:
     learner = PopularLearner(start)
     if data.users is not None and start.segments.depth:
         learner.put_users(data.users.latest())
-    if start.prior.regression:
+    if start.prior.regression or item_features(data).find(VARIANT_OF):
         if data.items is not None:
             learner.put_items(data.items.latest())
         learner.put_features(data.events.items.names, item_features(data))

@@ -3,7 +3,6 @@
 `rate ~ Gamma(γ·exp(β'x), γ)`, with one `γ` for each category of items.
 """
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 import msgspec
@@ -12,10 +11,12 @@ from scipy import sparse
 from scipy.special import digamma
 
 from frontlist.data.cells import as_text
+from frontlist.data.dataset import Layout
 from frontlist.data.events import NO_COLUMNS
 from frontlist.data.ids import IdColumn
 from frontlist.data.table import Table
 from frontlist.features.encoder import TableEncoder
+from frontlist.models.popular.contrasts import Contrasts
 from frontlist.models.regression import Regression
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online.gamma import FIRST_RATE, SHAPE, negative_binomial
@@ -36,6 +37,7 @@ class ItemPrior(msgspec.Struct, frozen=True):
     """The log of an item's prior mean."""
     category: str | None = None
     category_views: dict[str, float] = {}
+    contrasts: Contrasts = Contrasts()
 
     def predict(self, table: Table, rows: int) -> tuple[Floats, Floats]:
         """Each row's prior mean as a multiple of `mean`, and its shape."""
@@ -60,13 +62,14 @@ class _Counts(NamedTuple):
 
 
 def fit_prior(
-    clicks: Floats, views: Floats, table: Table, categorical: Collection[str], category: str | None
+    clicks: Floats, views: Floats, table: Table, layout: Layout, category: str | None
 ) -> ItemPrior:
     """`table` has a row of features for each item, or no columns."""
     rows, labels = len(clicks), IdColumn.anonymous(len(clicks))
     if category and (column := table.find(category)):
         labels = IdColumn.of(as_text(table, column))
-    counts, encoder = _Counts(clicks, views, labels.codes + 1), TableEncoder.fit(table, categorical)
+    counts = _Counts(clicks, views, labels.codes + 1)
+    encoder = TableEncoder.fit(table, layout.categorical, encodings=layout.encodings)
     features, overall = (
         encoder.encode(table, rows),
         (clicks.sum() + 0.1) / (views.sum() + 0.1 / FIRST_RATE),
