@@ -30,6 +30,7 @@ from frontlist.recommender.query import Candidates, Queries, Ranking, Scored
 from frontlist.recommender.related.relatedness import Relatedness
 from frontlist.recommender.related.settings import combine, related_enough
 from frontlist.recommender.rules import Rules
+from frontlist.recommender.versions import Versions
 from frontlist.recommender.views import ViewRanking
 
 PAIRS_AT_ONCE = 500_000
@@ -41,11 +42,13 @@ class Pipeline:
         self.filter, self.planner = ItemFilter(learner.vocabulary), Planner(learner, catalogue)
         self.relatedness = Relatedness(learner, catalogue)
         self.view_ranking = ViewRanking(learner, catalogue, self.filter.table)
+        self.versions = Versions(learner, catalogue, self.planner)
         learner.items.owners.append(self)
 
     def put(self, rows: Ints, features: Table) -> None:
         """Set the features that rules, related lists and page-view signals read."""
         self.filter.put(rows, features.frame)
+        self.versions.put(rows, features)
         self.relatedness.put(rows, features)
         self.view_ranking.views.put(rows, features.frame)
 
@@ -54,6 +57,7 @@ class Pipeline:
 
     def reset_rows(self, side: str, rows: Ints) -> None:
         self.put(rows, NO_COLUMNS)
+        self.versions.stories.drop(rows)
         self.planner.reset_items(rows)
         self.view_ranking.reset_items(rows)
 
@@ -79,13 +83,19 @@ class Pipeline:
     ) -> Ranking:
         """`seed` and the number of the first `visit` fix the randomness."""
         queries = self._in_context(queries)
-        scored = self.prepare(queries, policy, seed, visit)
+        whole = self.prepare(queries, policy, seed, visit)
+        scored = self.versions.by_story(whole, policy)
         choices = self.choice_sets(queries, policy, scored)
         shares: Floats = np.zeros((choices.k, len(choices.items))) if with_shares else NO_SHARES
         slates = policy.choose(choices, seed, visit, shares)
         if scored.pins:
             slates, shares = _with_pins(scored, slates, shares, with_shares)
-        return Ranking(scored, choices, slates, shares, policy)
+        if scored is not whole:
+            slates = self.versions.choose(queries, policy, whole, slates, seed, visit)
+            if with_shares:
+                leaders = scored.candidates.items
+                shares = self.versions.spread(queries, policy, whole, leaders, shares, seed, visit)
+        return Ranking(whole, choices, slates, shares, policy)
 
     def prepare(self, queries: Queries, policy: Policy, seed: int, visit: int) -> Scored:
         """Every stage before the choice."""
@@ -103,8 +113,7 @@ class Pipeline:
         if not self._go_singly(queries, policy):
             return Scored(pool, candidates, self._scores(queries, visits, candidates), eligible, {})
 
-        pins = self._pins(queries, pool)
-        pinned = np.array(list(pins.values()), np.int32)
+        pins, pinned = self._pins(queries, pool)
         if pins:
             eligible = items = np.append(items, pinned[~np.isin(pinned, items)])
         if isinstance(policy, Control):
@@ -120,14 +129,15 @@ class Pipeline:
             near = related_enough(related, rules.related, k) | np.isin(items, pinned)
             pool = eligible = items = items[near]
         favoured = self._favoured(queries, items, pinned)
-        size = max(rules.shortlist or 0, 3 * k)
+        size, wide = max(rules.shortlist or 0, 3 * k), items
         if visits is not None and by_views and queries.ranks_by_response:
             items = self._by_views(queries, visits, items, max(size, SHORTLIST), not by_relatedness)
             items = np.union1d(items, favoured) if len(favoured) else items
+            items = self._whole_stories(items, wide)
         elif rules.shortlist and len(items) > 3 * size and queries.ranks_by_response:
             rng = np.random.default_rng([seed, visit])
             kept = self._shortlist(queries, items, size, policy, rng)
-            pool = eligible = items = np.union1d(kept, favoured)
+            pool = eligible = items = self._whole_stories(np.union1d(kept, favoured), wide)
         scores = self._scores(queries, visits, Candidates.of_one(items))
         if not queries.ranks_by_response:
             scores, remain = combine(scores, related[near], rules.related, k)
@@ -143,6 +153,8 @@ class Pipeline:
             barred = [*barred, *(item for item, n in queries.impressions.items() if n >= cap)]
         if queries.visitors.recent and queries.hides_seen:
             barred = [*barred, *queries.visitors.recent]
+        if self.versions.stories.shared and queries.related_to is not None:
+            barred = [*barred, *self.versions.among([queries.related_to])]
         excluded = learner.items.find(barred) if barred else NO_ROWS
         if visits is not None and queries.hides_seen:
             excluded = np.append(excluded, self.view_ranking.views.history(visits))
@@ -160,7 +172,10 @@ class Pipeline:
             bounds = np.zeros((queries.visits, 2), np.int64)
             bounds[:, 1] = len(offered)
         now = queries.now if queries.times is None else None
-        found = Candidates(*self.catalogue.eligible(histories, bounds, offered, excluded, now))
+        to_first = self.versions.stories.to_first
+        found = Candidates(
+            *self.catalogue.eligible(histories, bounds, offered, excluded, now, to_first)
+        )
         if rules.restricts_items and queries.bounds is not None:
             when = queries.now if queries.times is None else found.for_pairs(queries.times)
             return found.keeping(self.passes(found.items, rules, when))
@@ -215,6 +230,7 @@ class Pipeline:
         """Whether each visit has to pass through the stages by itself."""
         varies = queries.related_to is not None or queries.rules.vary_by_visit
         varies |= bool(queries.overrides.all) or isinstance(policy, Control)
+        varies |= self.versions.stories.shared > 0
         return varies or self.view_ranking.is_active
 
     def _products_apply(self, queries: Queries, policy: Policy) -> bool:
@@ -255,14 +271,22 @@ class Pipeline:
         return queries._replace(features=in_context(queries.features, queries.related_to))
 
     def _among(self, items: Ints, rows: Ints) -> Bools:
+        """Which of `items` are one of `rows`, or another version of it."""
         marks = np.zeros(len(self.learner.items) + 1, bool)  # `NOBODY` marks the spare last one.
-        marks[rows] = True
-        return marks[items]
+        marks[self.versions.stories.firsts(rows)] = True
+        return marks[self.versions.stories.firsts(items)]
 
-    def _pins(self, query: Queries, pool: Ints) -> dict[int, int]:
-        """A pin holds for those who have read the item. One whose place is taken moves down."""
+    def _whole_stories(self, kept: Ints, items: Ints) -> Ints:
+        """A shortlist keeps a story's versions together, or a new headline would never be tried."""
+        return items[self._among(items, kept)] if self.versions.stories.shared else kept
+
+    def _pins(self, query: Queries, pool: Ints) -> tuple[dict[int, int], Ints]:
+        """A row for each pinned position, and every version of those.
+
+        A pin holds for those who have read the item. One whose place is taken moves down.
+        """
         if not (query.in_force.pins or query.rules.pins):
-            return {}
+            return {}, NO_ROWS
         wanted = {**query.in_force.pins, **query.rules.pins, **query.in_force.pins}
         wanted.pop(query.related_to or "", None)
         rows, pins = self.learner.items.find(list(wanted)), dict[int, int]()
@@ -271,9 +295,10 @@ class Pipeline:
         for row, position in zip(rows.tolist(), wanted.values(), strict=True):
             while position in pins:
                 position += 1
-            if position <= query.k and row in allowed:
-                pins[position] = row
-        return pins
+            versions = allowed[self._among(allowed, np.array([row]))].tolist()
+            if position <= query.k and versions and versions[0] not in pins.values():
+                pins[position] = versions[0]
+        return pins, allowed[self._among(allowed, np.array(list(pins.values()), np.int32))]
 
     def _favoured(self, query: Queries, items: Ints, pinned: Ints) -> Ints:
         """The items that no shortlist may drop."""
@@ -295,14 +320,16 @@ class Pipeline:
     ) -> PairScores:
         now = queries.now if queries.times is None else queries.times
         scores = self.score(queries.users, queries.features, candidates, now, visits)
+        scores = self.versions.pooled(candidates.items, scores)
         boosts, discount = queries.in_force.boosts, queries.rules.repeat_discount
         repeats = queries.impressions if discount < 1 else {}
         if not (boosts or repeats):
             return scores
-        shifts, find = np.zeros(len(self.learner.items) + 1), self.learner.items.find
-        shifts[find(list(boosts))] = np.log(list(boosts.values()))
-        shifts[find(list(repeats))] += np.log(discount) * np.array(list(repeats.values()))
-        return scores.shifted(shifts[candidates.items], self.learner.clicks)
+        shifts, firsts = np.zeros(len(self.learner.items) + 1), self.versions.stories.firsts
+        boosted, repeated = (firsts(self.learner.items.find(list(of))) for of in (boosts, repeats))
+        shifts[boosted] = np.log(list(boosts.values()))
+        shifts[repeated] += np.log(discount) * np.array(list(repeats.values()))
+        return scores.shifted(shifts[firsts(candidates.items)], self.learner.clicks)
 
     def _shortlist(
         self, queries: Queries, items: Ints, size: int, policy: Policy, rng: np.random.Generator

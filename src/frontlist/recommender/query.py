@@ -44,6 +44,8 @@ class Queries(NamedTuple):
     visitors: Visitors = Visitors()
     overrides: Overrides = NO_OVERRIDES
     module: str | None = None
+    versions_shown: Mapping[str, int] = {}
+    """For a single visit, how often its reader was shown each version of a story."""
 
     @property
     def in_force(self) -> InForce:
@@ -57,6 +59,12 @@ class Queries(NamedTuple):
     def user(self) -> str | None:
         """Of a single visit."""
         return None if (code := self.users.codes[0]) == NOBODY else self.users.names[code]
+
+    @property
+    def session(self) -> str | None:
+        """Of a single visit."""
+        sessions = self.visitors.sessions
+        return None if sessions is None or sessions.codes[0] == NOBODY else sessions.names[sessions.codes[0]]
 
     @property
     def ranks_by_response(self) -> bool:

@@ -26,9 +26,12 @@ def reason(pipeline: Pipeline, query: Queries, ranking: Ranking, item: str) -> R
         return "unknown", "No item has this id."
     if absence := pipeline.catalogue.absence(row, now, query.candidates is not None):
         return absence
-    if item in query.in_force.bans:
+    story = [pipeline.learner.items.names[each] for each in pipeline.versions.stories.versions(row)]
+    if not set(shown).isdisjoint(pipeline.versions.stories.versions(row)):
+        return "other_version", "The list has another version of its story."
+    if any(each in query.in_force.bans for each in story):
         return "banned", "An editor banned it."
-    if item in query.exclude or item == query.related_to:
+    if any(each in query.exclude or each == query.related_to for each in story):
         return "excluded", "The request excludes it."
     if broken := broken_rule(pipeline, rules, row, now):
         return broken
@@ -59,7 +62,7 @@ def broken_rule(pipeline: Pipeline, rules: Rules, row: int, now: float) -> Reaso
 
 
 def _why_shown(pipeline: Pipeline, query: Queries, ranking: Ranking, row: int) -> str:
-    if row in ranking.scored.pins.values():
+    if not set(ranking.scored.pins.values()).isdisjoint(pipeline.versions.stories.versions(row)):
         return "It is pinned."
     if _is_random(ranking):
         return f"It was drawn at random, as {percent(ranking.policy.epsilon)} of lists are."
@@ -87,7 +90,8 @@ def _why_passed_over(pipeline: Pipeline, ranking: Ranking, row: int) -> Reason:
 def _standing(pipeline: Pipeline, ranking: Ranking, row: int) -> tuple[int, str]:
     """Ties go to the items that were shown."""
     items, means = ranking.choices.items, ranking.choices.scores.mean
-    mean, shown = means[items == row][0], ranking.slates.items[0]
+    mean = means[np.isin(items, pipeline.versions.stories.versions(row))][0]
+    shown = ranking.slates.items[0]
     ties = 0 if row in shown else (np.isin(items, shown) & (means == mean)).sum()
     rank = int((means > mean).sum() + ties + 1)
     score = f"expected click rate, {percent(mean)}"

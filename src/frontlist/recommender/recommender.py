@@ -36,6 +36,7 @@ from frontlist.recommender.pipeline import Pipeline
 from frontlist.recommender.planner import suited
 from frontlist.recommender.query import Candidates, Queries, Ranking, one_user
 from frontlist.recommender.rules import NO_RULES, Rules
+from frontlist.recommender.versions import reader_of
 
 Id = str | int
 Features = Mapping[str, Any]
@@ -263,13 +264,13 @@ class Recommender:
         """Add rows of a users table. A known user gets new features and keeps what was learned."""
         if (table := self._entities(users, "user")) is not None:
             with self.lock:
-                self.learner.put_users(table)
+                self.learner.put_users(self._embedded(table))
 
     def add_contexts(self, contexts: Source) -> None:
         """Add rows of a contexts table, from which `bst`, `lat` and `tensor` start a context."""
         if (table := self._entities(contexts, "context")) is not None:
             with self.lock:
-                self.learner.put_contexts(table)
+                self.learner.put_contexts(self._embedded(table))
 
     def add_tables(self, data: Dataset) -> None:
         """Add the users, items and contexts tables that were read with a log."""
@@ -370,8 +371,27 @@ class Recommender:
 
     def with_impressions(self, queries: Queries) -> Queries:
         if queries.rules.counts_impressions and queries.user is not None:
-            return queries._replace(impressions=self.impressions.of(queries.user, queries.now))
+            queries = queries._replace(impressions=self.impressions.of(queries.user, queries.now))
+        if self.pipeline.versions.stories.shared:
+            reader = reader_of(queries.user, queries.session)
+            queries = queries._replace(versions_shown=self.impressions.of(reader, queries.now))
         return queries
+
+    def note_shown(self, query: Queries, items: Sequence[str]) -> None:
+        """Remember what a cap, a discount or a story's versions need of one visit's list."""
+        if query.rules.counts_impressions and query.user is not None:
+            self.impressions.note(query.user, items, query.now)
+        elif (reader := reader_of(query.user, query.session)) and (
+            versions := self.pipeline.versions.among(items)
+        ):
+            self.impressions.note(reader, versions, query.now)
+
+    def versions(self, item: Id) -> pl.DataFrame:
+        """The live versions of an item's story: `item`, `score`, `sd` and `chance_of_best`."""
+        with self.lock:
+            if (row := self.learner.items.row(id_text(item))) == NOBODY:
+                raise InputError(f"there is no item {item!r}")
+            return self.pipeline.versions.standings(row, float(self.clock()))
 
     def rank(self, queries: Queries, with_shares: bool = False) -> Ranking:
         """One run of the pipeline. Unlike `recommend`, it counts no impressions."""
@@ -385,8 +405,8 @@ class Recommender:
 
     def _serve(self, queries: Queries) -> Ranking:
         ranking = self.rank(queries)
-        if queries.rules.counts_impressions and (user := queries.user) is not None:
-            self.impressions.note(user, (each.item for each in ranking.shown()), queries.now)
+        if queries.rules.counts_impressions or self.pipeline.versions.stories.shared:
+            self.note_shown(queries, [each.item for each in ranking.shown()])
         return ranking
 
     def _entities(self, source: Source, side: str) -> EntityTable | None:
@@ -395,8 +415,11 @@ class Recommender:
         table = load_table(source, f"the {side}s table", role=side)
         return self._layout.entities(table, side) if len(table) else None
 
+    def _embedded(self, table: EntityTable) -> EntityTable:
+        return self.learner.vocabulary.embedded(table)
+
     def _describe(self, table: EntityTable) -> Ints:
-        rows = self.learner.put_items(table)
+        rows = self.learner.put_items(table := self._embedded(table))
         self.pipeline.put(rows, table.features)
         return rows
 

@@ -10,7 +10,7 @@ from frontlist.data.table import Table
 from frontlist.numerics.arrays import Floats, Ints, grown
 from frontlist.online import gamma
 
-DRAWS = 20_000
+DRAWS = 10_000
 
 
 class VersionLifts:
