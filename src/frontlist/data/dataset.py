@@ -12,6 +12,7 @@ import polars as pl
 
 from frontlist.data.cells import as_text
 from frontlist.data.cleaning import Header
+from frontlist.data.embeddings import embedded_entities, embedded_log
 from frontlist.data.encodings import Choice, Encoding, parse_encoding
 from frontlist.data.entities import EntityTable
 from frontlist.data.event_types import RESPONSE, checked_meanings, one_row_each
@@ -63,7 +64,7 @@ class Layout(msgspec.Struct, frozen=True):
             if "context" in found and context:
                 found["context"] = context
             kept = [table.frame[column].alias(name) for name, column in found.items() if column]
-            return replace(table, frame=pl.DataFrame(kept)).tidied()
+            return embedded_log(replace(table, frame=pl.DataFrame(kept)).tidied(), self.encodings)
 
         # A visit asks for a facet by giving it as its context.
         of_event = [*self.features, "context"] if self.facets else self.features
@@ -374,6 +375,7 @@ def with_tables(data: Dataset, sources: Mapping[str, Source], ignore: Names = ()
     for name in *ignore, *layout.categorical, *layout.encodings:
         if not any(plain(name) == plain(each) or each.startswith(f"{name}.") for each in known):
             raise InputError(f"no table has a column {name!r}")
+    tables = {name: embedded_entities(each, layout.encodings) for name, each in tables.items()}
     return replace(data, **tables)
 
 

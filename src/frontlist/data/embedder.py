@@ -107,10 +107,12 @@ def _fetch(model: str, revision: str) -> tuple[Path, Path]:
 
 def _download(model: str, revision: str) -> Path:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
 
     files = [*_GRAPHS, *(f"{each}_data" for each in _GRAPHS), _TOKENIZER, _POOLING, _LIMITS]
     try:
-        return Path(snapshot_download(model, revision=revision or None, allow_patterns=files))
+        with disable_progress_bars():
+            return Path(snapshot_download(model, revision=revision or None, allow_patterns=files))
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(

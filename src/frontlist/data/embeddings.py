@@ -13,9 +13,12 @@ import polars as pl
 from frontlist.data.cells import as_text
 from frontlist.data.embedder import load_embedder
 from frontlist.data.encodings import Encoding
+from frontlist.data.entities import EntityTable
 from frontlist.data.table import Table
+from frontlist.errors import InputError
 
 VECTORS = pl.List(pl.Float32)
+MOST_LOG_ROWS = 200_000
 _NAME = re.compile(r".* \(embedding [0-9a-f]+\)", re.DOTALL)
 
 
@@ -47,17 +50,30 @@ def embedded(
     for encoding, texts, vectors in _columns(table, encodings):
         if len(wanted := texts.filter(vectors.is_null()).drop_nulls().unique(maintain_order=True)):
             found = _vectors_of(wanted, vectors.name, encoding, Table(known(), "the known items"))
-            places = texts.replace_strict(wanted, pl.arange(0, len(wanted), eager=True), default=None)
+            places = texts.replace_strict(
+                wanted, pl.arange(0, len(wanted), eager=True), default=None
+            )
             vectors = vectors.fill_null(found.gather(places))
         table = replace(table, frame=table.frame.with_columns(vectors))
     return table
 
 
-def without_other_vectors(table: Table, encodings: Mapping[str, Encoding]) -> Table:
-    """Less the columns that some other encoder left."""
+def embedded_entities(table: EntityTable, encodings: Mapping[str, Encoding]) -> EntityTable:
+    """For a fit: with these encodings' vectors, and without those of any other encoder."""
     own = {vector_column(name, each) for name, each in encodings.items() if each.model}
-    stale = [name for name in table.frame.columns if is_embedding(name) and name not in own]
-    return replace(table, frame=table.frame.drop(stale)) if stale else table
+    kept = (name for name in table.features.frame.columns if name in own or not is_embedding(name))
+    return replace(table, features=embedded(table.features.select(kept), encodings))
+
+
+def embedded_log(table: Table, encodings: Mapping[str, Encoding]) -> Table:
+    """A log repeats each text, and so its vector, in many rows."""
+    for name, encoding in encodings.items():
+        if encoding.model and len(table) > MOST_LOG_ROWS and table.find(name):
+            raise InputError(
+                f"{table.name} has over {MOST_LOG_ROWS:,} rows, too many to give each an embedding "
+                f"of {name!r}. Put that column in an items table"
+            )
+    return embedded(table, encodings)
 
 
 def _columns(
@@ -94,5 +110,7 @@ def _vectors_of(texts: pl.Series, column: str, encoding: Encoding, known: Table)
         pairs = pl.DataFrame(earlier).drop_nulls().unique("text")
     if len(new := texts.filter(~texts.is_in(pairs["text"].implode()))):
         vectors = load_embedder(encoding.model, encoding.revision).embed(new.to_list())
-        pairs = pairs.vstack(pl.DataFrame({"text": new, "vector": pl.Series(vectors).cast(VECTORS)}))
+        pairs = pairs.vstack(
+            pl.DataFrame({"text": new, "vector": pl.Series(vectors).cast(VECTORS)})
+        )
     return texts.to_frame("text").join(pairs, "text", "left", maintain_order="left")["vector"]

@@ -290,9 +290,9 @@ class Model(ABC, Generic[Fitted]):
         layout, learner = self.fitted.vocabulary.layout, self.learner()
         table = load_table(pairs, "the pairs", split_names(names) if names else None)
         if users is not None:
-            learner.put_users(layout.entities(users, "user"))
+            learner.put_users(learner.vocabulary.entities(users, "user"))
         if items is not None:
-            learner.put_items(layout.entities(items, "item"))
+            learner.put_items(learner.vocabulary.entities(items, "item"))
         roles = (*PAIR_ROLES, "time") if learner.reads_time else PAIR_ROLES
         events = layout.events(table, EVENT_ROLES if online else roles, columns)
         if message := unknown_ids(learner.users, learner.items, events, table.name):

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from frontlist.data.dataset import Dataset, Layout
+from frontlist.data.embeddings import embedded
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import Events
-from frontlist.data.ids import NOBODY, IdColumn, Index
-from frontlist.data.embeddings import embedded
 from frontlist.data.files import Source
+from frontlist.data.ids import NOBODY, IdColumn, Index
 from frontlist.data.stories import Stories
 from frontlist.data.table import Table
 from frontlist.models.facets import Facet, facets_of

@@ -13,7 +13,7 @@ from frontlist.models.base import Learner
 from frontlist.models.entities import NO_ROWS
 from frontlist.models.vocabulary import ROW
 from frontlist.numerics.arrays import Bools, Floats, Ints, grown
-from frontlist.numerics.jit import kernel
+from frontlist.numerics.jit import inlined, kernel
 from frontlist.online.gaussian import DAY
 from frontlist.online.views.choice import Lifetimes
 
@@ -188,18 +188,25 @@ class Catalogue:
         return twin
 
     def eligible(
-        self, users: Ints, bounds: Ints, offered: Ints, excluded: Ints, now: float | None
+        self,
+        users: Ints,
+        bounds: Ints,
+        offered: Ints,
+        excluded: Ints,
+        now: float | None,
+        to_first: Ints = NO_ROWS,
     ) -> tuple[Ints, Ints]:
         """Visit `v` is offered `offered[bounds[v, 0]:bounds[v, 1]]`. Returns what remains of it.
 
         That is each live item once, less `excluded` and the history of `users[v]`, as the start
         of each visit's run and the runs themselves. Without `now`, lifetimes are not checked.
+        With `Stories.to_first`, what rules out one version rules out its story.
         """
         stamp, self._stamp = self._stamp, self._stamp + len(users)
         return _eligible(
             users, bounds, offered, excluded, np.nan if now is None else now,
             self._status, self.starts, self._ends,
-            *self._fitted_seen, self._heads, self._links, self._marks, stamp,
+            *self._fitted_seen, self._heads, self._links, self._marks, stamp, to_first,
         )  # fmt: skip
 
     def _set_status(self, rows: Ints, status: int) -> None:
@@ -265,6 +272,11 @@ def _compact(heads: Ints, links: Ints, dropped: Ints, kept: Ints) -> int:
     return used
 
 
+@inlined
+def _story(to_first: Ints, item: int) -> int:
+    return item + to_first[item] if item < len(to_first) else item
+
+
 @kernel
 def _eligible(
     users: Ints,
@@ -281,8 +293,12 @@ def _eligible(
     links: Ints,
     marks: Ints,
     stamp: int,
+    to_first: Ints,
 ) -> tuple[Ints, Ints]:
-    """`marks[item] == stamp` rules an item out. A new stamp for each visit saves clearing them."""
+    """A mark of `stamp` rules a story out, and one of `-stamp` says that an item is already kept.
+
+    A new stamp for each visit saves clearing them.
+    """
     most = 0
     for visit in range(len(users)):
         most += bounds[visit, 1] - bounds[visit, 0]
@@ -291,21 +307,21 @@ def _eligible(
         stamp += 1
         for item in excluded:
             if item != NOBODY:
-                marks[item] = stamp
+                marks[_story(to_first, item)] = stamp
         if 0 <= user < len(seen_starts) - 1:
             for n in range(seen_starts[user], seen_starts[user + 1]):
-                marks[seen_items[n]] = stamp
+                marks[_story(to_first, seen_items[n])] = stamp
         link = heads[user] if 0 <= user < len(heads) else 0
         while link:
-            marks[links[link, 0]] = stamp
+            marks[_story(to_first, links[link, 0])] = stamp
             link = links[link, 1]
         for n in range(bounds[visit, 0], bounds[visit, 1]):
             item = offered[n]
             is_live = not (
                 status[item] == REMOVED or now < item_starts[item] or now >= item_ends[item]
             )
-            if is_live and marks[item] != stamp:
-                marks[item] = stamp
+            if is_live and marks[_story(to_first, item)] != stamp and marks[item] != -stamp:
+                marks[item] = -stamp
                 kept[count] = item
                 count += 1
         starts[visit + 1] = count

@@ -74,6 +74,7 @@ class Page:
         recommender, excluded, offers = self.recommender, id_texts(exclude), []
         name, rules = None if user in (None, "") else id_text(user), recommender.rules
         pipeline, policy, visitor = recommender.pipeline, recommender.policy, one_user(name)
+        versions = pipeline.versions
         with recommender.lock:
             seed, visit, worths = recommender.seed, recommender.visits, []
             for label, module in modules.items():
@@ -85,26 +86,32 @@ class Page:
                     raise InputError(
                         "a page places every item itself, so it takes no pins or per_category"
                     )
-                scored = pipeline.prepare(recommender.with_impressions(query), policy, seed, visit)
-                offers.append(scored)
+                query = recommender.with_impressions(query)
+                whole = pipeline.prepare(query, policy, seed, visit)
+                scored = versions.by_story(whole, policy)
                 worth = policy.worth(pipeline.choice_sets(query, policy, scored))
-                worths.append((scored.candidates.items, worth))
+                stories = versions.stories.firsts(scored.candidates.items)
+                offers.append(
+                    (query, whole, scored._replace(candidates=Candidates.of_one(stories)))
+                )
+                worths.append((stories, worth))
             sizes = [len(module.slots) for module in modules.values()]
             page, names = self._arranged(worths, sizes, weights), recommender.learner.items.names
             decisions, explorer = {}, EpsilonGreedy(epsilon=policy.epsilon)
             lists = np.split(page, np.cumsum(sizes)[:-1])
-            for label, scored, own in zip(modules, offers, lists, strict=True):
+            for label, (query, whole, scored), own in zip(modules, offers, lists, strict=True):
                 choices = _following(scored, own[own != EMPTY], np.setdiff1d(page, own))
-                rows, values = explorer.choose(choices, seed, recommender.visits)
-                own[own != EMPTY] = rows[0]  # This changes `page`.
+                listed = explorer.choose(choices, seed, recommender.visits)
+                own[own != EMPTY] = listed.items[0]  # This changes `page`.
+                rows, values = versions.choose(
+                    query, policy, whole, listed, seed, recommender.visits
+                )
                 slots = enumerate(zip(rows[0].tolist(), values[0].tolist(), strict=True), 1)
                 decisions[label] = Decision(
                     [Shown(names[row], n, *each) for n, (row, each) in slots]
                 )
+                recommender.note_shown(query, [each.item for each in decisions[label].items])
                 recommender.visits += 1
-            if name and rules.counts_impressions:
-                shown = (names[row] for row in page[page != EMPTY])
-                recommender.impressions.note(name, shown, query.now)
         return decisions
 
     def _arranged(

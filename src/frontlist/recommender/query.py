@@ -64,7 +64,11 @@ class Queries(NamedTuple):
     def session(self) -> str | None:
         """Of a single visit."""
         sessions = self.visitors.sessions
-        return None if sessions is None or sessions.codes[0] == NOBODY else sessions.names[sessions.codes[0]]
+        return (
+            None
+            if sessions is None or sessions.codes[0] == NOBODY
+            else sessions.names[sessions.codes[0]]
+        )
 
     @property
     def ranks_by_response(self) -> bool:

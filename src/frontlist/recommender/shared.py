@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from frontlist.data.entities import EntityTable
 from frontlist.data.events import FeatureTables
 from frontlist.online.scores import PairScores
 from frontlist.recommender.post_click import PostClickValues
@@ -16,6 +17,10 @@ class SharedRecommender(Recommender):
 
     post_click: PostClickValues | None = None
     """If any of its buckets has a goal."""
+
+    def _embedded(self, table: EntityTable) -> EntityTable:
+        """Vectors come in the service's log, so that every replica has the same."""
+        return table
 
     def set_catalogue(self, table: pl.DataFrame) -> None:
         """Replace every `item`'s `status`, `starts`, `ends` and `birth`."""

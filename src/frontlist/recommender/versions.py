@@ -93,7 +93,10 @@ class Versions:
         items, values = listed.items.copy(), listed.values.copy()
         items[0, slots] = drawn.items[:, 0]
         places = (scored.candidates.items == drawn.items).argmax(axis=1)
-        values[0, slots, 0], values[0, slots, 1] = scored.scores.mean[places], scored.scores.sd[places]
+        values[0, slots, 0], values[0, slots, 1] = (
+            scored.scores.mean[places],
+            scored.scores.sd[places],
+        )
         values[0, slots, 2] *= drawn.values[:, 0, 2]
         return Slates(items, values)
 
@@ -112,7 +115,9 @@ class Versions:
         tested = leaders[stories.are_versions(leaders)]
         chances = np.ones(len(self._learner.items))
         chances[items[stories.are_versions(items)]] = 0
-        _, (versions, own) = self._draw(query, policy, scored, tested, seed, visit, with_shares=True)
+        _, (versions, own) = self._draw(
+            query, policy, scored, tested, seed, visit, with_shares=True
+        )
         chances[versions] = own
         places = np.zeros(len(chances), np.int64)
         places[stories.firsts(leaders)] = np.arange(len(leaders))
@@ -149,7 +154,9 @@ class Versions:
     def standings(self, row: int, now: float) -> pl.DataFrame:
         """The live versions of this item's story, as a new visitor would respond to them."""
         learner, catalogue, rng = self._learner, self._catalogue, np.random.default_rng(0)
-        live = [each for each in self.stories.versions(row) if not catalogue.absence(each, now, True)]
+        live = [
+            each for each in self.stories.versions(row) if not catalogue.absence(each, now, True)
+        ]
         rows, chances = np.array(live, np.int32), np.zeros(0)
         scores = self._scores(Queries(one_user(None), FeatureTables(), 1, now), rows)
         if len(live) > 1 and isinstance(learner, PopularLearner):
@@ -164,7 +171,8 @@ class Versions:
         )
 
     def _scores(self, query: Queries, items: Ints) -> PairScores:
-        """By responses alone: page views follow from which version was shown, not from its merit."""
+        """By responses alone: page views follow from which version was shown, not from its merit.
+        """
         visit = query.users, query.features, Candidates.of_one(items), query.now
         return self.pooled(items, age.score(self._learner, self._catalogue.births, *visit))
 

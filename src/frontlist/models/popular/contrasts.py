@@ -183,7 +183,8 @@ def _with_styles(table: Table, texts: list[str]) -> Table:
     found: Mapping[str, str | None] = {name: table.find(name) for name in texts}
     styles = [
         pl.concat_list(
-            pl.col(column).str.count_matches(pattern).log1p().fill_null(0) for pattern in STYLES.values()
+            pl.col(column).str.count_matches(pattern).log1p().fill_null(0)
+            for pattern in STYLES.values()
         ).alias(_style_of(name))
         for name, column in found.items()
         if column and table.frame[column].dtype == pl.String

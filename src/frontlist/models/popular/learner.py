@@ -9,10 +9,12 @@ import numpy as np
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import NO_COLUMNS, Events, FeatureTables
 from frontlist.data.ids import NOBODY, IdColumn
+from frontlist.data.stories import VARIANT_OF
 from frontlist.data.table import Table
 from frontlist.models.base import Learner, Times, weighted_counts
 from frontlist.models.popular.prior import ItemPrior
 from frontlist.models.popular.segments import Segments
+from frontlist.models.popular.versions import VersionLifts
 from frontlist.models.vocabulary import Array, Vocabulary
 from frontlist.numerics.arrays import Bools, Floats, Ints, grown, kept_rows, renumbering
 from frontlist.online import gamma
@@ -32,6 +34,10 @@ class FittedPopular(msgspec.Struct, frozen=True):
     user_labels: Array
     described: Array
     """Whether each item's prior has come from its features."""
+    stories: dict[int, str] | None = None
+    """By item row. Without them, those of the vocabulary."""
+    version_logs: Array | None = None
+    """See `VersionLifts.logs`."""
 
     @classmethod
     def start(
@@ -67,11 +73,15 @@ class PopularLearner(Learner):
         self._segments, self._blank = fitted.segments, self._priors(NO_COLUMNS, 1)
         self.rates = gamma.Rates(*copy.deepcopy(fitted.rates))
         self.half_life = float(self.rates.state[gamma.HALF_LIFE])
+        labels = self.vocabulary.story_labels if fitted.stories is None else fitted.stories
+        self.versions = VersionLifts(self.items, labels, fitted.version_logs, self.rates)
+        self.rates = self.rates._replace(version_shape=np.array([self._prior.contrasts.shape]))
         self._cells, self._seen = (Cells(*copy.deepcopy(t)) for t in (fitted.cells, fitted.seen))
         self._user_labels = grown(fitted.user_labels.copy(), len(self.users))
         self.items.described[: len(fitted.described)] = fitted.described
         self._counts_repeats = len(self.rates.repeat_effects) > 1
         self.start_rows("item", np.arange(len(self.rates.items), len(self.items)))
+        self.rates = self.rates._replace(to_next=self.versions.stories.to_next)
         if self._segments.depth:  # Segments' counts are hashed by item row, and cannot be found.
             self.items.reusable_from = np.inf
 
@@ -85,6 +95,8 @@ class PopularLearner(Learner):
         return FittedPopular(
             self.vocabulary, self._prior, self._prior_clicks, self._segments, list(rates),
             cells, seen, self._user_labels, self.items.described[:items],
+            {row: label for row, label in self.versions.stories.labels.items() if row < items},
+            self.versions.logs[:items],
         )  # fmt: skip
 
     def start_rows(self, side: str, rows: Ints) -> None:
@@ -98,6 +110,8 @@ class PopularLearner(Learner):
 
     def reset_rows(self, side: str, rows: Ints) -> None:
         self.start_rows(side, rows)
+        if side == "item":
+            self.rates = self.versions.drop(self.rates, rows)
         if self._counts_repeats:
             users, items = gamma.pairs_in(self._seen)
             self._seen = only(self._seen, ~np.isin(users if side == "user" else items, rows))
@@ -109,6 +123,7 @@ class PopularLearner(Learner):
         priors = self._priors(features, len(names))
         rows = self.items.add(names)
         self._set_priors(rows, priors)
+        self.rates = self.versions.put(self.rates, rows, features)
         return rows
 
     def put_users(self, table: EntityTable) -> None:
@@ -144,8 +159,12 @@ class PopularLearner(Learner):
         rows[1], rows[2] = events.items.spread(named), slots_of(events.column("position", 1))
         if priors is not None:
             has_values = (priors != self._blank).any(axis=1)
+            if column := features.item.find(VARIANT_OF):
+                has_values |= features.item.frame[column].is_not_null().to_numpy()
             undescribed, firsts = self.items.first_features(rows[1], has_values, keep=False)
             self._set_priors(undescribed, priors[firsts])
+            if column:
+                self.rates = self.versions.put(self.rates, undescribed, features.item.take(firsts))
         if learn and (depth := paths.shape[1]):
             kinds = int(np.prod([len(np.unique(level)) for level in paths.T], dtype=float))
             most = min(2 * count, kinds * (len(named) + 1))
@@ -161,10 +180,15 @@ class PopularLearner(Learner):
         lifts, shapes = self._prior.predict(table, rows)
         if self._prior_clicks is not None:
             shapes[:] = self._prior_clicks
-        return np.column_stack([lifts, shapes])
+        return np.column_stack([lifts, shapes, self._prior.contrasts.predict(table, rows)])
 
     def _set_priors(self, rows: Ints, priors: Floats) -> None:
-        self.rates.items[rows, gamma.LIFT], self.rates.items[rows, gamma.PRIOR_SHAPE] = priors.T
+        lifts, shapes, contrasts = priors.T
+        self.rates.items[rows, gamma.LIFT], self.rates.items[rows, gamma.PRIOR_SHAPE] = (
+            lifts,
+            shapes,
+        )
+        self.versions.note(rows, lifts, contrasts)
         self.items.described[rows] = (priors != self._blank).any(axis=1)
 
     def _given_labels(self, features: FeatureTables, rows: int) -> tuple[Ints, Ints]:

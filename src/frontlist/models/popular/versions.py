@@ -14,7 +14,8 @@ DRAWS = 10_000
 
 
 class VersionLifts:
-    """A story's level comes from the prior across stories, and its versions' order from that within.
+    """A story's level comes from the prior across stories, and its versions' order from that
+    within.
     """
 
     def __init__(
