@@ -5,7 +5,6 @@ The first 75% of the headlines by week fit the priors and tune the baseline. The
 
 import numpy as np
 import polars as pl
-from mabwiser.mab import MAB, LearningPolicy
 
 import frontlist as fl
 from benchmarks.common import data_folder, header, row
@@ -24,6 +23,10 @@ def headlines():
         length=text.str.len_chars(),
         sentences=text.str.count_matches(r"[.?!] "),
     )
+    return split(frame)
+
+
+def split(frame):
     starts = pl.col("week").min().over("test")
     cut = frame["week"][len(frame) * 3 // 4]
     return frame.filter(starts < cut), frame.filter(starts >= cut)
@@ -63,6 +66,8 @@ def split_then_winner(testing):
 
 def mabwiser(test):
     """Its shares are those of `DRAWS` of its own decisions in each interval."""
+    from mabwiser.mab import MAB, LearningPolicy
+
     arms = len(test["rates"])
     bandit, known = MAB(list(range(arms)), LearningPolicy.ThompsonSampling(), seed=test["seed"]), 0
     bandit.fit([], [])

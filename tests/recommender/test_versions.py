@@ -12,6 +12,7 @@ from frontlist.explore import Greedy, HorizonIndex, Thompson
 from frontlist.online.gamma import FIRST_RATE, PRIOR_MEAN, SHAPE, VERSION_SHAPE
 from frontlist.recommender.overrides import Override
 from frontlist.recommender.page import Module, Page
+from frontlist.recommender.rules import Rules
 
 STORIES = {"a": None, "a2": "a", "a3": "a", "b1": "b", "b2": "b", "c": None, "d": None}
 ITEMS = [
@@ -36,7 +37,7 @@ def stories(items):
 
 @pytest.mark.parametrize(
     "rules",
-    [fl.Rules(), fl.Rules(pins={"a3": 2}), fl.Rules(category="section", per_category=1)],
+    [Rules(), Rules(pins={"a3": 2}), Rules(category="section", per_category=1)],
     ids=["plain", "pin", "quota"],
 )
 def test_probabilities_are_those_of_the_draws(rules):

@@ -107,7 +107,7 @@ def _fetch(model: str, revision: str) -> tuple[Path, Path]:
 
 def _download(model: str, revision: str) -> Path:
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import disable_progress_bars
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     files = [*_GRAPHS, *(f"{each}_data" for each in _GRAPHS), _TOKENIZER, _POOLING, _LIMITS]
     try:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import xlogy
 
-from frontlist.data.dataset import Dataset
+from frontlist.data.dataset import Dataset, Layout
 from frontlist.data.events import NO_COLUMNS
 from frontlist.errors import InputError
 from frontlist.evaluation.schemes.compare import EARLIER_SHARE
@@ -54,7 +54,7 @@ def world_from_log(data: Dataset, interval: float = 300.0, delay: int = 0) -> Wo
         np.array([np.bincount(items, each * rows) for each in (clicks, views)], float)
         for rows in (1, early)
     )
-    overall, prior = (fit_prior(c, v, NO_COLUMNS, (), None) for c, v in (totals, earlier))
+    overall, prior = (fit_prior(c, v, NO_COLUMNS, Layout(), None) for c, v in (totals, earlier))
     lifetime_rates = (totals[0] + overall.mean * overall.views) / (totals[1] + overall.views)
 
     places = (lives.cumsum() - lives - starts)[items] + times
