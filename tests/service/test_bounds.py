@@ -34,7 +34,9 @@ def window(site):
 
 
 def test_small_stretches_give_the_same_export_and_the_same_window(start, tmp_path, monkeypatch):
-    with start(config=OFF + "attribution_window = 3600\nuser_cap = 7\nrules.include_seen = true") as site:
+    with start(
+        config=OFF + "attribution_window = 3600\nuser_cap = 7\nrules.include_seen = true"
+    ) as site:
         site.put("items", [{"item": each} for each in "abc"])
         pages = []
         monkeypatch.setattr(tables, "BYTES_AT_ONCE", 900)

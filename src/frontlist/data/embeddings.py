@@ -5,7 +5,7 @@ it. The column's name holds the encoder's revision, so two encoders' vectors nev
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import polars as pl
@@ -21,46 +21,38 @@ VECTORS = pl.List(pl.Float32)
 MOST_LOG_ROWS = 200_000
 _NAME = re.compile(r".* \(embedding [0-9a-f]+\)", re.DOTALL)
 
-
-def vector_column(name: str, encoding: Encoding) -> str:
-    return f"{name} (embedding {encoding.revision[:8]})"
+Known = Callable[[], Iterable[pl.DataFrame]]
+"""Gives tables that were embedded before."""
 
 
 def is_embedding(column: str) -> bool:
     return _NAME.fullmatch(column) is not None
 
 
-def lacks_vectors(table: Table, encodings: Mapping[str, Encoding]) -> bool:
-    """Whether `embedded` has any work to do."""
-    return any(
-        (texts.is_not_null() & vectors.is_null()).any()
-        for _, texts, vectors in _columns(table, encodings)
-    )
+def as_vectors(cells: pl.Series) -> pl.Series:
+    if isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_numeric():
+        return cells.cast(VECTORS)
+    return pl.repeat(None, len(cells), dtype=VECTORS, eager=True).alias(cells.name)
 
 
-def embedded(
-    table: Table,
-    encodings: Mapping[str, Encoding],
-    known: Callable[[], pl.DataFrame] = pl.DataFrame,
-) -> Table:
-    """The table with a vector for each text that is to have one, and has none yet.
-
-    `known` gives a table that was embedded before. A text that is in it needs no encoder.
+def embedded(table: Table, encodings: Mapping[str, Encoding], known: Known = tuple) -> Table:
+    """The table with a vector for each text that is to have one. A `known` text needs no encoder.
     """
-    for encoding, texts, vectors in _columns(table, encodings):
-        if len(wanted := texts.filter(vectors.is_null()).drop_nulls().unique(maintain_order=True)):
-            found = _vectors_of(wanted, vectors.name, encoding, Table(known(), "the known items"))
-            places = texts.replace_strict(
-                wanted, pl.arange(0, len(wanted), eager=True), default=None
-            )
-            vectors = vectors.fill_null(found.gather(places))
-        table = replace(table, frame=table.frame.with_columns(vectors))
+    for name, encoding in encodings.items():
+        if encoding.model and table.find(name):
+            pairs = _pairs(table, name, encoding)
+            if len(wanted := pairs.filter(pl.col("vector").is_null())["text"].drop_nulls()):
+                found = _vectors_of(wanted.unique(maintain_order=True), name, encoding, known)
+                joined = pairs.join(found, "text", "left", maintain_order="left")
+                pairs = joined.select(pl.coalesce("vector", "vector_right"))
+            vectors = pairs["vector"].alias(_vector_column(name, encoding))
+            table = replace(table, frame=table.frame.with_columns(vectors))
     return table
 
 
 def embedded_entities(table: EntityTable, encodings: Mapping[str, Encoding]) -> EntityTable:
     """For a fit: with these encodings' vectors, and without those of any other encoder."""
-    own = {vector_column(name, each) for name, each in encodings.items() if each.model}
+    own = {_vector_column(name, each) for name, each in encodings.items() if each.model}
     kept = (name for name in table.features.frame.columns if name in own or not is_embedding(name))
     return replace(table, features=embedded(table.features.select(kept), encodings))
 
@@ -76,41 +68,29 @@ def embedded_log(table: Table, encodings: Mapping[str, Encoding]) -> Table:
     return embedded(table, encodings)
 
 
-def _columns(
-    table: Table, encodings: Mapping[str, Encoding]
-) -> list[tuple[Encoding, pl.Series, pl.Series]]:
-    """For each column to embed: its encoding, its texts, and the vectors that the table has."""
-    found = []
-    for name, encoding in encodings.items():
-        if encoding.model and table.find(name):
-            vectors = _stored(table, vector_column(name, encoding))
-            found.append((encoding, _texts(table, name), vectors))
-    return found
+def _vector_column(name: str, encoding: Encoding) -> str:
+    return f"{name} (embedding {encoding.revision[:8]})"
 
 
-def _texts(table: Table, name: str) -> pl.Series:
+def _pairs(table: Table, name: str, encoding: Encoding) -> pl.DataFrame:
+    """Each row's `text`, and its `vector` if the table has one."""
     cells = table.frame[column := table.require(name)]
     if isinstance(cells.dtype, pl.List | pl.Array):
-        return cells.cast(pl.List(pl.String)).list.join(", ").replace("", None).alias(name)
-    return as_text(table, column).alias(name)
+        texts = cells.cast(pl.List(pl.String)).list.join(", ").replace("", None)
+    else:
+        texts = as_text(table, column)
+    stored = table.frame.get_column(_vector_column(name, encoding), default=texts)
+    return pl.DataFrame({"text": texts, "vector": as_vectors(stored)})
 
 
-def _stored(table: Table, column: str) -> pl.Series:
-    cells = table.frame.get_column(column, default=None)
-    if cells is not None and isinstance(cells.dtype, pl.List | pl.Array):
-        return cells.cast(VECTORS, strict=False)
-    return pl.repeat(None, len(table), dtype=VECTORS, eager=True).alias(column)
-
-
-def _vectors_of(texts: pl.Series, column: str, encoding: Encoding, known: Table) -> pl.Series:
-    """For distinct texts."""
-    pairs = pl.DataFrame(schema={"text": pl.String, "vector": VECTORS})
-    if known.find(texts.name):
-        earlier = {"text": _texts(known, texts.name), "vector": _stored(known, column)}
-        pairs = pl.DataFrame(earlier).drop_nulls().unique("text")
-    if len(new := texts.filter(~texts.is_in(pairs["text"].implode()))):
-        vectors = load_embedder(encoding.model, encoding.revision).embed(new.to_list())
-        pairs = pairs.vstack(
-            pl.DataFrame({"text": new, "vector": pl.Series(vectors).cast(VECTORS)})
-        )
-    return texts.to_frame("text").join(pairs, "text", "left", maintain_order="left")["vector"]
+def _vectors_of(texts: pl.Series, name: str, encoding: Encoding, known: Known) -> pl.DataFrame:
+    parts = [pl.DataFrame(schema={"text": pl.String, "vector": VECTORS})]
+    for frame in known():
+        if (earlier := Table(frame, "the known items")).find(name):
+            pairs = _pairs(earlier, name, encoding)
+            parts.append(pairs.filter(pairs["text"].is_in(texts.implode())).drop_nulls())
+    found = pl.concat(parts).unique("text", keep="first")
+    if not len(new := texts.filter(~texts.is_in(found["text"].implode()))):
+        return found
+    vectors = load_embedder(encoding.model, encoding.revision).embed(new.to_list())
+    return found.vstack(pl.DataFrame({"text": new, "vector": pl.Series(vectors).cast(VECTORS)}))

@@ -1,5 +1,6 @@
 """What every fitted model knows about its log: the ids, the items' lifetimes, and who saw what."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
@@ -105,9 +106,15 @@ class Vocabulary(msgspec.Struct, frozen=True, dict=True):
         """A table read as the fit's was. A text that the fit embedded needs no encoder."""
         return self.embedded(self.layout.entities(source, role))
 
-    def embedded(self, table: EntityTable) -> EntityTable:
-        features = embedded(table.features, self.layout.encodings, self.item_frame)
+    def embedded(self, table: EntityTable, since_fit: Sequence[pl.DataFrame] = ()) -> EntityTable:
+        """`since_fit` are further tables whose vectors can be used again."""
+        encodings = self.layout.encodings
+        features = embedded(table.features, encodings, lambda: [self._known_texts, *since_fit])
         return table if features is table.features else replace(table, features=features)
+
+    @cached_property
+    def _known_texts(self) -> pl.DataFrame:
+        return self.item_frame()
 
     @cached_property
     def user_index(self) -> Index:

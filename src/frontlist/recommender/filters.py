@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from frontlist.data.embeddings import VECTORS, is_embedding
+from frontlist.data.embeddings import as_vectors, is_embedding
 from frontlist.data.table import plain
 from frontlist.models.vocabulary import ROW, Vocabulary
 from frontlist.numerics.arrays import Bools, Ints, grown
@@ -46,6 +46,19 @@ class ItemTable:
     def whole(self) -> pl.DataFrame:
         return _latest([self._vocabulary.item_frame(), self.since_fit()])
 
+    def frames(self) -> list[pl.DataFrame]:
+        """What was put since the fit, oldest first. Another thread may read them."""
+        return self._frames.copy()
+
+    def features_of(self, row: int) -> dict[str, Any]:
+        """One item's cells that are not empty."""
+        for frame in (*self._frames[::-1], None):
+            frame = self._vocabulary.item_frame() if frame is None else frame
+            if len(places := (frame[ROW] == row).arg_true()):
+                cells = frame.drop(ROW).row(places[-1], named=True) if frame.width > 1 else {}
+                return {name: cell for name, cell in cells.items() if cell is not None}
+        return {}
+
     def cells(self, name: str) -> dict[int, str | None]:
         """By item row, the feature with this plain name."""
         return _cells([self._vocabulary.item_frame(), *self._frames], name)
@@ -67,7 +80,7 @@ def _latest(frames: list[pl.DataFrame]) -> pl.DataFrame:
         if cells.name == ROW:
             return cells
         if is_embedding(cells.name):
-            return cells.cast(VECTORS, strict=False)
+            return as_vectors(cells)
         if isinstance(cells.dtype, pl.List | pl.Array):
             return cells.cast(pl.List(pl.String)).list.join("|")
         if cells.dtype.is_float():

@@ -36,7 +36,6 @@ from frontlist.recommender.pipeline import Pipeline
 from frontlist.recommender.planner import suited
 from frontlist.recommender.query import Candidates, Queries, Ranking, one_user
 from frontlist.recommender.rules import NO_RULES, Rules
-from frontlist.recommender.versions import reader_of
 
 Id = str | int
 Features = Mapping[str, Any]
@@ -372,19 +371,14 @@ class Recommender:
     def with_impressions(self, queries: Queries) -> Queries:
         if queries.rules.counts_impressions and queries.user is not None:
             queries = queries._replace(impressions=self.impressions.of(queries.user, queries.now))
-        if self.pipeline.versions.stories.shared:
-            reader = reader_of(queries.user, queries.session)
-            queries = queries._replace(versions_shown=self.impressions.of(reader, queries.now))
-        return queries
+        return self.pipeline.versions.recall(self.impressions, queries)
 
     def note_shown(self, query: Queries, items: Sequence[str]) -> None:
         """Remember what a cap, a discount or a story's versions need of one visit's list."""
-        if query.rules.counts_impressions and query.user is not None:
-            self.impressions.note(query.user, items, query.now)
-        elif (reader := reader_of(query.user, query.session)) and (
-            versions := self.pipeline.versions.among(items)
-        ):
-            self.impressions.note(reader, versions, query.now)
+        reader, versions = (query.user, query.session), self.pipeline.versions
+        versions.remember(
+            self.impressions, *reader, items, query.rules.counts_impressions, query.now
+        )
 
     def versions(self, item: Id) -> pl.DataFrame:
         """The live versions of an item's story: `item`, `score`, `sd` and `chance_of_best`."""
@@ -416,7 +410,7 @@ class Recommender:
         return self._layout.entities(table, side) if len(table) else None
 
     def _embedded(self, table: EntityTable) -> EntityTable:
-        return self.learner.vocabulary.embedded(table)
+        return self.learner.vocabulary.embedded(table, self.pipeline.filter.table.frames())
 
     def _describe(self, table: EntityTable) -> Ints:
         rows = self.learner.put_items(table := self._embedded(table))

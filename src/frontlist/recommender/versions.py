@@ -24,7 +24,7 @@ from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online.gamma import VERSION_SHAPE
 from frontlist.online.scores import PairScores
 from frontlist.recommender import age
-from frontlist.recommender.catalogue import Catalogue
+from frontlist.recommender.catalogue import Catalogue, ImpressionCounts
 from frontlist.recommender.planner import Planner
 from frontlist.recommender.query import Candidates, Queries, Scored, one_user
 
@@ -48,6 +48,29 @@ class Versions:
         """Those that are versions, which a reader must be remembered to have been shown."""
         rows = self._learner.items.find(items)
         return list(compress(items, (rows != NOBODY) & self.stories.are_versions(rows)))
+
+    def remember(
+        self,
+        impressions: ImpressionCounts,
+        user: str | None,
+        session: str | None,
+        items: Sequence[str],
+        counts_all: bool,
+        now: float,
+    ) -> bool:
+        """Count the versions in a reader's list, or all of a user's. Returns whether any was."""
+        if (reader := _reader_of(user, session)) is None:
+            return False
+        if not (counts_all and user):
+            items = self.among(items) if self.stories.shared else ()
+        if items:
+            impressions.note(reader, items, now)
+        return bool(items)
+
+    def recall(self, impressions: ImpressionCounts, query: Queries) -> Queries:
+        if not (self.stories.shared and (reader := _reader_of(query.user, query.session))):
+            return query
+        return query._replace(versions_shown=impressions.of(reader, query.now))
 
     def pooled(self, items: Ints, scores: PairScores) -> PairScores:
         """Pull one visit's versions toward their story's level, unless the model has done that."""
@@ -183,6 +206,6 @@ def _kept_to(versions: Ints, times_shown: Callable[[int], int]) -> Ints:
     return versions[[counts.index(most)]] if (most := max(counts)) else versions
 
 
-def reader_of(user: str | None, session: str | None) -> str | None:
+def _reader_of(user: str | None, session: str | None) -> str | None:
     """The name under which a reader's versions are remembered. No user's id starts like this."""
-    return user or (session and f"\0{session}")
+    return user or (f"\0{session}" if session else None)
