@@ -1,4 +1,4 @@
-"""The citeulike tasks that frontlist and its peers share: the splits, the words and nDCG@10."""
+"""The untimed positive-only tasks that frontlist and its peers share: splits and nDCG@10."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from scipy import sparse
 from benchmarks.common import data_folder
 
 K = 10
+LOGS = ("lastfm", "ml-100k", "shop", "citeulike")
 
 
 @dataclass
@@ -47,11 +48,37 @@ def articles():
     return items.sort(pl.col("item").cast(int))
 
 
-def tasks(new_articles):
+def shop(customers=4000, items=3600, ranges=900, tastes=20):
+    """Simulated. Customers differ widely in size, and buy several items of one range together."""
+    rng = np.random.default_rng(0)
+    range_of, appeal = rng.integers(ranges, size=items), rng.beta(1.5, 2, items)
+    liking = rng.normal(size=(customers, tastes)) @ rng.normal(0, 0.22, (tastes, ranges))
+    liking = np.exp(liking + rng.normal(0, 1, ranges))
+    wants = rng.lognormal(3, 1.1, (customers, 1)) * liking / liking.sum(axis=1, keepdims=True)
+    chances = (rng.poisson(wants) > 0)[:, range_of] * appeal + 0.1 * wants[:, range_of] * appeal
+    return pl.DataFrame(np.argwhere(rng.random(chances.shape) < chances), ["user", "item"])
+
+
+def pairs(name):
+    """Who chose what. Plays are not counted, and of ratings only 4 and 5 are choices."""
+    if name == "shop":
+        log = shop()
+    elif name == "ml-100k":
+        folder = data_folder(name)
+        log = pl.read_parquet([folder / "train-1.parquet", folder / "test-1.parquet"])
+        log = log.filter(pl.col("response") >= 4)
+    else:
+        file = "plays.parquet" if name == "lastfm" else "log.parquet"
+        log = pl.read_parquet(data_folder(name) / file)
+    log = log.select("user", "item").cast(pl.Int32).unique().sort("user", "item")
+    return log if name == "citeulike" else log.select(pl.all().rank("dense").cast(pl.Int32) - 1)
+
+
+def tasks(new_articles=False, name="citeulike"):
     """The tuning task, which lies wholly inside the training rows, and the test task."""
-    log = pl.read_parquet(data_folder("citeulike") / "log.parquet").cast(pl.Int32).unique()
-    users, items = log.sort("user", "item").to_numpy().T
-    shape, rng = (users.max() + 1, len(articles())), np.random.default_rng(0)
+    users, items = pairs(name).to_numpy().T
+    width = len(articles()) if name == "citeulike" else items.max() + 1
+    shape, rng = (users.max() + 1, width), np.random.default_rng(0)
 
     def matrix(rows):
         return sparse.csr_array(

@@ -20,6 +20,7 @@ from frontlist.sampler.priors import RegressionPrior
 from frontlist.sampler.terms import Working
 from frontlist.sampler.workers import RowRange, Task
 
+UNSEEN_WEIGHT = 3.0
 TOLERANCE = 0.05  # of a solve, in posterior sds
 MOST_STEPS = 60
 LEAST_CONFIDENCE = 3.0

@@ -112,11 +112,7 @@ class RegressionPrior:
         standard = self._rng.standard_normal((len(noise), self.size))
         noise[:, : self.size] = standard @ np.linalg.cholesky(self.covariance).T
         penalties, declared = self.penalties[self.groups], self.declared
-        drawn = penalties[:declared], noise[:declared], self.coefficients[:declared], residuals
-        if self._divided is None:
-            draw_given_blocks(*self._compressed, *drawn)
-        else:
-            self._divided.draw_given_blocks(*drawn)
+        self._draw_declared(noise, residuals)
         if self._derived.shape[1]:
             self._draw_derived(penalties[-1], noise[declared:], residuals)
         for group in self._wide if self._draws >= HELD_DRAWS else ():
@@ -183,6 +179,14 @@ class RegressionPrior:
     def _coefficient_scatter(self) -> Floats:
         rows = self.coefficients[:, : self.size]
         return (rows.T * self.penalties[self.groups]) @ rows
+
+    def _draw_declared(self, noise: Floats, residuals: Floats) -> None:
+        penalties, declared = self.penalties[self.groups], self.declared
+        drawn = penalties[:declared], noise[:declared], self.coefficients[:declared], residuals
+        if self._divided is None:
+            draw_given_blocks(*self._compressed, *drawn)
+        else:
+            self._divided.draw_given_blocks(*drawn)
 
     def _draw_derived(self, penalty: float, noise: Floats, residuals: Floats) -> None:
         rows = self.coefficients[self.declared :]

@@ -60,6 +60,10 @@ class Workers:
     def __init__(self, pool: ThreadPoolExecutor, helpers: int, team: Team = ALONE) -> None:
         self._pool, self._helpers, self.team = pool, helpers, team
 
+    def alone(self) -> "Workers":
+        """The same threads, for work that the rest of the team has no part in."""
+        return Workers(self._pool, self._helpers)
+
     def run(self, tasks: Sequence[Task]) -> list[Any]:
         """The tasks' results, in the order of the tasks."""
         results: list[Any] = [None] * len(tasks)

@@ -43,7 +43,7 @@ from frontlist.online.slots import FIRST_POSITIONS
 from frontlist.sampler.workers import start_workers
 
 FAMILIES = ("auto", "gaussian", "logistic", "ordinal", "implicit")
-RANK, SWEEPS, IMPLICIT_SWEEPS = 10, 200, 30
+RANK, SWEEPS = 10, 200
 
 
 @dataclass
@@ -59,14 +59,15 @@ class RLFM(SampledModel[Any]):
             `implicit` up to 128.
         family: `auto` takes a log without a response as `implicit`, 0/1 responses and counts of
             views as `logistic`, and others as `gaussian`. `ordinal` is for a few ordered levels.
-        sweeps: The length of the chain: by default 200, or 30 for `implicit`. Its first quarter
-            is discarded.
+        sweeps: The length of the chain: by default 200, or 10 to 30 for `implicit`. Its first
+            quarter is discarded.
         who_rated_what: Whether the choice of what to rate informs the priors of a Gaussian model.
         seed: One seed gives one model, on any number of threads.
         threads: The default is every core.
         method: `gibbs`, or the book's `mcem`, and for clicks `variational`, `ars` or `arsid`.
         regressor: For those: `ridge`, `lasso`, `forest`, `boosting` or a scikit-learn regressor.
-        confidence: For `implicit`, how many unseen pairs a seen one outweighs.
+        confidence: For `implicit`, how many unseen pairs a seen one outweighs. On a log without
+            times, held-out pairs choose it and the rank.
         partitions: With one of the book's methods, fit this many parts of the log separately and
             average them, by its Algorithm 8.1.
         partition_by: `user`, `item` or `event`. The default is users, or items if they are more.
@@ -148,20 +149,19 @@ class RLFM(SampledModel[Any]):
 
     def _sample(self, data: Dataset, run: Run) -> FittedRLFM | FittedScores:
         family = choose_family(self.family, data.events, data.team)
-        sweeps = self.sweeps or (IMPLICIT_SWEEPS if family == "implicit" else SWEEPS)
         if run.earlier is not None:
             if type(self._interaction()) is not Interaction:
                 raise InputError(f"a {self.name} model cannot start from an earlier one")
             require_alike("family", family, run.earlier.family)
         if family != "implicit":
-            return self._fit_responses(data, family, sweeps, run)
+            return self._fit_responses(data, family, self.sweeps or SWEEPS, run)
         choose_method(self, family)  # to refuse the book's
         is_timed, rank = "time" in data.events.numbers, self.rank
         if is_timed and rank is None and run.earlier is None:
             rank = rank_for(data)
         with start_workers(self.threads, data.team) as workers:
             fitted = fit_positive_only(
-                data, rank, sweeps, self.confidence, self.seed, workers, run, self._interaction()
+                data, rank, self.sweeps, self.confidence, self.seed, workers, run, self._interaction()
             )
         if not is_timed or (whole := whole_log(positives(data))) is None:
             return fitted

@@ -1,4 +1,4 @@
-"""The positive-only model as served: factors, and a match between words and a user's profile."""
+"""The positive-only model as served: factors, a match on words, and the history's neighbours."""
 
 from typing import Self
 
@@ -15,6 +15,7 @@ from frontlist.features.profiles import strongest, unit_rows
 from frontlist.models.base import Separable
 from frontlist.models.scored.rows import DenseRows, SparseRows
 from frontlist.models.scored.scorer import Scorer, Vectors
+from frontlist.models.scored.similar import history_weights, weighted
 from frontlist.numerics.arrays import Array, Bools, Floats, Ints, grown
 from frontlist.sampler.implicit import strengths_of
 
@@ -64,6 +65,28 @@ def words_of(encoder: TableEncoder, matrix: sparse.csr_array) -> sparse.csr_arra
     return unit_rows(matrix[:, encoder.bags])
 
 
+class Neighbourhood(msgspec.Struct):
+    """What a fit on held-out pairs adds. Each part has a row for each item of the fit."""
+
+    links: SparseRows
+    """What each item of a history adds to the row's item."""
+    offsets: DenseRows
+    """For popularity."""
+    rarities: DenseRows
+    """A factor on the weight of the item's ones."""
+
+    def score(self, histories: SparseRows, users: Ints, items: Ints) -> Floats:
+        sums = histories.meet(self.links, users, items)[1]
+        return sums * history_weights(histories.sizes(users)) + self.offsets.get(items)[:, 0]
+
+    def separable(self, histories: sparse.csr_array, items: Ints) -> Separable:
+        links = self.links.get(items)
+        histories.resize(histories.shape[0], width := max(histories.shape[1], links.shape[1]))
+        links.resize(len(items), width)
+        ones = np.ones((histories.shape[0], 1))
+        return Separable(ones, self.offsets.get(items), (weighted(histories), links))
+
+
 class Folding(Scorer, tag="folding"):
     users: FoldingSide
     items: FoldingSide
@@ -76,6 +99,7 @@ class Folding(Scorer, tag="folding"):
     seen_weight: float
     choosers: dict[int, list[int]] = msgspec.field(default_factory=dict)
     """Of each item that had no event in the fit."""
+    neighbourhood: Neighbourhood | None = None
 
     def score(self, users: Ints, items: Ints) -> Floats:
         scores, content = self.users.blocks.meet(self.items.blocks, users, items), self.content
@@ -83,6 +107,8 @@ class Folding(Scorer, tag="folding"):
             matches, _ = content.profiles.meet(content.words, users, items)
             typical = content.typical * (content.profiles.sizes(users) > 0)
             scores += self._content_weights(items) * (matches - typical)
+        if self.neighbourhood is not None:
+            scores += self.neighbourhood.score(self.histories, users, items)
         return scores
 
     def put_users(self, rows: Ints, features: Table) -> None:
@@ -159,6 +185,12 @@ class Folding(Scorer, tag="folding"):
         )
 
     def separable(self, users: Ints, items: Ints) -> Separable:
+        found = self._factors_and_words(users, items)
+        if self.neighbourhood is None:
+            return found
+        return Separable.sum([found, self.neighbourhood.separable(self.histories.get(users), items)])
+
+    def _factors_and_words(self, users: Ints, items: Ints) -> Separable:
         found = Separable.of_blocks(self.users.blocks.get(users), self.items.blocks.get(items))
         content, weights = self.content, self._content_weights(items)
         if not content.weight:
@@ -191,10 +223,12 @@ class Folding(Scorer, tag="folding"):
             partners = self.items.priors.rows.get(chosen)
             fitted = chosen < self.fitted_items
             partners[fitted] = self.items.blocks.get(chosen[fitted])
-            sizes = np.diff(starts := history.indptr)
+            sizes, weights = np.diff(starts := history.indptr), self.seen_weight * strengths
+            if self.neighbourhood is not None:
+                weights *= self.neighbourhood.rarities.get(chosen)[:, 0]
             for size in set(sizes.tolist()):
                 at = starts[:-1][alike := sizes == size][:, None] + np.arange(size)
-                self.users.fold(rows[alike], partners[at], self.seen_weight * strengths[at])
+                self.users.fold(rows[alike], partners[at], weights[at])
             if content.weight:
                 layout = strengths, np.arange(len(chosen)), starts
                 sums = sparse.csr_array(layout, (len(rows), len(chosen))) @ content.words.get(
