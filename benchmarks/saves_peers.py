@@ -3,7 +3,6 @@
 import time
 
 from implicit.als import AlternatingLeastSquares
-from lightfm import LightFM
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -24,6 +23,8 @@ def als(task, every, epochs, **settings):
 
 def warp(task, every, epochs, words=False, **settings):
     """New articles are left out of the fit, or they would be sampled as negatives."""
+    from lightfm import LightFM
+
     known = slice(None)
     if len(task.pool) < task.train.shape[1]:
         known = task.train.sum(axis=0).nonzero()[0]
@@ -45,9 +46,9 @@ def warp(task, every, epochs, words=False, **settings):
         yield total, task.ndcg(score, every)
 
 
-def tune(name, peer, new_articles, epochs, start, *steps):
+def tune(name, peer, splits, epochs, start, *steps):
     """Try each step's changes on the best settings so far."""
-    tuning, test = tasks(new_articles)
+    tuning, test = splits
     best = 0, start, 0
     for changes in [{}], *steps:
         for settings in [best[1] | change for change in changes]:
@@ -62,19 +63,19 @@ def tune(name, peer, new_articles, epochs, start, *steps):
 def main():
     header("Peer", "Split", "Settings", "Epochs", "nDCG@10", "CPU seconds")
     tune(
-        "ALS", als, False, [12], {"factors": 256, "alpha": 200, "regularization": 100},
+        "ALS", als, tasks(), [12], {"factors": 256, "alpha": 200, "regularization": 100},
         [{"factors": 64}, {"factors": 128}],
         [{"regularization": 30}, {"regularization": 200}],
         [{"alpha": 60}, {"alpha": 500}],
         [{"factors": 512}],
     )  # fmt: skip
     tune(
-        "LightFM, words, new articles", warp, True, [10, 20, 30],
+        "LightFM, words, new articles", warp, tasks(new_articles=True), [10, 20, 30],
         {"no_components": 128, "words": True, "max_sampled": 10},
         [{"max_sampled": 50, "learning_rate": 0.1, "item_alpha": 1e-5, "user_alpha": 1e-5}],
     )  # fmt: skip
     tune(
-        "LightFM", warp, False, [10, 20, 40], {"no_components": 64, "max_sampled": 50},
+        "LightFM", warp, tasks(), [10, 20, 40], {"no_components": 64, "max_sampled": 50},
         [{"item_alpha": 1e-4, "user_alpha": 1e-4}],
         [{"no_components": 192}],
     )  # fmt: skip
