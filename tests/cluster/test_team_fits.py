@@ -67,6 +67,25 @@ def test_every_family(assert_same_posterior, simulator, family, by):
     assert_same_posterior(model, log, all_kinds(world), by, users=world.users, items=world.items)
 
 
+@pytest.mark.parametrize("by", ["user", "item"])
+def test_a_positive_only_log_without_times(together, in_files, by):
+    rng = np.random.default_rng(0)
+    chances = np.where(np.arange(400)[:, None] % 4 == np.arange(120) % 4, 0.3, 0.02)
+    log = pl.DataFrame(np.argwhere(rng.random(chances.shape) < chances), ["user", "item"])
+    folder, items = in_files(log), pl.DataFrame({"item": range(120), "x": np.arange(120) % 4})
+
+    def fit(team):
+        own, tables = fl.RLFM(rank=4, threads=1), {"user": None, "item": items, "context": None}
+        own.carry_out(read_shard(folder, tables, {}, team, by), Run())
+        return own
+
+    joint, alone = together(2, fit)[0], fl.RLFM(rank=4).fit(fl.read(log, items=items))
+    assert joint.summary()["weights"] == alone.summary()["weights"]
+    found, wanted = (each.predict(log[::5])["mean"].to_numpy() for each in (joint, alone))
+    # A shared entity is solved exactly, and one machine solves to 0.05 posterior sds.
+    assert np.abs(found - wanted).mean() < 0.02 * wanted.std()
+
+
 def test_visitors_slots_weights_and_logged_features(assert_same_posterior, simulator):
     world, rng = simulator(clicks=True, events=9000), np.random.default_rng(0)
 
