@@ -62,13 +62,13 @@ def test_the_weights_of_simulated_choices_are_recovered():
 
 def test_a_new_customer_gets_the_rest_of_a_range_that_four_factors_cannot_hold(model):
     recommender = fl.Recommender(model, fl.explore.Greedy())
-    stranger, found = recommender.recommend("new", 5), 0
+    found = 0
     for first in range(0, 60, 3):
         recommender.learn(user="new", item=first)
         found += len({first + 1, first + 2} & set(listed(recommender, "new", 2)))
         recommender.remove_users(["new"])
     assert found >= 36  # Knowing only the customer's taste would find about 1.
-    assert recommender.recommend("new", 5) == stranger
+    assert listed(recommender, "new", 5) == listed(recommender, "stranger", 5)
 
 
 def test_a_stranger_gets_the_most_chosen_items(orders):

@@ -11,12 +11,18 @@ from frontlist.data.ids import NOBODY
 from frontlist.models.base import Separable
 from frontlist.models.ranking import best_items
 from frontlist.models.scored.rows import DenseRows, SparseRows
-from frontlist.models.scored.similar import history_weights, similarities, weighted
+from frontlist.models.scored.similar import similarities, weighted
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.team import ALONE, Team
 from frontlist.sampler.chain import Chain
 from frontlist.sampler.factors import Side
-from frontlist.sampler.implicit import UNSEEN_WEIGHT, Implicit, ImplicitBlock, confidence_for, strengths_of
+from frontlist.sampler.implicit import (
+    UNSEEN_WEIGHT,
+    Implicit,
+    ImplicitBlock,
+    confidence_for,
+    strengths_of,
+)
 from frontlist.sampler.modes import ModeTerm, PenaltyPrior
 from frontlist.sampler.priors import Features
 from frontlist.sampler.workers import Workers
@@ -85,7 +91,9 @@ def choose(
     guess = confidence_for(counts.shape[0] * counts.shape[1] / counts.nnz)
     strength = float(strengths_of(kept.data).mean())
     guess = confidence or max(CONFIDENCE_SHARE * guess, LEAST_GUESS) / strength
-    first = Settings(FIRST_RANK if rank is None else rank, guess, PENALTY_SCALE * (guess * strength) ** 0.5)
+    first = Settings(
+        FIRST_RANK if rank is None else rank, guess, PENALTY_SCALE * (guess * strength) ** 0.5
+    )
     best = split.trial(first)
 
     def improves(move: dict[str, float]) -> bool:
@@ -176,7 +184,9 @@ class _Split:
     def weights(self, trial: _Trial) -> Floats:
         """Fitted again with the items that the mix puts first, which no one signal may have."""
         factors = Separable.of_blocks(trial.users[self._judges], trial.items)
-        mix = Separable.sum([factors.scaled(trial.weights[0]), self._without_factors(trial.weights)])
+        mix = Separable.sum(
+            [factors.scaled(trial.weights[0]), self._without_factors(trial.weights)]
+        )
         lists = self._nearest, self._best(factors), self._best(mix)
         return self._mix(trial.users, trial.items, lists)[0]
 

@@ -161,7 +161,14 @@ class RLFM(SampledModel[Any]):
             rank = rank_for(data)
         with start_workers(self.threads, data.team) as workers:
             fitted = fit_positive_only(
-                data, rank, self.sweeps, self.confidence, self.seed, workers, run, self._interaction()
+                data,
+                rank,
+                self.sweeps,
+                self.confidence,
+                self.seed,
+                workers,
+                run,
+                self._interaction(),
             )
         if not is_timed or (whole := whole_log(positives(data))) is None:
             return fitted

@@ -20,7 +20,13 @@ from frontlist.models.rlfm.holdout import SIGNALS, Choice, choose, rarities_of
 from frontlist.models.rlfm.interaction import Interaction
 from frontlist.models.sampled import Run, start_side
 from frontlist.models.scored.fitted import FittedScores, Sum
-from frontlist.models.scored.folding import ContentMatch, Folding, FoldingSide, Neighbourhood, words_of
+from frontlist.models.scored.folding import (
+    ContentMatch,
+    Folding,
+    FoldingSide,
+    Neighbourhood,
+    words_of,
+)
 from frontlist.models.scored.rows import DenseRows, SparseRows
 from frontlist.models.scored.scorer import Vectors
 from frontlist.models.scored.similar import similarities
@@ -28,7 +34,13 @@ from frontlist.models.vocabulary import Vocabulary
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.sampler.chain import Chain
 from frontlist.sampler.factors import FactorTerm, Side
-from frontlist.sampler.implicit import UNSEEN_WEIGHT, Implicit, ImplicitBlock, confidence_for, strengths_of
+from frontlist.sampler.implicit import (
+    UNSEEN_WEIGHT,
+    Implicit,
+    ImplicitBlock,
+    confidence_for,
+    strengths_of,
+)
 from frontlist.sampler.modes import ModeTerm, PenaltyPrior
 from frontlist.sampler.priors import RegressionPrior
 from frontlist.sampler.workers import Workers
@@ -148,7 +160,10 @@ def _choose(
     log: _Log, rank: int | None, confidence: float | None, seed: int, workers: Workers
 ) -> Choice | None:
     """Ids are put in order, so that the choice does not depend on how the log was read."""
-    users, items = (pl.Series(ids.names, dtype=pl.String) for ids in (log.data.events.users, log.data.events.items))
+    users, items = (
+        pl.Series(ids.names, dtype=pl.String)
+        for ids in (log.data.events.users, log.data.events.items)
+    )
     rows, columns = users.arg_sort().to_numpy(), items.arg_sort().to_numpy()
     counts = log.counts[rows][:, columns].sorted_indices()
     rng = np.random.Generator(np.random.SFC64(seed))
@@ -234,7 +249,11 @@ def _found(design: SideDesign, side: Side, other: Side) -> _Found:
 
 
 def _assemble(
-    log: _Log, each_side: list[_Found], report: dict[str, Any], neighbourhood: Neighbourhood | None, rng: np.random.Generator
+    log: _Log,
+    each_side: list[_Found],
+    report: dict[str, Any],
+    neighbourhood: Neighbourhood | None,
+    rng: np.random.Generator,
 ) -> FittedScores:
     data, vocabulary, users, items, counts = log
     size, confidence = each_side[0].blocks.shape[1], report["confidence"]

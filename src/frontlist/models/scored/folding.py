@@ -188,7 +188,9 @@ class Folding(Scorer, tag="folding"):
         found = self._factors_and_words(users, items)
         if self.neighbourhood is None:
             return found
-        return Separable.sum([found, self.neighbourhood.separable(self.histories.get(users), items)])
+        return Separable.sum(
+            [found, self.neighbourhood.separable(self.histories.get(users), items)]
+        )
 
     def _factors_and_words(self, users: Ints, items: Ints) -> Separable:
         found = Separable.of_blocks(self.users.blocks.get(users), self.items.blocks.get(items))
