@@ -134,6 +134,17 @@ def test_threads_row_order_resuming_and_a_warm_start(model, orders, tmp_path, mo
         assert np.abs(scores(other) - scores(model)).mean() < 0.02 * scores(model).std()
 
 
+@pytest.mark.parametrize("items", [8, 3000])
+def test_a_log_of_noise_still_fits(items):
+    """With few items the shortlists run out, and with many they hold almost no choice."""
+    rng = np.random.default_rng(0)
+    log = pl.DataFrame({"user": np.arange(6000) // 4, "item": rng.integers(items, size=6000)})
+    log = pl.concat([log, log[:100].with_columns(user=pl.lit(None, pl.Int64))])
+    model = fl.RLFM(rank=2).fit(log)
+    assert "weights" in model.summary()
+    assert model.predict(log[::50])["mean"].is_finite().all()
+
+
 def test_given_settings_are_kept_and_a_log_with_times_is_sampled(orders):
     summary = fl.RLFM(rank=3, confidence=7).fit(orders).summary()
     assert (summary["rank"], summary["confidence"]) == (3, 7)

@@ -29,11 +29,9 @@ from frontlist.sampler.workers import Workers
 
 HELD_SHARE, FEWEST_HELD, MOST_JUDGES, MOST_PAIRS = 0.2, 500, 2000, 5_000_000
 RARITY_POWER = 0.3
-FIRST_RANK, LARGEST_RANK, CONFIDENCE_SHARE, PENALTY_SCALE = 64, 128, 0.5, 12.0
-TRIAL_SWEEPS, MOST_MOVES = 6, 4
-LEAST_GUESS = 4.0
-CLEAR_GAIN = 1.004
-SHORTLIST = 20
+# The first trial. Its confidence is a share of the sampler's, and its penalty follows from that.
+FIRST_RANK, CONFIDENCE_SHARE, LEAST_GUESS, PENALTY_SCALE = 64, 0.5, 4.0, 12.0
+LARGEST_RANK, TRIAL_SWEEPS, MOST_MOVES, CLEAR_GAIN, SHORTLIST = 128, 6, 4, 1.004, 20
 SIGNALS = "factors", "popularity", "cosine", "regression"
 PRIOR_WEIGHTS, PRIOR_SDS = np.array([4.0, 0.1, 4, 10]), np.array([3.0, 0.3, 5, 5])
 # A user with little or no history has little else, and must not be led to what nobody chose.
@@ -226,6 +224,8 @@ def choice_weights(signals: Floats, lists: Ints, shares: Floats) -> Floats:
     `signals` has a column for each entry. `lists` is sorted, and `shares` is how much each entry
     was chosen.
     """
+    if not shares.any():
+        return PRIOR_WEIGHTS
     used = np.bincount(lists, shares)[lists] > 0
     signals, shares = signals[:, used], shares[used]
     _, starts, sizes = np.unique(lists[used], return_index=True, return_counts=True)

@@ -66,7 +66,9 @@ def similarities(chosen: sparse.csr_array, workers: Workers) -> Similarities:
     best, slopes = np.zeros((size, width), np.int32), np.zeros((size, width), np.float32)
     if size:
         gram[np.diag_indices(size)] += RIDGE * np.sqrt(popularity[head])
-        _strongest_slopes(linalg.inv(gram.T, overwrite_a=True, assume_a="pos").T, best, slopes)
+        root = linalg.cholesky(gram.T, overwrite_a=True)
+        lower = linalg.lapack.spotri(root, overwrite_c=True)[0].T
+        _strongest_slopes(lower + np.tril(lower, -1).T, best, slopes)
     return Similarities(
         _links(nearest, np.arange(count), cosines, count), _links(head[best], head, slopes, count)
     )
