@@ -16,7 +16,7 @@ from benchmarks.saves_frontlist import ndcg
 
 # Factors, penalty, alpha and iterations, as `untimed_peers` and `saves_peers` chose them.
 TUNED = {
-    "lastfm": (128, 80, 20, 15),
+    "lastfm": (192, 80, 20, 15),
     "ml-100k": (64, 40, 6, 15),
     "shop": (256, 40, 10, 15),
     "citeulike": (512, 200, 200, 12),
