@@ -176,7 +176,7 @@ def _notes(analysis: Analysis) -> list[str]:
             "it, give it a share in --shares."
         )
     for check in (each for each in analysis.rows["checks"] if each["status"] != "ok"):
-        subject, p = check["subject"], f"(p {numbers.p_value(check['p_value'])})"
+        subject, p = check["subject"], f"(p-value {numbers.p_value(check['p_value'])})"
         if check["check"] == "sample ratio":
             sizes = zip(trial.buckets.names, map(numbers.count, trial.sizes), strict=True)
             notes.append(

@@ -17,6 +17,7 @@ from frontlist.errors import InputError
 from frontlist.evaluation.columns import decisions_of, outcome, shown_rows
 from frontlist.evaluation.experiments.selection import buckets_left_out
 from frontlist.evaluation.experiments.totals import Totals
+from frontlist.evaluation.report.tables import heading
 from frontlist.metrics.estimate import Units
 from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.online.gaussian import DAY
@@ -181,8 +182,7 @@ class Metric:
         self.is_share = kind == ANY or bool(not kind and is_rate and is_count and is_flag)
         labels = {PER_USER: f"{column} per user", ANY: f"the share of users with any {column}"}
         self.label = labels.get(kind, column)
-        title = self.label.removeprefix("the ") if kind else column
-        self.title = title[:1].upper() + title[1:]
+        self.title = heading(self.label.removeprefix("the ") if kind else column)
 
     def totals(self, rows: Ints | Bools, units: Units | None = None) -> tuple[Floats, Floats]:
         """The numerator and the denominator of these rows, by the trial's units or their own."""

@@ -96,8 +96,8 @@ class Contrast:
         needed = (ndtri(1 - LEVEL / 2) + ndtri(POWER)) ** 2 * self.variance
         if needed >= 100 * value**2:
             return (
-                f"Any difference is too small to show without over 100 times as many {units}. "
-                "If nothing within the interval matters to you, choose on other grounds."
+                f"The difference for {self.name} is near 0, but one within its interval is not "
+                f"ruled out. Four times as many {units} would halve the interval."
             )
         return (
             f"If the difference for {self.name} is as measured, about "
