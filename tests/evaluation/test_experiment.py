@@ -181,3 +181,14 @@ def test_a_control_is_that_of_the_experiments_that_have_it():
     assert fl.experiment(table, control="b").facts["control"] == "b, c"
     with pytest.raises(fl.InputError, match="no bucket 'e'"):
         fl.experiment(table, control="e")
+
+
+def test_rows_of_one_person_stay_one_unit_whatever_the_column_is_called():
+    table = verdicts.visits(np.random.default_rng(0), 0)
+    expected = fl.experiment(table, "clicks")
+    for name in "user_pseudo_id", "session_id":
+        found = fl.experiment(table.rename({"user": name}), "clicks")
+        assert (found.verdict, found.facts["sample_ratio_p"]) == (expected.verdict, 1)
+    with pytest.raises(fl.InputError, match="'hashed_device_key' looks like one"):
+        fl.experiment(odd := table.rename({"user": "hashed_device_key"}), "clicks")
+    assert "no user column" in fl.experiment(odd, "clicks", columns={"user": None}).notes[-1]

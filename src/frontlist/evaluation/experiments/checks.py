@@ -59,7 +59,8 @@ def sample_ratio(trial: Trial, shares: Mapping[str, float] | None) -> dict[str, 
     expected = np.array([shares[name] for name in names]) * counts.sum() / sum(shares.values())
     p = _chi_square(counts, expected, len(names) - 1)
     if not trial.totals:
-        return _check("sample ratio", "requests" if trial.is_by_request else "users", p)
+        by_request = trial.is_by_request and len(trial.assignments) > trial.requests.max()
+        return _check("sample ratio", "requests" if by_request else f"{trial.unit}s", p)
     spread, freedom = trial.totals.dispersion(trial.totals.views)
     if spread > 1:
         statistic = ((counts - expected) ** 2 / expected).sum() / (len(names) - 1) / spread

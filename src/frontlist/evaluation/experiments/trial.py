@@ -10,7 +10,7 @@ import numpy as np
 
 from frontlist.data.cells import as_numbers, as_text
 from frontlist.data.ids import NOBODY, IdColumn, Index
-from frontlist.data.roles import SPELLINGS, Columns, assign_roles, missing_role
+from frontlist.data.roles import SPELLINGS, Columns, assign_roles, missing_role, refuse_lookalikes
 from frontlist.data.table import Table, plain
 from frontlist.data.times import as_seconds
 from frontlist.errors import InputError
@@ -22,7 +22,7 @@ from frontlist.metrics.estimate import Units
 from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.online.gaussian import DAY
 
-ROLES = ("bucket", "user", "time", "views", "weight")
+ROLES = ("bucket", "user", "session", "time", "views", "weight")
 PER_USER, ANY = "per_user", "any"
 MOST_BUCKETS = 100
 # Beside the response, these count views on which something happened. Revenue may only look so.
@@ -57,6 +57,8 @@ class Trial:
         roles = assign_roles(table := shown_rows(table), columns, roles=ROLES)
         if "bucket" not in roles:
             raise missing_role(table, "bucket")
+        unused = [name for name in table.frame.columns if name not in roles.values()]
+        refuse_lookalikes(table, {*roles, *columns}, unused, ["user"])
         times = None
         if "time" in roles:
             times = as_seconds(table, roles["time"])
@@ -93,19 +95,26 @@ class Trial:
     def totals(self) -> Totals | None:
         """If each row sums the views of many people."""
         has_lists = self.requests.max() + 1 < len(self.table)
-        if "views" not in self.roles or self.users.names or has_lists:
+        if "views" not in self.roles or self.users.names or has_lists or "session" in self.roles:
             return None
         return Totals.of(self.table, self.roles, self.buckets.codes, self.amounts("views"))
 
     @cached_property
     def units(self) -> Units:
-        return Units.of(self.users.codes, self.totals.strata if self.totals else self.requests)
+        """Users. A row without one counts with its session, its request or its stratum."""
+        visits = self.totals.strata if self.totals else self.requests
+        if "session" in self.roles:
+            sessions = IdColumn.of(as_text(self.table, self.roles["session"]))
+            visits = Units.of(sessions.codes, visits).codes
+        return Units.of(self.users.codes, visits)
 
     @cached_property
     def unit(self) -> str:
         """What a reader would call one of `units`."""
         if self.users.names:
             return "user"
+        if "session" in self.roles:
+            return "session"
         return "request" if self.requests.max() + 1 < len(self.table) else "row"
 
     @cached_property
@@ -130,7 +139,9 @@ class Trial:
     @cached_property
     def assignments(self) -> Ints:
         """A row for each user or request that was put in a bucket."""
-        keys = self.requests if self.is_by_request else self.units.codes
+        # Without users, a unit that stays in one bucket was assigned as a whole.
+        is_whole = not (self.users.names or self._users_with_several(self.buckets.codes))
+        keys = self.requests if self.is_by_request and not is_whole else self.units.codes
         return np.unique(keys, return_index=True)[1]
 
     def amounts(self, role: str) -> Floats:
