@@ -37,7 +37,7 @@ def megabytes(field="VmHWM"):
 def apart(function, *arguments):
     """The CPU seconds and the peak memory of a call in a process of its own."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.preloaded", "benchmarks.bounds"])
+    context.set_forkserver_preload(["benchmarks.preloaded"])
     with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(_measured, function, *arguments).result()
 
@@ -208,7 +208,7 @@ def long_log(folder, pools, millions=(5, 10)):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", choices=["month", "visitors", "log"])
-    parser.add_argument("--share", type=float, default=0.002, help="Of the month's traffic.")
+    parser.add_argument("--share", type=float, default=0.0005, help="Of the month's traffic.")
     parser.add_argument("--pools", action="store_true", help="Export 100 rows a decision more.")
     parser.add_argument("--millions", type=float, nargs="+", default=[5, 10])
     arguments = parser.parse_args()

@@ -31,6 +31,7 @@ def save(store: Store, state: State, now: float) -> Snapshot:
         outside = [recommender.model, recommender.clock]
         models[name] = memoryview(dump(recommender.__getstate__(), outside))
     content = msgspec.msgpack.encode(_Saved(memoryview(dump(shared, [])), models))
+    del models
     store.files.put(file := new_name("snapshot", "state"), content)
     return Snapshot(file, state.number, now, code_version(), state.plan)
 
