@@ -135,6 +135,15 @@ def test_idle_users_and_ended_items_leave_memory_and_stay_stored(start, clicks, 
         assert site.items(candidates=["story"]) == ["story"]
 
 
+def test_an_item_that_was_only_viewed_leaves_once_nobody_views_it(start, clock):
+    with start(config=OFF + "snapshot_every = 1e9\nmemory.idle = 86400") as site:
+        site.post("feedback", [{"user": "ann", "item": "old"}])
+        for n in range(6):
+            clock.now += DAY * (n % 2)
+            site.post("feedback", [{"user": n, "item": "read"}])
+        assert (held(site, "items"), site.items()) == ({"read"}, ["read"])
+
+
 def test_archives_lose_their_user_ids_and_then_go(start):
     config = (
         OFF + f"attribution_window = 3600\nretention = {{user_ids = {DAY}, events = {3 * DAY}}}"

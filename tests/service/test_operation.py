@@ -143,7 +143,7 @@ def test_a_withdrawn_list_is_neither_learned_nor_weighed(start):
         site.client.blocking_portal.call(site.service.withdraw, gone)
         site.post("feedback", [{"decision": kept, "item": "a"}])
         site.wait(60)
-        assert site.score("b") == site.score("new")
+        assert site.service.state.tally.learned == 1
         assert site.export()["item", "weight"].rows() == [("a", 1), ("b", 0)]
 
 

@@ -1,5 +1,6 @@
 """Erasure, damaged files, a Redis that has lost records, backups, and changes of settings."""
 
+import re
 import shutil
 import threading
 import time
@@ -70,7 +71,7 @@ def test_erasure_reaches_private_values_killed_jobs_and_the_files_of_redis(start
         site.send("DELETE", "users/Secret-id")
         site.wait()
         assert "frontlist_erasure_pending 0" in site.client.get("/metrics").text
-        assert b"Secret" not in stored_bytes(store)
+        assert re.findall(rb".{0,40}Secret.{0,40}", stored_bytes(store)) == []
         assert "2 levels" in str(site.service.state.recommenders()[0].model.summary())
         assert not any(b"Secret" in path.read_bytes() for path in redis.folder.rglob("*.*"))
 

@@ -26,7 +26,7 @@ class MemoryLimits(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     one_time_visitors: Span = 2 * DAY
     ended_items: Span = 2 * DAY
     idle: Span = 30 * DAY
-    """For visitors who have come back, and items that have only been candidates."""
+    """For visitors who have come back, and items that have only been candidates or been viewed."""
 
 
 class UserActivity:
@@ -113,6 +113,9 @@ class ItemActivity:
         for recommender in recommenders:
             learner, catalogue = recommender.learner, recommender.catalogue
             rows = np.arange(len(learner.vocabulary.items), len(learner.items))
+            if not catalogue.has_listings:  # Its items are live only for having had page views.
+                reasons |= {learner.items.names[row]: "unlisted" for row in rows.tolist()}
+                reasons.pop("", None)
             for row in np.setdiff1d(rows, catalogue.pool(now)).tolist():
                 if (name := learner.items.names[row]) and (
                     why := catalogue.absence(row, now, False)
@@ -141,7 +144,9 @@ def is_retired(now: float, limits: MemoryLimits) -> pl.Expr:
 
 
 def is_idle(now: float, limits: MemoryLimits) -> pl.Expr:
-    is_unused = (pl.col("status") == "unlisted") & (pl.col("last") < now - limits.idle)
+    is_unused = pl.col("status").is_in(["unlisted", "viewed"]) & (
+        pl.col("last") < now - limits.idle
+    )
     return is_retired(now, limits) | is_unused
 
 

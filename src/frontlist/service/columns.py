@@ -20,7 +20,7 @@ from frontlist.features.columns import fit_column
 from frontlist.features.entries import Unused
 from frontlist.models.facets import Facet
 from frontlist.numerics.arrays import Bools
-from frontlist.service.rows import decoded
+from frontlist.service.rows import decoded, literal
 
 # A site that makes up new names all the time must not get a column for each.
 RARE_COLUMNS, COMMON_SHARE = 500, 0.05
@@ -66,11 +66,6 @@ def expand(
                 column = numbers.alias(column.name)
         columns.append(column)
     return pl.DataFrame([each.extend_constant(None, 1).gather(distinct.codes) for each in columns])
-
-
-def literal(name: str) -> str:
-    """Polars takes `*` and `^…$` for patterns. With `_` before it, the plain name is the same."""
-    return f"_{name}" if name == "*" or (name[:1], name[-1:]) == ("^", "$") else name
 
 
 def _column(

@@ -94,7 +94,7 @@ class Erasure:
             return None
         model = model.without_users(self._deleted)
         names = {term: f"(erased {secrets.token_hex(4)})" for term in private}
-        model.fitted = _renamed(model.fitted, lambda term: names.get(term, term))
+        model.fitted = _renamed(model.fitted, lambda term: names.get(term, term), names)
         return store_model(self._store, model)[1]
 
     def _survey_log(self) -> None:
@@ -195,17 +195,20 @@ def _found(spellings: set[str], texts: pl.Series) -> set[str]:
 def _terms(fitted: Any) -> list[str]:
     """The words, levels and feature names that a model holds."""
     found: list[str] = []
-    _renamed(fitted, lambda term: found.append(term) or term)  # type: ignore[func-returns-value]
+    _renamed(fitted, lambda term: found.append(term) or term, {})  # type: ignore[func-returns-value]
     return [term for term in found if plain(term) not in _OWN]
 
 
-def _renamed(value: Any, rename: Callable[[str], str]) -> Any:
+def _renamed(value: Any, rename: Callable[[str], str], keys: Mapping[str, str]) -> Any:
+    """`keys` renames those of mappings, in which a fit reports on its features."""
+    if type(value) is dict:
+        return {keys.get(key, key): _renamed(each, rename, keys) for key, each in value.items()}
     if isinstance(value, Layout):
         named = ("features", "user_features")
         return replace(value, **{key: list(map(rename, getattr(value, key))) for key in named})
     if isinstance(value, msgspec.Struct):
         fields = {
-            key: _renamed(each, rename) for key, each in msgspec.structs.asdict(value).items()
+            key: _renamed(each, rename, keys) for key, each in msgspec.structs.asdict(value).items()
         }
         if isinstance(value, Column | Unused):
             fields["name"] = rename(value.name)
@@ -213,5 +216,5 @@ def _renamed(value: Any, rename: Callable[[str], str]) -> Any:
             fields["levels"] = list(map(rename, value.levels))
         return replace(value, **fields)
     if type(value) is list and value and isinstance(value[0], msgspec.Struct):
-        return [_renamed(each, rename) for each in value]
+        return [_renamed(each, rename, keys) for each in value]
     return value

@@ -13,12 +13,18 @@ from frontlist.data.ids import IdColumn
 from frontlist.data.table import Table
 from frontlist.errors import InputError
 from frontlist.models.context.learner import ContextLearner
+from frontlist.models.vocabulary import ROW
 from frontlist.numerics.arrays import Floats
 from frontlist.recommender.recommender import Recommender
 from frontlist.service.messages import LONGEST_ID, width_fault
 
 Members = dict[str, pl.Series]
 """For each name, its `"name":value` in each row's JSON object, or null for an empty cell."""
+
+
+def literal(name: str) -> str:
+    """Polars takes `*` and `^…$` for patterns. With `_` before it, the plain name is the same."""
+    return f"_{name}" if name in ("*", ROW) or (name[:1], name[-1:]) == ("^", "$") else name
 
 
 def members_of(table: Table) -> Members:
@@ -28,6 +34,7 @@ def members_of(table: Table) -> Members:
         if table.separator != "," and kind == pl.String and column.str.contains(",").any():
             numbers, unreadable = try_numbers(table, column.name)
             column = column if unreadable.any() else numbers.alias(column.name)
+        column = column.alias(literal(column.name))
         if column.dtype.is_float():
             column = column.cast(pl.Float64).fill_nan(None)
         elif not (kind.is_nested() or kind.is_integer() or kind in (pl.Boolean, pl.Object)):
