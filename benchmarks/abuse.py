@@ -71,9 +71,13 @@ class Day:
         for _ in range(count):
             await self.service.report([Feedback(item=item, **{"response": 1} | event)])
 
-    async def click_lists(self, count=500, item=None):
-        asked = RecommendRequest(candidates=[item := item or self.worst()])
-        pages = await asyncio.gather(*(self.service.recommend(asked) for _ in range(count)))
+    async def click_lists(self, count=500, item=None, named=False):
+        item, users = (
+            item or self.worst(),
+            [f"{self.now} {n}" if named else None for n in range(count)],
+        )
+        asked = (RecommendRequest(user=user, candidates=[item]) for user in users)
+        pages = await asyncio.gather(*map(self.service.recommend, asked))
         await self.service.report([Feedback(decision=each.decision, item=item) for each in pages])
 
     async def jump(self):
@@ -90,7 +94,9 @@ ATTACKS = {
     "30 clicks from one id": lambda day: day.send(30, user="one id"),
     "One request a year ahead": Day.jump,
     "An hour without the click tracker": None,
-    "500 clicks on lists, spread over the hour": None,
+    "An hour with no requests, for comparison": None,
+    "500 anonymous clicks on lists, spread over the hour": None,
+    "The same under 500 new ids, spread": None,
 }
 
 
@@ -100,7 +106,10 @@ async def clicks_after(attack, site, folder, model=None, limited=True, seed=0, h
     with day.service.store:
         await day.service.put("item", site.items.filter(site.items["ends"] > day.now).to_dicts())
         for hour in range(hours):
-            await day.hour(not (hour == hours - 1 and "tracker" in attack))
+            if hour == hours - 1 and "no requests" in attack:
+                day.now += HOUR
+            else:
+                await day.hour(not (hour == hours - 1 and "tracker" in attack))
         if act := ATTACKS.get(attack):
             await act(day)
             day.now += 60
@@ -108,7 +117,8 @@ async def clicks_after(attack, site, folder, model=None, limited=True, seed=0, h
             day.now -= 60
         item = day.worst()
         return await day.hour(
-            True, (lambda: day.click_lists(25, item)) if "spread" in attack else None
+            True,
+            (lambda: day.click_lists(25, item, "ids" in attack)) if "spread" in attack else None,
         )
 
 

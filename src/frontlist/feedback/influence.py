@@ -22,7 +22,7 @@ HEAVIEST, MOST_VIEWS, TIMES_TYPICAL = 20.0, 1e6, 100.0
 REPEATS = 3  # of one user's responses to one item, in an hour of the clock
 FREE_CLICKS, TIMES_USUAL, LEAST_ODDS = 4.0, 10.0, 0.5
 LASTING_MISSES = 3.0  # whose credit does not fade, for a quiet site with high click rates
-SHORTEST_SILENCE = 300.0  # in shown items
+SHORTEST_SILENCE = 100.0  # in shown items
 COMPLETE, SHOWN = range(2)
 # Complete events' non-clicks may be sent long after their clicks. A list's come together.
 CREDIT_HALF_LIVES = HOUR, 60.0
@@ -43,7 +43,9 @@ class InfluenceLimit:
 
     def __init__(self) -> None:
         self._credits: dict[str, list[float]] = {}
-        """For complete events and for lists: an item's credit above `FREE_CLICKS`, and its time."""
+        """An item's credit above `FREE_CLICKS`, and its time: for named and for anonymous visitors,
+        and in each for complete events and for lists.
+        """
         self._sources = np.array([[1.0, 1.0, 0.0], [1.0, 1.0, np.inf]])
         """Recent clicks and non-clicks, and the items shown since a click, if there was one."""
         self._sizes = np.zeros(2)
@@ -107,8 +109,9 @@ class InfluenceLimit:
             if (hour := int(times[-1] // HOUR)) != self._hour:
                 recent = (each for each in self._credits.items() if max(each[1]) > times[-1] - DAY)
                 self._credits, self._hour = dict(recent), hour
-            credits = np.array([self._credits.get(name, [0.0] * 4) for name in items.names])
-            _spend(columns, items.codes, credits.reshape(-1, 2, 2), self._sources, verdicts)
+            credits = np.array([self._credits.get(name, [0.0] * 8) for name in items.names])
+            accounts = 2 * items.codes + (users.codes == NOBODY)
+            _spend(columns, accounts, credits.reshape(-1, 2, 2), self._sources, verdicts)
             self._credits.update(zip(items.names, credits.tolist(), strict=True))
         return verdicts
 
@@ -136,7 +139,9 @@ def _limit_sizes(views: Floats, weights: Floats, sizes: Floats) -> None:
 
 
 @kernel
-def _spend(columns: Floats, items: Ints, credits: Floats, sources: Floats, verdicts: Ints) -> None:
+def _spend(
+    columns: Floats, accounts: Ints, credits: Floats, sources: Floats, verdicts: Ints
+) -> None:
     """Events of one moment count together, so the order within a request does not matter."""
     times, clicks, views, weights = columns[0], columns[1], columns[2], columns[3]
     end = 0
@@ -148,7 +153,7 @@ def _spend(columns: Floats, items: Ints, credits: Floats, sources: Floats, verdi
             end += 1
         lists = sources[SHOWN]
         longest = max(TIMES_USUAL * (1 + lists[MISSES] / lists[CLICKS]), SHORTEST_SILENCE)
-        is_silent = not is_clicked and lists[SILENCE] > longest
+        is_silent = not is_clicked and lists[SILENCE] + shown > longest
         lists[SILENCE] = 0 if is_clicked else lists[SILENCE] + shown
         of_complete = TIMES_USUAL * sources[COMPLETE, CLICKS] / sources[COMPLETE, MISSES]
         odds = of_complete, TIMES_USUAL * lists[CLICKS] / lists[MISSES]
@@ -157,7 +162,7 @@ def _spend(columns: Floats, items: Ints, credits: Floats, sources: Floats, verdi
             if is_silent and source == SHOWN:
                 verdicts[n] = SILENT
             elif verdicts[n] == KEPT:
-                credit = credits[items[n], source]
+                credit = credits[accounts[n], source]
                 worth = max(odds[source], LEAST_ODDS)
                 lasting = min(max(credit[0], 0.0), LASTING_MISSES * worth)
                 half_life = CREDIT_HALF_LIVES[source] if credit[0] > 0 else HOUR
@@ -169,7 +174,7 @@ def _spend(columns: Floats, items: Ints, credits: Floats, sources: Floats, verdi
             if verdicts[n] == KEPT:
                 source = int(columns[4, n])
                 cost = max(clicks[n], 0.0) * weights[n]
-                credit, site = credits[items[n], source], sources[source]
+                credit, site = credits[accounts[n], source], sources[source]
                 left = FREE_CLICKS + credit[0]
                 if cost > left:
                     if left < 1:
