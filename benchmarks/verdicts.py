@@ -104,9 +104,14 @@ def winners(shape, effect, runs):
 def doubled_noise(rng, effect):
     """The reference is the same log without its copies."""
     users, items = rng.integers(100, size=1500), rng.integers(60, size=1500)
-    ratings = rng.normal(3, 1, 1500) + effect * rng.normal(0, 0.4, 100)[users]
+    ratings = rng.normal(3, 1, 1500) + effect * rng.normal(0, 0.6, 100)[users]
     log = pl.DataFrame({"user": users, "item": items, "rating": ratings})
     return pl.concat([log, log]), log
+
+
+def half_doubled_noise(rng, effect):
+    log = doubled_noise(rng, effect)[1]
+    return pl.concat([log, log[:750]]), log
 
 
 def tied_times(rng, effect):
@@ -130,7 +135,7 @@ def main(runs=500):
         rates = [rate for effect in (0, 1) for rate in winners(shape, effect, runs).mean(axis=1)]
         row(shape.__name__, *(f"{rate:.1%}" for rate in rates))
     header("Log", "False winners", "On the clean log", "Signal found", "On the clean log")
-    for shape in doubled_noise, tied_times:
+    for shape in doubled_noise, half_doubled_noise, tied_times:
         rates = []
         for effect in 0, 1:
             logs = (

@@ -147,7 +147,10 @@ def noise(seed, rows=1500):
 )
 def test_nothing_wins_on_noise_whose_rows_are_doubled(dropped, options):
     runs, model = 8, "item-mean" if dropped else QUICK
-    logs = (pl.concat([noise(seed).drop(dropped)] * 2) for seed in range(runs))
+    # With users, one row has no copy, so that the log is not simply halved.
+    logs = (
+        pl.concat([noise(n), noise(n)[0 if dropped else 1 :]]).drop(dropped) for n in range(runs)
+    )
     found = [fl.evaluate(log, model, **options) for log in logs]
     wins = sum("better" in each.tables["decision"]["verdict"] for each in found)
     assert wins <= binom.ppf(0.999, runs, 0.05)
@@ -182,3 +185,11 @@ def test_an_unsuitable_model_is_named_before_any_is_fitted(unsuitable):
 
 def test_the_references_alone_are_set_against_each_other(clicks):
     assert fl.evaluate(clicks.log, "constant").verdict.startswith("nothing beats most-popular")
+
+
+def test_a_log_that_is_there_three_times_gives_the_figures_of_one(ratings):
+    log = ratings.log[:2000]
+    once, thrice = (fl.evaluate(pl.concat([log] * n), QUICK, by="truth") for n in (1, 3))
+    assert thrice.results.equals(once.results)
+    assert thrice.tables["breakdown"].equals(once.tables["breakdown"])
+    assert thrice.notes[0].startswith("Every row of the log is there 3 times")

@@ -171,6 +171,11 @@ def test_a_few_users_without_a_click_are_not_a_clear_loss():
     assert fl.experiment(table, shares={"a": 100, "b": 1}).verdict.startswith("cannot tell")
 
 
+def test_totals_with_more_clicks_than_views_are_refused():
+    with pytest.raises(fl.InputError, match="row 1, column 'clicks': 201 is more than the row's"):
+        fl.experiment({"bucket": ["a", "b"], "views": [10.0, 5.0], "clicks": [201, 149]})
+
+
 def test_a_control_is_that_of_the_experiments_that_have_it():
     table = {
         "experiment": list("xxyy"),

@@ -130,6 +130,21 @@ def repeats(events: Events) -> Ints:
     return (np.cumsum(firsts == np.arange(len(firsts))) - 1)[firsts]
 
 
+def single_copy(events: Events) -> Ints | None:
+    """The rows to keep of a log with users that holds every row several times over, or else `None`.
+    """
+    if not events.users.names or np.gcd.reduce(np.bincount(events.items.codes)) < 2:
+        return None
+    features = (column for table in events.features for column in table.frame)
+    frame = pl.DataFrame({"user": events.users.codes, "item": events.items.codes, **events.numbers})
+    frame = frame.with_columns(each.alias(str(n)) for n, each in enumerate(features))
+    counts = frame.group_by(frame.columns).len()["len"].to_numpy()
+    if len(counts) < FEWEST_KINDS or (copies := int(np.gcd.reduce(counts))) < 2:
+        return None
+    places = frame.select(pl.int_range(pl.len()).over(frame.columns)).to_series().to_numpy()
+    return np.flatnonzero(places % copies == 0)
+
+
 def known_at(data: Dataset, time: float) -> Dataset:
     """`data` without the later versions of its users and items, which could tell the future.
 

@@ -180,6 +180,9 @@ class Metric:
         self.counts_views = found == trial.roles.get("response") or (
             plain(found) in SPELLINGS["response"] | COUNTS
         )
+        if trial.totals and plain(found) == "clicks" and self._tops.sum() > self._bottoms.sum():
+            problem = f"is more than the row's {trial.roles['views']}. Check how they are written"
+            trial.table.refuse(self._tops > self._bottoms, found, problem)
         self.is_binomial = bool(
             trial.totals
             and self.counts_views

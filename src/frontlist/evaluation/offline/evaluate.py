@@ -15,7 +15,7 @@ from frontlist.data.dataset import EVENT_ROLES, Dataset, Names, read, split_name
 from frontlist.data.events import Events
 from frontlist.data.files import Source
 from frontlist.data.ids import NOBODY, Index
-from frontlist.data.splits import Split, repeats
+from frontlist.data.splits import Split, repeats, single_copy
 from frontlist.display.numbers import counted
 from frontlist.errors import InputError
 from frontlist.evaluation.columns import groups_by, load_rows
@@ -118,6 +118,13 @@ def evaluate(
         table = load_rows(log, "the log", header)
         data = read(table, **reading)
         table = data.events.rows_in(table)
+    notes = []
+    if (kept := single_copy(data.events)) is not None:
+        notes.append(
+            f"Every row of the log is there {len(data) // len(kept)} times, so one copy is used. "
+            "Remove the others before you fit a model, as they would make it too sure."
+        )
+        data, table = data.take(kept), None if table is None else table.take(kept)
 
     chosen_split, events = chosen_split or Split.default(data.events), data.events
     if test is None:
@@ -195,7 +202,7 @@ def evaluate(
         origin += "; tested on " + describe_data(
             events.source.name, len(events), events.numbers.get("time")
         )
-    notes = [*findings.notes, *_repeat_notes(data.events, None if test is None else events)]
+    notes += [*findings.notes, *_repeat_notes(data.events, None if test is None else events)]
     known = Index(data.events.users.names), Index(data.events.items.names)
     if test is not None and (strange := unknown_ids(*known, events, events.source.name)):
         notes.insert(0, f"N{strange[1:]}.")
