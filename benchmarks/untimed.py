@@ -18,7 +18,7 @@ from benchmarks.saves_frontlist import ndcg
 TUNED = {
     "lastfm": (192, 80, 20, 15),
     "ml-100k": (64, 40, 6, 15),
-    "shop": (256, 40, 10, 15),
+    "shop": (384, 40, 10, 15),
     "citeulike": (512, 200, 200, 12),
 }
 
