@@ -31,6 +31,11 @@ $(BIN)/uv:
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements.lock -e .
 	touch $@
 
+.venv/plain.stamp: pyproject.toml requirements.lock | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/plain
+	$(BIN)/uv pip install --quiet --python .venv/plain/bin/python -c requirements.lock -e . pandas
+	touch $@
+
 .venv/dev.stamp: pyproject.toml requirements.lock | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements.lock -e '.[dev]'
 	touch $@ .venv/run.stamp

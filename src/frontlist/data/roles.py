@@ -6,7 +6,7 @@ import polars as pl
 
 from frontlist.data.cells import try_numbers
 from frontlist.data.ids import SHORT
-from frontlist.data.spellings import FURTHER_SPELLINGS, LOOKALIKES
+from frontlist.data.spellings import FURTHER_SPELLINGS, LOOKALIKES, role_of
 from frontlist.data.spellings import SPELLINGS as SPELLINGS
 from frontlist.data.table import Table, plain
 from frontlist.data.times import holds_dates
@@ -31,6 +31,9 @@ def assign_roles(
         if role not in SPELLINGS:
             raise InputError(f"{role!r} is not a role. The roles are: {', '.join(SPELLINGS)}")
     assigned = {role: table.require(name) for role, name in given.items() if name}
+    response = assigned.get("response", "")
+    if "event" in roles and role_of(response) == "event" and _suits(table, "event", response):
+        assigned["event"] = assigned.pop("response")
     taken = {*assigned.values(), *features}
     free = {name: plain(name) for name in table.frame.columns if name not in taken}
     wanted = [role for role in SPELLINGS if role in roles and role not in given]
