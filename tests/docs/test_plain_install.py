@@ -19,7 +19,7 @@ PROGRAMS = Path(os.environ.get("FRONTLIST_PLAIN", ROOT / ".venv/plain")) / "bin"
 WITH_PANDAS = """
 import importlib.util, pandas as pd, frontlist as fl
 assert importlib.util.find_spec("pytest") is None
-assert fl.read(pd.DataFrame({"user": ["u", "v"], "item": ["a", "b"]})).events.users.names == ["u", "v"]
+assert fl.read(pd.DataFrame({"item": ["a", "b"]})).events.items.names == ["a", "b"]
 """
 
 
@@ -34,7 +34,9 @@ def test_the_readme_needs_no_dev_extra(files, tmp_path):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    blocks = re.findall(r"^```([^\n]*)\n(.*?)^```$", (ROOT / "README.md").read_text("utf-8"), re.M | re.S)
+    blocks = re.findall(
+        r"^```([^\n]*)\n(.*?)^```$", (ROOT / "README.md").read_text("utf-8"), re.M | re.S
+    )
     script = "\n".join([WITH_PANDAS, *(text for kind, text in blocks if kind == "python")])
     lines = "".join(text for kind, text in blocks if kind == "sh").replace("\\\n", " ").splitlines()
     with ExitStack() as servers:
@@ -43,7 +45,9 @@ def test_the_readme_needs_no_dev_extra(files, tmp_path):
                 [path] = [word.partition(":8000")[2] for word in words if ":8000" in word]
                 body = words[words.index("-d") + 1].encode() if "-d" in words else None
                 method = words[words.index("-X") + 1] if "-X" in words else None
-                request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", body, method=method)
+                request = urllib.request.Request(
+                    f"http://127.0.0.1:{port}{path}", body, method=method
+                )
                 urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).close()
             elif words[0] == "serve":
                 command = [PROGRAMS / program, *words, "--port", str(port)]

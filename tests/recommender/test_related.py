@@ -80,10 +80,10 @@ def test_new_items_are_related_at_once_and_removed_ones_never(site):
     def shown(item):
         return {each.item for each in recommender.recommend(k=50, related_to=item).items}
 
-    assert "34" in shown(1)
+    assert 34 in shown(1)
     recommender.add_items([{"item": "new", "text": article(1, rng)}])
     recommender.remove_items([34])
-    assert shown("new") == {str(n) for n in range(1, 34, 3)}
+    assert shown("new") == set(range(1, 34, 3))
     recommender.add_items([{"item": "new", "text": article(2, rng)}])
     assert "new" in shown(2) - shown(1)
 
@@ -92,7 +92,7 @@ def test_items_that_only_share_labels_are_not_duplicates():
     recommender = fl.Recommender(seed=0)
     recommender.add_items([{"item": n, "section": "ab"[n % 2]} for n in range(8)])
     recommender.add_items([{"item": 9, "section": "b", "size": float("inf"), "odd": [[1], [2]]}])
-    assert {each.item for each in recommender.recommend(related_to=0).items} == {"2", "4", "6"}
+    assert {each.item for each in recommender.recommend(related_to=0).items} == {2, 4, 6}
 
 
 def test_without_features_histories_relate_items():

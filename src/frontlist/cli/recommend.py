@@ -83,7 +83,9 @@ def recommend(
     )
     if explained:
         lists = explain(recommender, lists)
-    if strangers := [name for name in user or () if name and recommender.learner.users.row(name) < 0]:
+    if strangers := [
+        name for name in user or () if name and recommender.learner.users.row(name) < 0
+    ]:
         note(f"The model does not know the user {strangers[0]!r}, who gets a new visitor's list.")
     if lists.is_empty():
         last = "has been seen, or is not related" if related_to else "or has been seen"

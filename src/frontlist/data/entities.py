@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from frontlist.data.cells import as_ids
+from frontlist.data.id_types import TEXT, type_of_column
 from frontlist.data.ids import NOBODY, IdColumn
 from frontlist.data.roles import SPELLINGS, assign_roles, missing_role
 from frontlist.data.table import Table, plain
@@ -38,6 +39,7 @@ class EntityTable:
     ends: Floats
     valid_from: Floats
     ignored: list[str]
+    id_type: str = TEXT
 
     @classmethod
     def from_table(
@@ -75,7 +77,13 @@ class EntityTable:
         used = {*features.frame.columns, *columns.values()}
         ignored = [name for name in others if name not in used]
         return cls(
-            ids, features, times("starts", -np.inf), times("ends", np.inf), valid_from, ignored
+            ids,
+            features,
+            times("starts", -np.inf),
+            times("ends", np.inf),
+            valid_from,
+            ignored,
+            type_of_column(table, column),
         )
 
     def rows_as_of(self, codes: Ints, times: Floats) -> Ints:

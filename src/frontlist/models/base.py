@@ -6,7 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,9 @@ from frontlist.models.vocabulary import Vocabulary
 from frontlist.models.weighting import Stream, weighed
 from frontlist.numerics.arrays import Bools, Floats, Ints
 from frontlist.online.scores import PairScores
+
+if TYPE_CHECKING:
+    from frontlist.recommender.recommender import Recommender
 
 FEW_STRANGERS = 5
 
@@ -311,6 +314,39 @@ class Model(ABC, Generic[Fitted]):
         # Unlike `with_columns`, this needs none of Polars's threads, which a fork leaves dead.
         kept = [column for column in table.frame if column.name not in added]
         return pl.DataFrame([*kept, *(pl.Series(*each) for each in added.items())])
+
+    def recommend(self, users: Any = None, k: int = 10, **options: Any) -> pl.DataFrame:
+        """The best `k` items for a user, a list of users, or by default every known user.
+
+        Nothing is explored. The options and the table are those of `Recommender.recommend_many`.
+        """
+        recommender = self._recommender()
+        if users is None:
+            users = recommender.as_given("user", self.fitted.vocabulary.users or [None])
+        is_one = isinstance(users, str | int | np.integer)
+        lists = recommender.recommend_many([users] if is_one else users, k, **options)
+        if lists.is_empty() and is_one and "candidate_lists" not in options:
+            reason = recommender.recommend(users, k, **options).reason
+            warnings.warn(str(reason), InputWarning, stacklevel=2)
+        return lists.drop("visit", "probability")
+
+    def similar_items(self, item: str | int, k: int = 10, by: str = "auto") -> pl.DataFrame:
+        """See `Recommender.similar_items`."""
+        return self._recommender().similar_items(item, k, by)
+
+    def user_vectors(self) -> pl.DataFrame:
+        """See `Recommender.user_vectors`."""
+        return self._recommender().user_vectors()
+
+    def item_vectors(self) -> pl.DataFrame:
+        """See `Recommender.item_vectors`."""
+        return self._recommender().item_vectors()
+
+    def _recommender(self) -> "Recommender":
+        from frontlist.explore.policies import Greedy
+        from frontlist.recommender.recommender import Recommender
+
+        return Recommender(self, Greedy(), seed=0)
 
     def without_users(self, users: Iterable[str | int]) -> Self:
         """A copy without these users' ids, features, histories and own parameters.

@@ -19,7 +19,9 @@ def why_empty(pipeline: Pipeline, query: Queries, ranking: Ranking) -> str:
     rows = range(len(known)) if query.candidates is None else query.candidates
     names = list(filter(None, (known[row] for row in rows[:: len(rows) // LOOKED_AT + 1])))
     if not names:
-        return "There are no items yet. Give add_items a table, learn some events, or name candidates."
+        return (
+            "There are no items yet. Give add_items a table, learn some events, or name candidates."
+        )
     reasons = {name: reason(pipeline, query, ranking, name) for name in names}
     [(commonest, _)] = Counter(code for code, _ in reasons.values()).most_common(1)
     example = next(name for name, (code, _) in reasons.items() if code == commonest)

@@ -112,7 +112,10 @@ class Page:
                 )
                 recommender.note_shown(query, [each.item for each in decisions[label].items])
                 recommender.visits += 1
-        return decisions
+        return {
+            label: Decision(recommender.shown_as_given(each.items))
+            for label, each in decisions.items()
+        }
 
     def _arranged(
         self, offers: list[tuple[Ints, Floats]], sizes: list[int], weights: list[float]

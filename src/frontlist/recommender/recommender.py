@@ -1,16 +1,19 @@
 """`Recommender`: the same object in a notebook, the commands, replay and the service."""
 
+import os
 import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
+import msgspec
 import numpy as np
 import polars as pl
 
-from frontlist.data.cells import as_text, id_text, id_texts
+from frontlist.data import id_types
+from frontlist.data.cells import as_users, id_text, id_texts
 from frontlist.data.dataset import EVENT_ROLES, Dataset, Layout
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import Events, FeatureTables, describe_rows
@@ -28,9 +31,12 @@ from frontlist.models.views.learner import Visitors
 from frontlist.models.vocabulary import counts_as_seen
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online.views.counts import HISTORY
+from frontlist.recommender import similarity
 from frontlist.recommender.age import with_ages
+from frontlist.recommender.arrival import in_credible_order
 from frontlist.recommender.catalogue import Catalogue, ImpressionCounts
-from frontlist.recommender.decision import Decision
+from frontlist.recommender.decision import Decision, Shown
+from frontlist.recommender.forking import RECOMMENDERS
 from frontlist.recommender.overrides import Override, Overrides
 from frontlist.recommender.pipeline import Pipeline
 from frontlist.recommender.planner import suited
@@ -82,6 +88,8 @@ class Recommender:
         """How many have been served. With the seed, it fixes the next one's randomness."""
         self._layout = self.learner.vocabulary.layout
         self._inline_features: dict[str, Features] = {}
+        self._id_types, self._latest_time = dict(self._layout.id_types), -np.inf
+        RECOMMENDERS.add(self)
         # Kernels release the GIL, so without this two threads could change the arrays at once.
         self.lock = threading.RLock()
 
@@ -90,6 +98,30 @@ class Recommender:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, lock=threading.RLock())
+        RECOMMENDERS.add(self)
+
+    def __repr__(self) -> str:
+        users, items = (
+            sum(map(bool, side.names)) for side in (self.learner.users, self.learner.items)
+        )
+        live = len(self.catalogue.pool(self.clock()))
+        return (
+            f"<Recommender of {self.model.name}, by {type(self.policy).__name__}: {items:,} items, "
+            f"{live:,} live, {users:,} users, {self.visits:,} visits served>"
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model and all that was added and learned. `frontlist.load` reads the model."""
+        from frontlist.store.recommenders import save_recommender
+
+        save_recommender(self, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], clock: Callable[[], float] = time.time) -> Self:
+        """Go on from where `save` left off. Given a model's file, this serves that model."""
+        from frontlist.store.recommenders import load_recommender
+
+        return load_recommender(path, clock)
 
     @property
     def clock(self) -> Callable[[], float]:
@@ -150,7 +182,10 @@ class Recommender:
             query = self.queries(users, described, k, candidates, exclude, include_seen, related_to)
             if session is not None or recent:
                 query = query._replace(visitors=visitors_of(session, recent))
-            return Decision(self._serve(query._replace(module=module)).shown())
+            ranking = self._serve(query := query._replace(module=module))
+            if not (shown := ranking.shown()):
+                return Decision([])
+            return Decision(self.shown_as_given(shown))
 
     def recommend_many(
         self,
@@ -168,7 +203,7 @@ class Recommender:
         `visits` is a list of user ids, or a table with a `user` or `session` column and any of the
         log's feature columns. `candidates` are shared; `candidate_lists` has a list for each visit.
         """
-        users, described, sessions = self._read_visits(visits)
+        users, described, sessions, user_type = self._read_visits(visits)
         queries = self.queries(users, described, k, candidates, exclude, include_seen, related_to)
         if candidate_lists is not None:
             if len(candidate_lists) != queries.visits or candidates is not None:
@@ -176,7 +211,42 @@ class Recommender:
             lists = [self.register(each) for each in candidate_lists]
             offered, ends = np.concatenate([NO_ROWS, *lists]), np.cumsum([0, *map(len, lists)])
             queries = queries._replace(candidates=offered, bounds=np.c_[ends[:-1], ends[1:]])
-        return self.lists_for(queries._replace(visitors=Visitors(sessions)))
+        lists = self.lists_for(queries._replace(visitors=Visitors(sessions)))
+        typed = {
+            "user": id_types.as_given(lists["user"], user_type),
+            "item": self.as_given("item", lists["item"]),
+        }
+        return pl.DataFrame([typed.get(each.name, each) for each in lists])
+
+    def similar_items(self, item: Id, k: int = 10, by: str = "auto") -> pl.DataFrame:
+        """The `k` items most like this one, each with its `similarity`.
+
+        `by` is `factors`, for the cosine of the items' vectors, or a measure of `Related`. `auto`
+        is `factors` in a model that has them, and otherwise what `Rules.related` says.
+        """
+        with self.lock:
+            found = similarity.similar_items(
+                self.pipeline, id_text(item), k, by, self.rules.related
+            )
+        return found.with_columns(self.as_given("item", found["item"]))
+
+    def user_vectors(self) -> pl.DataFrame:
+        """Each `user`, with its `bias` and its `vector` of factors, as learned so far."""
+        return self._vectors("user")
+
+    def item_vectors(self) -> pl.DataFrame:
+        """The same for each `item`. A user's vector times an item's is their part of the score."""
+        return self._vectors("item")
+
+    def as_given(self, side: str, ids: Iterable[str | None]) -> pl.Series:
+        """Users' or items' ids, in the type that they first came in."""
+        return id_types.as_given(pl.Series(side, ids, pl.String), self._id_types.get(side))
+
+    def shown_as_given(self, shown: list[Shown]) -> list[Shown]:
+        if (kind := self._id_types.get("item", id_types.TEXT)) == id_types.TEXT:
+            return shown
+        items = (id_types.one_as_given(each.item, kind) for each in shown)
+        return [msgspec.structs.replace(each, item=next(items)) for each in shown]
 
     def queries(
         self,
@@ -303,21 +373,39 @@ class Recommender:
     def learn(
         self, events: Source = None, /, *, columns: Columns | None = None, **roles: Any
     ) -> None:
-        """Learn a table of events in order, or one event given as `item=`, `response=` and so on.
+        """Learn a table of events, oldest first, or one event given as `item=`, `response=` and so
+        on.
 
         One event takes every role, and mappings `features`, `user_features` and `item_features`,
         and `facets` for further outcomes.
         An event with no response is a page view, and so are clicks that come with no non-clicks.
         If any row is refused, none is learned.
         """
-        if events is None:
-            events = _single_event(roles, self._layout)
-        elif roles:
+        if events is not None and roles:
             raise InputError("give either a table of events or the roles of one event")
-        elif not isinstance(events, Events):
-            if not len(table := load_table(events, "the events")):
-                return
+        if isinstance(events, Events):
+            return self._learn(events)
+        if events is None:
+            types = {
+                side: id_types.type_of_value(roles[side])
+                for side in ("user", "item")
+                if roles.get(side) is not None
+            }
+            events = _single_event(roles, self._layout)
+        elif len(table := load_table(events, "the events")):
             events = self._layout.events(table, EVENT_ROLES, columns)
+            types = id_types.types_of(table, events.columns)
+        else:
+            return None
+        with self.lock:
+            for each in (events,) if events.page_views is None else (events, events.page_views):
+                self._learn(each := in_credible_order(each, self.clock(), self._latest_time))
+                if len(times := each.numbers.get("time", ())):
+                    self._latest_time = max(self._latest_time, float(times[-1]))
+            self._id_types = types | self._id_types
+        return None
+
+    def _learn(self, events: Events) -> None:
         with self.lock:
             learner, names, now = self.learner, events.items.names, self.clock()
             ranking, unknown = self.pipeline.view_ranking, learner.items.find(names) == NOBODY
@@ -351,6 +439,7 @@ class Recommender:
             raise InputError("candidates must be a list of ids")
         with self.lock:
             names = list(candidates)
+            given_first = names[0] if names else None
             changed: dict[str, Features] = {}
             for place, candidate in enumerate(names):
                 if type(candidate) is not str and isinstance(candidate, Mapping):
@@ -358,6 +447,9 @@ class Recommender:
                     given = candidate.get("features")
                     if given and self._inline_features.get(name) != given:
                         changed[name] = dict(given)
+            if names and "item" not in self._id_types:
+                first = given_first.get("item") if isinstance(given_first, Mapping) else given_first
+                self._id_types["item"] = id_types.type_of_value(first)
             if changed:
                 self.describe_items([{**row, "item": name} for name, row in changed.items()])
                 self._inline_features.update(changed)
@@ -406,8 +498,16 @@ class Recommender:
     def _entities(self, source: Source, side: str) -> EntityTable | None:
         if isinstance(source, EntityTable):
             return source.latest()
-        table = load_table(source, f"the {side}s table", role=side)
-        return self._layout.entities(table, side) if len(table) else None
+        if not len(table := self._layout.side_table(source, side)):
+            return None
+        entities = self._layout.entities(table, side)
+        self._id_types.setdefault(side, entities.id_type)
+        return entities
+
+    def _vectors(self, side: str) -> pl.DataFrame:
+        with self.lock:
+            found = similarity.vectors(self.learner, side)
+        return found.with_columns(self.as_given(side, found[side]))
 
     def _embedded(self, table: EntityTable) -> EntityTable:
         return self.learner.vocabulary.embedded(table, self.pipeline.filter.table.frames())
@@ -417,19 +517,23 @@ class Recommender:
         self.pipeline.put(rows, table.features)
         return rows
 
-    def _read_visits(self, visits: Source) -> tuple[IdColumn, FeatureTables, IdColumn | None]:
+    def _read_visits(
+        self, visits: Source
+    ) -> tuple[IdColumn, FeatureTables, IdColumn | None, str | None]:
         if isinstance(visits, list | tuple) and visits and isinstance(visits[0], Mapping):
             visits = [{"user": None, **visit} for visit in visits]
         elif isinstance(visits, list | tuple | range | np.ndarray | pl.Series):
             visits = pl.Series("user", visits, strict=False).to_frame()
+        elif getattr(visits, "ndim", None) == 1:  # a pandas column
+            visits = {"user": visits}
         table = load_table(visits, "the visits")
         roles = self._layout.roles(table, ["user", "session", "context"])
         users, sessions = (
-            IdColumn.of(as_text(table, roles[role])) if role in roles else None
-            for role in ("user", "session")
+            as_users(table, roles[role]) if role in roles else None for role in ("user", "session")
         )
         described = self._layout.for_views(table).descriptions(table, roles.get("context"))
-        return users or IdColumn.anonymous(len(table)), described, sessions
+        user_type = id_types.types_of(table, roles).get("user")
+        return users or IdColumn.anonymous(len(table)), described, sessions, user_type
 
 
 def serving_learner(model: Model[Any]) -> Learner:
@@ -460,6 +564,10 @@ def _single_event(values: dict[str, Any], layout: Layout) -> Events:
     values["features"] = with_roles(values.get("features"), layout)
     names = "features", "user_features", "context", "item_features"
     described = describe_rows(*([values.pop(name, None)] for name in names))
+    if values.keys() & {"event", "shown"}:
+        raise InputError(
+            "event types and lists of impressions come in a table. Give a list of rows"
+        )
     if unknown := values.keys() - SPELLINGS.keys() - {"facets"}:
         raise InputError(
             f"{min(unknown)!r} is not a role. Put feature values in features= or user_features="
