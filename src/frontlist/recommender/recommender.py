@@ -211,12 +211,12 @@ class Recommender:
             lists = [self.register(each) for each in candidate_lists]
             offered, ends = np.concatenate([NO_ROWS, *lists]), np.cumsum([0, *map(len, lists)])
             queries = queries._replace(candidates=offered, bounds=np.c_[ends[:-1], ends[1:]])
-        lists = self.lists_for(queries._replace(visitors=Visitors(sessions)))
+        shown = self.lists_for(queries._replace(visitors=Visitors(sessions)))
         typed = {
-            "user": id_types.as_given(lists["user"], user_type),
-            "item": self.as_given("item", lists["item"]),
+            "user": id_types.as_given(shown["user"], user_type),
+            "item": self.as_given("item", shown["item"]),
         }
-        return pl.DataFrame([typed.get(each.name, each) for each in lists])
+        return pl.DataFrame([typed.get(each.name, each) for each in shown])
 
     def similar_items(self, item: Id, k: int = 10, by: str = "auto") -> pl.DataFrame:
         """The `k` items most like this one, each with its `similarity`.
@@ -398,7 +398,7 @@ class Recommender:
         else:
             return None
         with self.lock:
-            for each in (events,) if events.page_views is None else (events, events.page_views):
+            for each in [events] if events.page_views is None else [events, events.page_views]:
                 self._learn(each := in_credible_order(each, self.clock(), self._latest_time))
                 if len(times := each.numbers.get("time", ())):
                     self._latest_time = max(self._latest_time, float(times[-1]))
