@@ -76,6 +76,8 @@ def named(rows: pl.DataFrame, names: Sequence[str | None], source: str) -> Table
             blank = blank[is_blank.to_series().to_numpy()]
     if len(blank):
         table = table.take(np.delete(np.arange(len(rows)), blank))
+    if len(table) and kept and table.frame[-1, 0] == "```":  # It was pasted from a chat or a wiki.
+        table = table.take(np.arange(len(table) - 1))
     if len(table) > 1 and kept and _TOTAL.fullmatch(str(table.frame[-1, 0])):
         table.fail(len(table) - 1, table.frame.columns[0], "starts a row of totals. Remove it")
     return table

@@ -122,13 +122,22 @@ def read_delimited(path: Path, text: Text, header: Header) -> Table:
         table = _parse(text if isinstance(text, bytes) else path.absolute(), header, path, dialect)
     except pl.exceptions.ComputeError:
         table = _parse(_regular(str(text, "utf-8"), separator, titles, path), header, path, {})
-    if has_quotes and (row := _swallowing_row(table.frame, separator)) is not None:
+    has_long_cells = has_quotes and _line_count(text) > titles + len(table) + (
+        not (header.names or header.role)
+    )
+    if has_long_cells and (row := _swallowing_row(table.frame, separator)) is not None:
         if separator == ",":
             problem = 'has a stray quote, which joins the next rows to it. In a cell, write ""'
             table.fail(*row, problem)
         bare = _regular(str(text, "utf-8"), separator, titles, path, [csv.QUOTE_NONE])
         table = _parse(bare, header, path, {})
     return replace(table, separator=separator)
+
+
+def _line_count(text: Text) -> int:
+    values = np.frombuffer(text, np.uint8)
+    pieces = (values[at : at + SAMPLE_BYTES] for at in range(0, len(values), SAMPLE_BYTES))
+    return sum(np.count_nonzero(piece == 10) for piece in pieces) + (text[-1:] != b"\n")
 
 
 def _with_doubled_quotes(text: Text) -> Text:

@@ -160,7 +160,7 @@ def _meanings(table: Table, column: str, given: Mapping[str, str]) -> Ints:
     other = known.get(ANY_OTHER, VIEW if len(types.names) == 1 else NOBODY)
     codes = [known.get(plain(name), other) for name in types.names]
     if unknown := [name for name, code in zip(types.names, codes, strict=True) if code == NOBODY]:
-        example = unknown[0].replace(" ", "_")
+        example = "_".join(unknown[0].split())
         raise InputError(
             f"{table.name}, column {column!r}: what do the events {unknown[:10]} mean? Give each "
             f"one of {', '.join(MEANINGS)}, as in --event {example}=view. For all that are left, "

@@ -111,7 +111,7 @@ def holds_dates(table: Table, column: str) -> bool:
     try:
         seconds = as_seconds(replace(table, frame=cells.to_frame()).tidied(), column)
     except InputError:  # A fault in a column of dates is for its reader to name.
-        dated = rf"^\d{{1,4}}[-/.]\d\d?[-/.]\d|{NAMED_MONTH}"
+        dated = rf"^\d{{1,4}}[-/.]\d\d?[-/.]\d|^[345]\d{{4}}(\.|$)|{NAMED_MONTH}"
         return cells.dtype == pl.String and cells.str.contains(dated).sum() > len(cells) / 2
     return bool((seconds > YEAR_1990).any())
 

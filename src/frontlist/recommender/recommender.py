@@ -400,7 +400,7 @@ class Recommender:
         with self.lock:
             for each in [events] if events.page_views is None else [events, events.page_views]:
                 self._learn(each := in_credible_order(each, self.clock(), self._latest_time))
-                if len(times := each.numbers.get("time", ())):
+                if (times := each.numbers.get("time")) is not None and len(times):
                     self._latest_time = max(self._latest_time, float(times[-1]))
             self._id_types = types | self._id_types
         return None
