@@ -137,7 +137,7 @@ def read_delimited(path: Path, text: Text, header: Header) -> Table:
 def _line_count(text: Text) -> int:
     values = np.frombuffer(text, np.uint8)
     pieces = (values[at : at + SAMPLE_BYTES] for at in range(0, len(values), SAMPLE_BYTES))
-    return sum(np.count_nonzero(piece == 10) for piece in pieces) + (text[-1:] != b"\n")
+    return sum(int(np.count_nonzero(piece == 10)) for piece in pieces) + (text[-1:] != b"\n")
 
 
 def _with_doubled_quotes(text: Text) -> Text:
