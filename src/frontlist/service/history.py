@@ -213,10 +213,7 @@ class History:
 
         def is_earlier(source: Part | Stretch) -> bool:
             if isinstance(source, Part):
-                is_known = source.until is not None and (
-                    source.imported or number >= self.manifest.archived
-                )
-                return is_known and (source.until or 0) < time
+                return (source.until or time) < time - self.settings.attribution_window
             last = next(self._store.read(source.through - 1, source.through))[1]
             return source.through <= number and last.time < time - CLOCK_SLACK
 
