@@ -67,11 +67,16 @@ def daily_totals(rng, effect):
     return table, {"shares": {"a": 2, "b": 1}}, two_proportions(table)
 
 
-def noisy_daily_totals(rng, effect):
+def noisy_daily_totals(rng, effect, spread=0.12):
     """A day's views are not independent, so the textbook test is the paired t-test by day."""
-    table = _days(rng, 0.17 * effect, 0.12)
+    table = _days(rng, 0.17 * effect, spread)
     rates = (table["clicks"] / table["views"]).to_numpy().reshape(-1, 2)
     return table, {"shares": {"a": 2, "b": 1}}, stats.ttest_rel(*rates.T).pvalue
+
+
+def slightly_noisy_daily_totals(rng, effect):
+    """The hardest case: the extra variation matters, but is often too little to notice."""
+    return noisy_daily_totals(rng, effect, 0.08)
 
 
 def two_experiments(rng, effect):
@@ -88,7 +93,15 @@ def stray_bucket(rng, effect):
     return pl.concat([table, strays], how="vertical_relaxed"), {}, by_user(table)
 
 
-SHAPES = pseudo_ids, totals, daily_totals, noisy_daily_totals, two_experiments, stray_bucket
+SHAPES = (
+    pseudo_ids,
+    totals,
+    daily_totals,
+    noisy_daily_totals,
+    slightly_noisy_daily_totals,
+    two_experiments,
+    stray_bucket,
+)
 
 
 def winners(shape, effect, runs):
