@@ -41,7 +41,7 @@ def test_a_positive_only_log_ranks_old_and_new_items_for_old_and_new_users(saves
         assert topics(recommender, user, candidates=range(100, 120)) == {user % 4}
     assert topics(recommender, None, user_features={"club": "club 2"}) == {2}
     recommender.add_items([{"item": 1001, "title": "Bond yield"}, {"item": 1002, "title": "Aria"}])
-    assert recommender.recommend(1, 1, candidates=[1002, 1001]).items[0].item == "1001"
+    assert recommender.recommend(1, 1, candidates=[1002, 1001]).items[0].item == 1001
 
 
 def test_a_save_moves_its_user_and_a_new_item_and_can_be_forgotten(saves):
@@ -79,7 +79,7 @@ def test_non_clicks_lower_an_item_and_ones_alone_leave_its_bias(saves):
 
     def lead():
         scores = {s.item: s.score for s in recommender.recommend(0, candidates=[0, 4]).items}
-        return scores["0"] - scores["4"]
+        return scores[0] - scores[4]
 
     before, joiner = lead(), RewardJoiner()
     recommender.learn({"item": [0] * 50, "response": [1] * 50})

@@ -178,6 +178,7 @@ class Recommender:
         """
         users = one_user(None if user in (None, "") else id_text(user))
         described = self.visit_features(features, user_features, context)
+        candidates, item_type = self._with_id_type(candidates)
         with self.lock:
             query = self.queries(users, described, k, candidates, exclude, include_seen, related_to)
             if session is not None or recent:
@@ -185,7 +186,7 @@ class Recommender:
             ranking = self._serve(query := query._replace(module=module))
             if not (shown := ranking.shown()):
                 return Decision([])
-            return Decision(self.shown_as_given(shown))
+            return Decision(self.shown_as_given(shown, item_type))
 
     def recommend_many(
         self,
@@ -204,17 +205,19 @@ class Recommender:
         log's feature columns. `candidates` are shared; `candidate_lists` has a list for each visit.
         """
         users, described, sessions, user_type = self._read_visits(visits)
+        candidates, item_type = self._with_id_type(candidates)
         queries = self.queries(users, described, k, candidates, exclude, include_seen, related_to)
         if candidate_lists is not None:
             if len(candidate_lists) != queries.visits or candidates is not None:
                 raise InputError("give either candidates, or one candidate list for each visit")
-            lists = [self.register(each) for each in candidate_lists]
+            given, kinds = zip(*map(self._with_id_type, [*candidate_lists, None]), strict=True)
+            lists, item_type = [self.register(each) for each in given[:-1]], kinds[0]
             offered, ends = np.concatenate([NO_ROWS, *lists]), np.cumsum([0, *map(len, lists)])
             queries = queries._replace(candidates=offered, bounds=np.c_[ends[:-1], ends[1:]])
         shown = self.lists_for(queries._replace(visitors=Visitors(sessions)))
         typed = {
             "user": id_types.as_given(shown["user"], user_type),
-            "item": self.as_given("item", shown["item"]),
+            "item": id_types.as_given(shown["item"], item_type),
         }
         return pl.DataFrame([typed.get(each.name, each) for each in shown])
 
@@ -242,8 +245,8 @@ class Recommender:
         """Users' or items' ids, in the type that they first came in."""
         return id_types.as_given(pl.Series(side, ids, pl.String), self._id_types.get(side))
 
-    def shown_as_given(self, shown: list[Shown]) -> list[Shown]:
-        if (kind := self._id_types.get("item", id_types.TEXT)) == id_types.TEXT:
+    def shown_as_given(self, shown: list[Shown], kind: str | None = None) -> list[Shown]:
+        if (kind := kind or self._id_types.get("item", id_types.TEXT)) == id_types.TEXT:
             return shown
         items = (id_types.one_as_given(each.item, kind) for each in shown)
         return [msgspec.structs.replace(each, item=next(items)) for each in shown]
@@ -439,7 +442,6 @@ class Recommender:
             raise InputError("candidates must be a list of ids")
         with self.lock:
             names = list(candidates)
-            given_first = names[0] if names else None
             changed: dict[str, Features] = {}
             for place, candidate in enumerate(names):
                 if type(candidate) is not str and isinstance(candidate, Mapping):
@@ -447,9 +449,6 @@ class Recommender:
                     given = candidate.get("features")
                     if given and self._inline_features.get(name) != given:
                         changed[name] = dict(given)
-            if names and "item" not in self._id_types:
-                first = given_first.get("item") if isinstance(given_first, Mapping) else given_first
-                self._id_types["item"] = id_types.type_of_value(first)
             if changed:
                 self.describe_items([{**row, "item": name} for name, row in changed.items()])
                 self._inline_features.update(changed)
@@ -503,6 +502,16 @@ class Recommender:
         entities = self._layout.entities(table, side)
         self._id_types.setdefault(side, entities.id_type)
         return entities
+
+    def _with_id_type(self, candidates: Any) -> tuple[Any, str | None]:
+        """Items come back as this call names them, or else as they first came."""
+        known = self._id_types.get("item")
+        if candidates is None or isinstance(candidates, str) or not (listed := list(candidates)):
+            return candidates, known
+        first = listed[0].get("item") if isinstance(listed[0], Mapping) else listed[0]
+        kind = id_types.type_of_value(first)
+        is_alike = known and (kind == id_types.TEXT) == (known in (id_types.TEXT, "Categorical"))
+        return listed, known if is_alike else kind
 
     def _vectors(self, side: str) -> pl.DataFrame:
         with self.lock:
