@@ -219,3 +219,13 @@ def test_pandas_columns_of_mixed_types_and_ids_in_the_index():
 @pytest.mark.parametrize("cells", [[1e-30, 0, 0, 0], [0.1 + 0.2, 0.3, 0.3], [-1e-17, 0, 2e-16]])
 def test_rounding_noise_is_no_feature(cells):
     assert TableEncoder.fit(load_table({"x": cells}, "")).describe() == {"x": "not used: constant"}
+
+
+def test_a_model_of_format_1_keeps_its_ids_with_a_decimal_point(tmp_path, monkeypatch):
+    log = pl.DataFrame({"item": ["7.0", "8.0"], "clicks": [5, 50], "views": 100})
+    log.write_csv(tmp_path / "pairs.csv")
+    model = fl.Popular().fit(log)
+    monkeypatch.setattr("frontlist.models.file.FORMAT_VERSION", 1)
+    model.save(tmp_path / "old.model")
+    found = fl.load(tmp_path / "old.model").predict(tmp_path / "pairs.csv")
+    assert found["mean"].equals(model.predict(log)["mean"])

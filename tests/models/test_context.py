@@ -231,6 +231,7 @@ def test_later_dates_extend_no_trend(dated):
 
 def test_a_batch_is_learned_as_its_single_events_are(case):
     model, events = case
+    events = events.sort("time") if "time" in events.columns else events
     together, singly = (
         fl.Recommender(model, clock=lambda: 0),
         fl.Recommender(model, clock=lambda: 0),
@@ -303,7 +304,7 @@ def test_evaluate_gives_times_and_contexts_to_the_models(dated):
             lambda log: BST().fit(
                 fl.read(log.with_columns(a=pl.col("user") % 2), columns={"response": "a,truth"})
             ),
-            "row 1, column 'truth'.*--family gaussian",
+            "row 1, column 'truth'.*family='gaussian'",
         ),
     ],
 )

@@ -400,7 +400,10 @@ def unknown_ids(users: Any, items: Any, events: Events, name: str) -> str | None
     strange = {
         side: f"it has {side}s such as {ids.names[0]!r} and the model {known.names[0]!r}"
         for side, known, ids in (("user", users, events.users), ("item", items, events.items))
-        if ids.names and len(known) and (known.find(ids.names) == NOBODY).all()
+        if not getattr(events.features, side).frame.width  # Then newcomers are expected.
+        and ids.names
+        and len(known)
+        and (known.find(ids.names) == NOBODY).all()
     }
     sides = 1 + bool(events.users.names and len(users))
     counts = {"user": len(events.users.names), "item": len(events.items.names)}

@@ -33,7 +33,7 @@ from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online.views.counts import HISTORY
 from frontlist.recommender import similarity
 from frontlist.recommender.age import with_ages
-from frontlist.recommender.arrival import in_credible_order
+from frontlist.recommender.arrival import Arrivals
 from frontlist.recommender.catalogue import Catalogue, ImpressionCounts
 from frontlist.recommender.decision import Decision, Shown
 from frontlist.recommender.forking import RECOMMENDERS
@@ -88,7 +88,7 @@ class Recommender:
         """How many have been served. With the seed, it fixes the next one's randomness."""
         self._layout = self.learner.vocabulary.layout
         self._inline_features: dict[str, Features] = {}
-        self._id_types, self._latest_time = dict(self._layout.id_types), -np.inf
+        self._id_types, self._arrivals = dict(self._layout.id_types), Arrivals()
         RECOMMENDERS.add(self)
         # Kernels release the GIL, so without this two threads could change the arrays at once.
         self.lock = threading.RLock()
@@ -402,9 +402,9 @@ class Recommender:
             return None
         with self.lock:
             for each in [events] if events.page_views is None else [events, events.page_views]:
-                self._learn(each := in_credible_order(each, self.clock(), self._latest_time))
-                if (times := each.numbers.get("time")) is not None and len(times):
-                    self._latest_time = max(self._latest_time, float(times[-1]))
+                arrivals, each = self._arrivals.admit(each, self.clock())
+                self._learn(each)
+                self._arrivals = arrivals
             self._id_types = types | self._id_types
         return None
 
