@@ -136,8 +136,9 @@ async def visitors(folder, count=2_000_000):
             row(f"{first + 1000:,}", f"{megabytes('VmRSS'):.0f}", f"{megabytes():.0f}")
     file = snapshots.save(service.store, service.state, now)
     service.store.update(lambda manifest: setattr(manifest, "snapshot", file), now)
+    Path("/proc/self/clear_refs").write_text("5")  # The saving is another process's work.
     await service.journal.adopt(service.scheduler._load(service.store.manifest()))
-    row("After a snapshot and a switch", f"{megabytes('VmRSS'):.0f}", f"{megabytes():.0f}")
+    row("Through a switch of versions", f"{megabytes('VmRSS'):.0f}", f"{megabytes():.0f}")
 
 
 def _append_lists(store, first, count):
@@ -170,7 +171,7 @@ def _fill(folder, first, count):
         state = maintenance.open_state(store, store.manifest())
     _append_lists(store, first, count)
     last = (first + count) // 17
-    for start in range(last - 300_000, last, 10_000):
+    for start in range(last - 200_000, last, 10_000):
         events = [Response(Visit(cookie(n)), "story-1", 0.0) for n in range(start, start + 10_000)]
         state.apply(store.bounds()[1], records.Reported(now, responses=events))
     state.rewards.settled = state.number

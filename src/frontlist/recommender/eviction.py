@@ -22,7 +22,7 @@ Span = Annotated[float, Meta(gt=0)]
 
 
 class MemoryLimits(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    users: Annotated[int, Meta(ge=2)] = 300_000
+    users: Annotated[int, Meta(ge=2)] = 200_000
     one_time_visitors: Span = 2 * DAY
     ended_items: Span = 2 * DAY
     idle: Span = 30 * DAY

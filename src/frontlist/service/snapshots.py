@@ -18,8 +18,8 @@ _NOT_SAVED = ("settings", "models", "tally")
 
 
 class _Saved(msgspec.Struct):
-    shared: memoryview
-    models: dict[str, memoryview]
+    shared: bytes
+    models: dict[str, bytes]
 
 
 def save(store: Store, state: State, now: float) -> Snapshot:
@@ -29,8 +29,8 @@ def save(store: Store, state: State, now: float) -> Snapshot:
     for name, served in state.models.items():
         recommender = served.recommender
         outside = [recommender.model, recommender.clock]
-        models[name] = memoryview(dump(recommender.__getstate__(), outside))
-    content = msgspec.msgpack.encode(_Saved(memoryview(dump(shared, [])), models))
+        models[name] = dump(recommender.__getstate__(), outside)
+    content = msgspec.msgpack.encode(_Saved(dump(shared, []), models))
     del models
     store.files.put(file := new_name("snapshot", "state"), content)
     return Snapshot(file, state.number, now, code_version(), state.plan)
@@ -39,15 +39,13 @@ def save(store: Store, state: State, now: float) -> Snapshot:
 def load(store: Store, manifest: Manifest, snapshot: Snapshot, pause: Pause) -> State:
     saved = msgspec.msgpack.decode(store.files.get(snapshot.file), type=_Saved)
     state = State(settings_of(manifest), snapshot.number)
-    shared = restore(bytes(saved.shared), [], pause)
+    shared = restore(saved.shared, [], pause)
     vars(state).update(shared, tally=Tally(**shared["tally"]))
     for name, key in plan_of(manifest, state.settings).items():
         if snapshot.plan.get(name) == key:
             version = manifest.models[name].version
             model = load_version(store, version)
             recommender = SharedRecommender.__new__(SharedRecommender)
-            recommender.__setstate__(
-                restore(bytes(saved.models[name]), [model, state.clock], pause)
-            )
+            recommender.__setstate__(restore(saved.models.pop(name), [model, state.clock], pause))
             state.models[name] = Served(version, key, recommender)
     return state

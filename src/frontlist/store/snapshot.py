@@ -200,7 +200,10 @@ class _Reader:
     def _build(self, tag: str, rest: list[Any]) -> Any:
         match tag, rest:
             case (("array" | "scalar"), [name]):
-                array = np.load(io.BytesIO(self._member(name)), allow_pickle=False)
+                self._pause()
+                with self._archive.open(name) as member:  # Reading to its end checks its checksum.
+                    array = np.lib.format.read_array(member, allow_pickle=False)
+                    member.read()
                 return array if tag == "array" else array[()]
             case "plain", [is_dict, names]:
                 return self._joined({} if is_dict else [], names, msgspec.msgpack.decode)
