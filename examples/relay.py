@@ -6,12 +6,12 @@ FRONTLIST_URL=http://127.0.0.1:8000 uvicorn --factory examples.relay:create_site
 import os
 import secrets
 from html import escape
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 import msgspec
 from litestar import Litestar, Request, Response, get, post
-from litestar.params import JSONBody
+from litestar.params import JSONBody, QueryParameter
 
 from frontlist.client import Client
 
@@ -27,7 +27,8 @@ const watcher = new IntersectionObserver(entries => {
 }, {threshold: 0.5});
 for (const link of document.querySelectorAll("a[data-decision]")) {
   watcher.observe(link);
-  link.onclick = link.onauxclick = () => { report(link, "click"); };
+  // The middle button opens a new tab. The right one only opens a menu.
+  link.onclick = link.onauxclick = event => { if (event.button < 2) report(link, "click"); };
 }
 """
 
@@ -51,7 +52,7 @@ def create_site(client: Client | None = None) -> Litestar:
         shown = frontlist.recommend(visitor, k=5)
         decision = f'data-decision="{escape(shown.decision)}"' if shown.decision else ""
         links = "".join(
-            f'<li><a href="/story/{quote(each.item, safe="")}" {decision} '
+            f'<li><a href="/story?id={quote(each.item, safe="")}" {decision} '
             f'data-item="{escape(each.item)}">{escape(each.item)}</a>'
             for each in shown.items
         )
@@ -60,8 +61,12 @@ def create_site(client: Client | None = None) -> Litestar:
         response.set_cookie("visitor", visitor, max_age=365 * 86_400, httponly=True)
         return response
 
+    @get("/story", media_type="text/html", sync_to_thread=False)
+    def story(id: Annotated[str, QueryParameter()]) -> str:
+        return f'<!doctype html><h1>{escape(id)}</h1><a href="/">Back to the list</a>'
+
     @post("/report", status_code=204, sync_to_thread=True)
     def report(data: JSONBody[Report]) -> None:
         frontlist.outcome(data.decision, data.item, data.type)
 
-    return Litestar([page, report], request_max_body_size=4096)
+    return Litestar([page, story, report], request_max_body_size=4096)

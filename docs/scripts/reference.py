@@ -10,9 +10,9 @@ from pathlib import Path
 import typer
 
 from frontlist import cli
-from frontlist.service import guard
 from frontlist.service.app import create_app
 from frontlist.service.core import Service
+from frontlist.service.reference import Reference
 from frontlist.store.base import open_store
 
 FOLDER = Path(__file__).parents[1] / "reference"
@@ -121,52 +121,26 @@ def commands():
         yield f"Shared: {', '.join(f'`{flag}`' for flag in flags)}."
 
 
-def shape(schema):
-    if "$ref" in schema:
-        name = schema["$ref"].rpartition("/")[2]
-        return f"[{name}](#{name.lower()})"
-    if "oneOf" in schema:
-        kinds = (shape(each) for each in schema["oneOf"] if each.get("type") != "null")
-        return " or ".join(dict.fromkeys(kinds))
-    if "enum" in schema:
-        return ", ".join(f"`{each}`" for each in schema["enum"])
-    if schema.get("type") == "array":
-        inner = shape(schema["items"])
-        return f"list of ({inner})" if " or " in inner else f"list of {inner}"
-    return schema.get("type", "any")
-
-
-def body(message):
-    return " ".join(shape(each.get("schema", {})) for each in message.get("content", {}).values())
-
-
 def http():
     with tempfile.TemporaryDirectory() as folder, open_store(Path(folder)) as store:
         schema = create_app(Service(store, None, None)).openapi_schema.to_schema()
-    routes = []
-    for path, methods in schema["paths"].items():
-        key = "none" if path in guard.OPEN else "serving" if path in guard.SERVING else "admin"
-        for method, route in methods.items():
-            status, answer = min(route["responses"].items())
-            asked, answered = body(route.get("requestBody", {})), f"{status} {body(answer)}".strip()
-            routes.append([f"`{method.upper()} {path}`", route["summary"], asked, answered, key])
+    found = Reference(schema, "[{name}](#{anchor})", "`{}`")
+    routes = [[f"`{route}`", *rest] for route, *rest in found.routes]
 
     yield "# HTTP reference"
     yield (
-        "[The service](../service.md) explains feedback and errors, and serves this as an OpenAPI "
-        "document at `/docs/openapi.json`.\n"
+        "[The service](../service.md) explains feedback and errors, and serves this at `/docs`, "
+        "and as an OpenAPI document at `/docs/openapi.json`.\n"
         "An id in a path is percent-encoded. Fields in bold are required."
     )
     yield table(["Route", "Does", "Body", "Answer", "Key"], routes)
-    for name, message in sorted(schema["components"]["schemas"].items()):
-        fields = []
-        for field, kind in message["properties"].items():
-            bold = "**" * (field in message.get("required", ()))
-            default = kind.get("default")
-            default = "" if default is None else f", default `{str(default).lower()}`"
-            fields.append(f"- {bold}`{field}`{bold}: {shape(kind)}{default}")
+    for name, fields in found.messages.items():
         yield f"## {name}"
-        yield "\n".join(fields)
+        yield "\n".join(
+            f"- {'**' * required}`{field}`{'**' * required}: {kind}"
+            + (default and f", default `{default}`")
+            for field, required, kind, default in fields
+        )
 
 
 def pages():

@@ -85,19 +85,24 @@ class Client:
         related_to: Id | None = None,
         session: Id | None = None,
         recent: Sequence[Id] = (),
+        given: Sequence[Id] | None = None,
+        fields: Sequence[str] | None = None,
     ) -> Recommendation:
-        """A fallback list has no `decision`. Given candidates, it is the first of those."""
+        """A fallback list has no `decision`. It is the first of `given`, or of the candidates."""
         visit = {"user": user, "user_features": user_features, "features": features}
         visit |= {"context": context, "module": module, "related_to": related_to}
         body = {**visit, "k": k, "candidates": candidates, "exclude": exclude}
         body |= {"include_seen": include_seen, "session": session, "recent": recent}
+        body |= {
+            name: own for name, own in [("given", given), ("fields", fields)] if own is not None
+        }
         try:
             answer = self._send("POST", "/v1/recommend", body, self.timeout)
         except ServiceError as error:
             if not self._is_falling_back:
                 log.warning("serving the fallback list: %s", error)
             self._is_falling_back = True
-            offered = self.fallback if candidates is None else candidates
+            offered = given or (self.fallback if candidates is None else candidates)
             names = (str(each["item"] if isinstance(each, Mapping) else each) for each in offered)
             barred = {str(each) for each in (*exclude, *recent, related_to) if each is not None}
             items = [name for name in dict.fromkeys(names) if name not in barred][:k]
@@ -140,8 +145,9 @@ class Client:
             return FeedbackReceipt()
         return self.feedback([Feedback(decision=decision, item=item, type=type, value=value)])
 
-    def put_items(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        self._in_parts("PUT", "/v1/items", rows)
+    def put_items(self, rows: Sequence[Mapping[str, Any]], restore: bool = False) -> None:
+        """A deleted item stays deleted, unless it is `restore`d."""
+        self._in_parts("PUT", "/v1/items" + "?restore=true" * restore, rows)
 
     def put_users(self, rows: Sequence[Mapping[str, Any]]) -> None:
         self._in_parts("PUT", "/v1/users", rows)

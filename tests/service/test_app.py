@@ -141,7 +141,7 @@ def test_browsers_on_other_sites_are_refused(start):
 def test_each_key_opens_only_its_own_routes(start, caplog):
     def statuses(site, **options):
         calls = [("GET", "/health/ready", None), ("POST", "/v1/recommend", {})]
-        calls += [("PUT", "/v1/items", []), ("GET", "/metrics", None), ("GET", "/", None)]
+        calls += [("PUT", "/v1/items", []), ("GET", "/metrics", None), ("GET", "/v1/status", None)]
         return [
             site.client.request(*call, json=body, **options).status_code for *call, body in calls
         ]

@@ -72,7 +72,7 @@ def test_values_are_learned_planned_for_logged_and_kept_across_restarts(start, l
         assert [chances["a"], chances["b"]] == pytest.approx([0.66, 0.24], abs=1e-3)
         logged = site.export(include_open=True).filter(pl.col("user") == "ann")
         assert dict(logged["item", "probability"].iter_rows()) == chances
-        assert "The most seconds in bucket main" in site.client.get("/").text
+        assert site.send("GET", "plans")["main"]["maximize"] == "seconds"
         site.wait(700)
         assert site.service.scheduler.manifest.snapshot
     # From the snapshot; and then from the history, as the settings have changed.
@@ -111,9 +111,8 @@ def test_a_failed_solve_keeps_the_plan_and_shows_until_one_succeeds(start):
         plan = next_plan(site)
         assert plan["solved"] == solved + 60
         assert "views:<b>local</b> asks for 0.5" in plan["failure"]
-        page = site.client.get("/").text
-        assert "keeps its last plan, as these floors cannot all hold" in page
-        assert "<b>local" not in page
+        alarm = site.send("GET", "status")["alarms"]["plan_failed"]
+        assert "keeps its last plan, as these floors cannot all hold" in alarm
         assert site.client.get("/health/ready").json()["alarms"] == ["plan_failed"]
         assert serve(site) == pytest.approx(chances)
         assert next_plan(site)["failure"] is None

@@ -52,7 +52,8 @@ async def run(service, steps, clock):
                 decision, item = shown[given_ % len(shown)]
                 await service.report([messages.Feedback(decision=decision, item=item, type=kind)])
             elif kind == "remove":
-                await service.remove_item(given_)
+                with suppress(messages.NotFound):
+                    await service.remove_item(given_)
             elif kind.endswith("put"):
                 await service.put(
                     "item", [{"item": given_, "ends": None if kind == "put" else "?"}]

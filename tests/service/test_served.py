@@ -3,17 +3,14 @@
 import json
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
 import sys
 import threading
 import time
-from html import escape
 from pathlib import Path
 
-import httpx
 import polars as pl
 import pytest
 import uvicorn
@@ -56,22 +53,6 @@ def server(tmp_path_factory):
     assert "key-0123" not in str(lines)
 
 
-def chromium(folder):
-    """No name resolves, so it can reach nothing but loopback."""
-    if not shutil.which("chromium"):
-        pytest.skip("Chromium is not installed")
-    options = ["--headless", "--no-sandbox", "--disable-gpu", "--no-proxy-server"]
-    options += ["--disable-background-networking", "--disable-component-update"]
-    options += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    return ["chromium", *options, f"--user-data-dir={folder}"]
-
-
-def browse(url, folder):
-    """The page as Chromium holds it."""
-    words = [*chromium(folder), "--virtual-time-budget=2000", "--dump-dom", url]
-    return subprocess.run(words, capture_output=True, text=True).stdout
-
-
 def test_the_export_is_read_by_fit_replay_and_experiment_and_can_be_imported(server, tmp_path):
     with Client(server.url, SERVING, timeout=600) as client:
         for user in range(300):
@@ -97,20 +78,6 @@ def test_the_export_is_read_by_fit_replay_and_experiment_and_can_be_imported(ser
     assert "'=1+1" in pl.read_csv(tmp_path / "log.csv", infer_schema=False)["item"]
 
 
-def test_the_dashboard_keeps_markup_as_text_in_chromium(server, tmp_path):
-    page = server.admin.recommend("someone", 5)
-    server.admin.outcome(page.decision, MARKUP)
-    wait_for(lambda: 'id="chart"' in httpx.get(server.url, auth=("", ADMIN)).text)
-    url = httpx.URL(
-        server.url, username="me", password=ADMIN, params={"user": MARKUP, "item": MARKUP}
-    )
-    dom = browse(str(url), tmp_path)
-    assert "<title>frontlist</title>" in dom
-    assert dom.count(f">{escape(MARKUP, quote=False)}</") == 3
-    assert {"chart", "buckets", "trial", "models", "items"} <= set(re.findall(r'id="(\w+)"', dom))
-    assert not re.search(r'<(img|script)|(src|href)="(?!data:)', re.sub(r'value="[^"]*"', "", dom))
-
-
 def test_the_relay_passes_on_what_a_browser_reports(server):
     with (
         Client(server.url, SERVING, timeout=600) as client,
@@ -126,26 +93,22 @@ def test_the_relay_passes_on_what_a_browser_reports(server):
         assert client.outcome(decision, MARKUP).duplicate == 1
 
 
-def test_chromium_reports_the_links_in_view(server, tmp_path):
-    """It stays open: with `--dump-dom` it can quit before it has drawn, and so seen, anything."""
-
-    def accepted():
-        metrics = httpx.get(f"{server.url}/metrics", auth=("", ADMIN)).text
-        return float(re.search(r'feedback_total{result="accepted"} (\S+)', metrics)[1])
-
-    server.admin.feedback([Feedback(item="story 1", response=0)])
-    words, port, before = chromium(tmp_path), free_port(), accepted()
+def test_the_relays_links_lead_to_stories_and_a_right_click_is_no_click(server, new_page):
+    port, page, reports = free_port(), new_page(), []
     site = uvicorn.Server(uvicorn.Config(create_site(server.admin), port=port, log_config=None))
     threading.Thread(target=site.run, daemon=True).start()
-    wait_for(lambda: site.started)
-    with subprocess.Popen(
-        [*words, f"http://127.0.0.1:{port}"], stderr=subprocess.DEVNULL
-    ) as browser:
-        try:
-            wait_for(lambda: accepted() == before + 5, 60)
-        finally:
-            browser.terminate()
-            site.should_exit = True
+    try:
+        wait_for(lambda: site.started)
+        page.route("**/report", lambda r: (reports.append(r.request.post_data_json), r.fallback()))
+        page.goto(f"http://127.0.0.1:{port}")
+        page.get_by_role("link", name="story 1").click(button="right")
+        with page.expect_navigation() as navigation:
+            page.get_by_role("link", name=MARKUP).click()
+        assert (navigation.value.status, page.inner_text("h1")) == (200, MARKUP)
+        wait_for(lambda: page.wait_for_timeout(1) or len(reports) >= 6, 30)
+        assert [each["item"] for each in reports if each["type"] == "click"] == [MARKUP]
+    finally:
+        site.should_exit = True
 
 
 def test_the_client_passes_on_the_viewed_item(server):

@@ -48,6 +48,13 @@ def serve(
     ] = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     host: Annotated[str, Option(help="Any but loopback needs FRONTLIST_API_KEY.")] = "127.0.0.1",
+    feed: Annotated[
+        list[str] | None,
+        Option(metavar="URL", help="An RSS, Atom or JSON feed to take items from."),
+    ] = None,
+    origin: Annotated[
+        list[str] | None, Option(metavar="URL", help="A site whose pages may use frontlist.js.")
+    ] = None,
     learn_after: Annotated[
         float | None, Option(min=0, help="Seconds to wait for a decision's clicks. Default: 60.")
     ] = None,
@@ -55,13 +62,16 @@ def serve(
     as_json: options.Json = False,
 ) -> None:
     """Serve recommendations over HTTP, learn from feedback, and retrain."""
-    from frontlist.service.guard import SERVING_KEY, Keys, is_loopback
+    from frontlist.service.guard import ADMIN_KEY, SERVING_KEY, Keys, is_loopback
 
     keys = Keys.of(os.environ)
     if not (keys.are_set or is_loopback(host)):
         raise InputError(f"{host or 'that'} is not a loopback address, so set {SERVING_KEY} first")
 
     import sys
+    from urllib.parse import urlsplit
+
+    from msgspec.structs import asdict
 
     from frontlist.service.core import Service
     from frontlist.service.logs import log_as_json
@@ -70,13 +80,23 @@ def serve(
     from frontlist.service.settings import read_settings, with_changes
 
     def chosen(settings: "Settings") -> "Settings":
+        if feed:
+            settings = with_changes(settings, feed=asdict(settings.feed) | {"urls": feed})
+        if origin:
+            settings = with_changes(
+                settings, browser=asdict(settings.browser) | {"origins": origin}
+            )
+        for each in () if keys.are_set else settings.browser.origins:
+            # Readers would come through a proxy, and be taken for callers on this machine.
+            if not is_loopback(urlsplit(each).hostname or ""):
+                raise InputError(f"the readers of {each} will reach this, so set {ADMIN_KEY} first")
         return settings if learn_after is None else with_changes(settings, learn_after=learn_after)
 
     reread = (lambda: chosen(read_settings(config))) if config else None
     settings = reread() if reread else None
     listener, store = _listen(host, port), store_of(data, address)
-    if settings is None and learn_after is not None:
-        settings = chosen(stored_settings(store))
+    if settings is None and (changed := chosen(stored := stored_settings(store))) != stored:
+        settings = changed
     log_as_json()
     service = Service(store, settings, model, seed=seed, reread=reread)
     name, port, *_ = listener.getsockname()

@@ -24,7 +24,7 @@ class Visit(msgspec.Struct, omit_defaults=True, gc=False):
     """Of a reader who has no id."""
 
 
-class Impression(msgspec.Struct, gc=False):
+class Impression(msgspec.Struct, omit_defaults=True, gc=False):
     """What one visit was shown, in the order of the page."""
 
     token: str
@@ -32,6 +32,8 @@ class Impression(msgspec.Struct, gc=False):
     bucket: str
     visit: Visit
     items: tuple[str, ...]
+    cell: str | None = None
+    """Where an experiment counts it; see `cell_of`."""
 
 
 class Outcome(msgspec.Struct, array_like=True, gc=False):

@@ -3,7 +3,7 @@
 import msgspec
 
 
-class Shown(msgspec.Struct, frozen=True, gc=False):
+class Shown(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
     item: str
     position: int
     """The first slot is 1."""
@@ -12,6 +12,8 @@ class Shown(msgspec.Struct, frozen=True, gc=False):
     sd: float
     probability: float
     """The chance that the policy put this item in this slot."""
+    fields: dict[str, str | None] | None = None
+    """The item's features that a request to the service asked for."""
 
 
 class Decision(msgspec.Struct, frozen=True):

@@ -34,11 +34,11 @@ class Override(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
     ends: float | None = None
 
     def __post_init__(self) -> None:
-        for field in msgspec.structs.fields(Override):
+        for name, check in _CHECKS.items():
             try:
-                msgspec.convert(getattr(self, field.name), field.type)
-            except msgspec.ValidationError as error:
-                raise InputError(f"the override's {field.name} is not valid: {error}") from error
+                check(msgspec.msgpack.encode(getattr(self, name)))
+            except (msgspec.ValidationError, TypeError) as error:
+                raise InputError(f"the override's {name} is not valid: {error}") from error
         for name, action in ("position", "pin"), ("factor", "boost"):
             if getattr(self, name) is not None and self.action != action:
                 raise InputError(f"a {name} goes with a {action}, not with a {self.action}")
@@ -49,6 +49,12 @@ class Override(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
     def span(self) -> tuple[float, float]:
         starts, ends = self.starts, self.ends
         return -math.inf if starts is None else starts, math.inf if ends is None else ends
+
+
+_CHECKS = {
+    each.name: msgspec.msgpack.Decoder(each.type).decode
+    for each in msgspec.structs.fields(Override)
+}
 
 
 class InForce(NamedTuple):

@@ -107,7 +107,12 @@ def no_new_items(service: "Service", now: float) -> str | None:
     return None
 
 
+def feed_failed(service: "Service", now: float) -> str | None:
+    faults = service.scheduler.manifest.feed_faults
+    return " ".join(f"The feed {name} was not read: {fault}." for name, fault in faults.items())
+
+
 CHECKS = (
     store_unwritable, upkeep_failed, retraining_failed, plan_failed, learning_stalled,
-    only_clicks, no_clicks, feedback_refused, click_rate_falling, no_new_items,
+    only_clicks, no_clicks, feedback_refused, click_rate_falling, no_new_items, feed_failed,
 )  # fmt: skip

@@ -1,5 +1,6 @@
 """The HTTP routes."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -15,12 +16,14 @@ from litestar.params import JSONBody, QueryParameter
 from prometheus_client import generate_latest
 
 from frontlist.errors import InputError
-from frontlist.service import dashboard, messages
+from frontlist.service import browser, console, messages
 from frontlist.service.core import Service
+from frontlist.service.following import Follower
 from frontlist.service.front import REFUSALS, Front, Problem
 from frontlist.service.guard import Keys
 from frontlist.service.messages import MOST_BYTES, MOST_ROWS, Accepted, Row
 from frontlist.service.metrics import Metrics
+from frontlist.service.reference import ReferencePage
 from frontlist.store.base import Unavailable
 
 log = logging.getLogger("frontlist")
@@ -28,11 +31,15 @@ AnyRequest = Request[Any, Any, Any]
 
 
 def create_app(service: Service, keys: Keys | None = None) -> Litestar:
-    metrics = Metrics(service)
+    metrics, keys = Metrics(service), keys or Keys()
 
     @post("/v1/recommend", status_code=200, summary="Choose a list, and log the decision")
     async def recommend(data: JSONBody[messages.RecommendRequest]) -> messages.Recommendation:
         return await service.recommend(data)
+
+    @post("/v1/page", status_code=200, summary="Choose several lists, with no item twice")
+    async def page(data: JSONBody[messages.PageRequest]) -> messages.Page:
+        return await service.page(data)
 
     @post("/v1/feedback", status_code=200, summary="Report outcomes and complete events")
     async def feedback(data: JSONBody[list[messages.Feedback]]) -> messages.FeedbackReceipt:
@@ -44,10 +51,13 @@ def create_app(service: Service, keys: Keys | None = None) -> Litestar:
         await service.link(_bounded(data))
         return Accepted(len(data))
 
-    @put("/v1/items", summary="Add items, or replace their features")
-    async def put_items(data: JSONBody[list[Row]]) -> Accepted:
-        await service.put("item", _bounded(data))
-        return Accepted(len(data))
+    @put(
+        "/v1/items", summary="Add items, or replace their features. `restore=true` undoes deletion"
+    )
+    async def put_items(
+        data: JSONBody[list[Row]], restore: Annotated[bool, QueryParameter()] = False
+    ) -> Accepted:
+        return await service.put_items(_bounded(data), restore)
 
     @put("/v1/users", summary="Add users, or replace their features")
     async def put_users(data: JSONBody[list[Row]]) -> Accepted:
@@ -111,20 +121,14 @@ def create_app(service: Service, keys: Keys | None = None) -> Litestar:
     async def exposition() -> str:
         return generate_latest(metrics.registry).decode()
 
-    @get("/", media_type="text/html", response_headers=dashboard.HEADERS, summary="The dashboard")
-    async def page(
-        user: Annotated[str | None, QueryParameter()] = None,
-        item: Annotated[str | None, QueryParameter()] = None,
-        module: Annotated[str | None, QueryParameter()] = None,
-    ) -> str:
-        return await dashboard.render(service, user, item, module)
-
     @asynccontextmanager
     async def running(_: Litestar) -> AsyncIterator[None]:
         await service.scheduler.start()
+        following = asyncio.create_task(Follower(service).run())
         try:
             yield
         finally:
+            following.cancel()
             await service.scheduler.stop()
             service.store.close()
             log.info("stopped")
@@ -132,6 +136,7 @@ def create_app(service: Service, keys: Keys | None = None) -> Litestar:
     handlers = [recommend, feedback, link, put_items, put_users, delete_item, delete_user]
     handlers += [put_contexts, models, plans, retrain, rollback, live, ready, exposition, page]
     handlers += [describe_user, reload]
+    handlers += [*console.routes(service, keys), *browser.routes(service, metrics)]
     app = Litestar(
         handlers,
         lifespan=[running],
@@ -142,14 +147,14 @@ def create_app(service: Service, keys: Keys | None = None) -> Litestar:
             "frontlist",
             version("frontlist"),
             path="/docs",
-            render_plugins=[JsonRenderPlugin()],
+            render_plugins=[ReferencePage(path="/"), JsonRenderPlugin()],
             components=Components(
                 security_schemes={"key": SecurityScheme("http", scheme="bearer")}
             ),
             security=[{"key": []}],
         ),
     )
-    app.asgi_handler = Front(app.asgi_handler, service, keys or Keys(), metrics)
+    app.asgi_handler = Front(app.asgi_handler, service, keys, metrics)
     return app
 
 

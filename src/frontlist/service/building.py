@@ -5,6 +5,7 @@ A start, a retrained model, a rollback, an import and an erasure all come this w
 
 import logging
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -57,6 +58,7 @@ def open_state(store: Store, manifest: Manifest, pause: Pause = lambda: None) ->
     if state is None:
         state = State(settings, manifest.archived)
         state.rewards.settled = manifest.archived
+        state.experiment = deepcopy(manifest.experiment) or state.experiment
         state.tally.responses = sum(part.responses for part in manifest.parts if not part.imported)
         history = History(store, manifest, settings, state.number)
         state.time = history.now if manifest.archived else 0.0
@@ -257,7 +259,9 @@ def warm_up(state: State) -> None:
     """Load or compile every kernel that a request can need, so that no visitor waits for one."""
     settings = state.settings
     load_view_kernels()
-    every_rules = settings.rules, *settings.modules.values()
+    every_rules = settings.every_rules
+    for name in "title", "url", "section", *settings.browser.fields:
+        state.recommenders()[0].pipeline.filter.column(name)
     for bucket in settings.buckets:
         recommender = state.models[bucket.model].recommender
         for rules in every_rules:

@@ -7,20 +7,24 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from hashlib import blake2b
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from frontlist.data.files import load_table
 from frontlist.data.ids import NOBODY
 from frontlist.errors import InputError
+from frontlist.explore.controls import AsGiven
 from frontlist.feedback.events import SEEN, Impression, Outcome
+from frontlist.feedback.experiment import cell_of
 from frontlist.feedback.tables import describe
 from frontlist.recommender.query import Queries, Scored, one_user
 from frontlist.recommender.reasons import reason
 from frontlist.recommender.recommender import visitors_of
-from frontlist.service import alarms, feedback, messages
+from frontlist.service import alarms, catalogue, feedback, messages
 from frontlist.service.building import advance, open_state, warm_up
 from frontlist.service.clock import SteadyClock
 from frontlist.service.holdings import held_on
@@ -35,13 +39,14 @@ from frontlist.service.rows import (
     require_short,
 )
 from frontlist.service.scheduler import JobRunner, Scheduler, run_in_process
-from frontlist.service.settings import DEFAULT, Settings
+from frontlist.service.settings import DEFAULT, Bucket, Settings
 from frontlist.service.state import Served, State
 from frontlist.store import records
-from frontlist.store.base import Store, open_store
-from frontlist.store.manifest import Manifest
+from frontlist.store.base import Store, Unavailable, open_store
+from frontlist.store.manifest import Lineage, Manifest, Rollback
 
 log = logging.getLogger("frontlist")
+ROLLBACKS_KEPT = 20
 POOLS_REMEMBERED, MOST_ITEM_FEATURES = 256, 2000
 
 
@@ -73,6 +78,7 @@ class Service:
         self.refusals, self._reading_history = alarms.Refusals(), asyncio.Lock()
         self._seed = secrets.randbits(63) if seed is None else seed % 2**63
         self._visits, self._dry_runs = self.state.tally.decisions, 0
+        self._assigned = self._visits - 1
         self._pools: dict[tuple[str, bytes], tuple[list[str], str]] = {}
         """For a model's item rows: the ids that they were numbered by, and the pool's key."""
         self._pools_of: State | None = None
@@ -107,22 +113,77 @@ class Service:
     def state(self) -> State:
         return self.journal.state
 
-    async def recommend(self, request: messages.RecommendRequest) -> messages.Recommendation:
-        is_dry, candidates = request.dry_run or request.explain is not None, None
-        if request.candidates is not None:
-            candidates = await self._names(request.candidates, is_dry)
+    async def recommend(
+        self, request: messages.RecommendRequest, explains_all: bool = False
+    ) -> messages.Recommendation:
+        """With `explains_all`, a dry run gives a reason for each shown item too."""
+        bucket, cell = self._assign(request, request.is_dry)
+        candidates = await self._prepare(request, bucket)
+        answer, logged = self._decide(request, bucket.name, cell, candidates, explains_all)
+        return await _named(answer, logged)
+
+    async def page(self, page: messages.PageRequest) -> messages.Page:
+        """Each list is drawn from what earlier ones left, so its probabilities are exact."""
+        if not (requests := page.requests()):
+            return messages.Page([])
+        (bucket, cell), now = self._assign(page, requests[0].is_dry), self.clock()
+        offers = [await self._prepare(each, bucket) for each in requests]
+        pins = [
+            {*self.scheduler.overrides.in_force(now, each.module).pins}
+            | {*self.state.settings.rules_of(each.module, bucket.name).pins}
+            for each in requests
+        ]
+        decided, taken = [], list[str]()
+        for place, (request, candidates) in enumerate(zip(requests, offers, strict=True)):
+            reserved = set[str]().union(*pins[place + 1 :]) - pins[place]
+            request.exclude = [*(request.exclude or ()), *taken, *reserved]
+            decided.append(self._decide(request, bucket.name, cell, candidates))
+            taken += [each.item for each in decided[-1][0].items]
+        return messages.Page(await asyncio.gather(*starmap(_named, decided)))
+
+    def _assign(self, request: messages.FromVisit, is_dry: bool) -> tuple[Bucket, str | None]:
+        """The visit's bucket, and its cell if there is an experiment."""
+        settings = self.state.settings
+        if len(settings.buckets) == 1:
+            return settings.buckets[0], None
+        self._dry_runs += is_dry
+        self._assigned += not is_dry
+        visit = feedback.visit_of(request, self.state)
+        reader = (visit.user or visit.session) if settings.bucket_by == "user" else None
+        key = f"{self._seed} {-self._dry_runs if is_dry else self._assigned}"
+        name = settings.assignment.assign(reader, key)
+        return settings.bucket_named[name], cell_of(settings.run, reader or key)
+
+    async def _prepare(
+        self, request: messages.RecommendRequest, bucket: Bucket
+    ) -> list[str] | None:
+        """All that may have to be waited for. Returns the candidates' ids."""
+        self.state.settings.rules_of(request.module)
+        candidates: Sequence[Any] | None = request.candidates
+        if isinstance(bucket.chosen_policy, AsGiven) and request.given is not None:
+            candidates = request.given
+        elif self.state.settings.shows_given and candidates is None and request.given is None:
+            raise InputError("a bucket shows the site's own list, so send that as `given`")
         if request.related_to is not None:
             await self.scheduler.relating.require()
-        state, token = self.state, secrets.token_hex(8)
+        return None if candidates is None else await self._names(candidates, request.is_dry)
+
+    def _decide(
+        self,
+        request: messages.RecommendRequest,
+        bucket_name: str,
+        cell: str | None,
+        candidates: list[str] | None,
+        explains_all: bool = False,
+    ) -> tuple[messages.Recommendation, "asyncio.Future[int] | None"]:
+        """The answer, whose `decision` has yet to get its number; and the commit that gives that.
+        """
+        state, token, is_dry = self.state, secrets.token_hex(8), request.is_dry
         state.now = now = self.clock()
         settings, visit = state.settings, feedback.visit_of(request, state)
-        bucket = settings.buckets[0]
-        if len(settings.buckets) > 1:
-            self._dry_runs += is_dry
-            key = f"{self._seed} {-self._dry_runs if is_dry else self._visits}"
-            arm = settings.assignment.assign(visit.user, key)
-            bucket = settings.bucket_named[arm]
-        served, rules = state.models[bucket.model], settings.rules_of(visit.module)
+        if (bucket := settings.bucket_named.get(bucket_name)) is None:
+            raise Unavailable("the buckets have just changed")
+        served, rules = state.models[bucket.model], settings.rules_of(visit.module, bucket.name)
         recommender, segment = served.recommender, None
         policy = bucket.chosen_policy or recommender.policy
         if bucket.goal and (post_click := recommender.post_click):
@@ -143,27 +204,32 @@ class Service:
                 list(map(str, request.exclude)) if request.exclude else (),
                 request.include_seen, viewed,
                 state.impressions.of(visit.user, now) if rules.counts_impressions else {}, segment,
+                overrides=self.scheduler.overrides, module=visit.module,
             )  # fmt: skip
             if visit.session or request.recent:
                 query = query._replace(visitors=visitors_of(visit.session, request.recent or ()))
             ranking = pipeline.rank(query, policy, self._seed, self._visits)
             listed = ranking.shown()
+            names = [each.item for each in listed]
+            if request.fields:
+                pairs = zip(listed, catalogue.fields_of(state, names, request.fields), strict=True)
+                listed = [replace(each, fields=fields) for each, fields in pairs]
             answer = messages.Recommendation(None, served.version.name, bucket.name, listed)
             if is_dry:
                 answer.explanations = [
                     messages.Explanation(item, *reason(pipeline, query, ranking, item))
-                    for item in map(str, request.explain or ())
+                    for item in [*map(str, request.explain or ()), *names * explains_all]
                 ]
-                return answer
+                return answer, None
             policy.record(ranking.choices)
             pool, left_out = self._log_pool(bucket.model, served, ranking.scored, now)
 
         self._visits += 1
-        shown = Impression(token, bucket.name, visit, tuple([each.item for each in listed]))
+        shown = Impression(token, bucket.name, visit, tuple(names), cell)
         probabilities = [each.probability for each in listed]
         record = records.Decided(now, shown, probabilities, answer.model, pool, left_out)
-        answer.decision = f"{await self.journal.commit(record)}-{token}"
-        return answer
+        answer.decision = token
+        return answer, self.journal.commit(record)
 
     async def withdraw(self, decision: str) -> None:
         """Its list reached nobody. Saying that nothing of it was seen keeps it from being learned.
@@ -180,30 +246,48 @@ class Service:
         self.refusals.note(len(receipt.refused), len(batch), now)
         return receipt
 
+    async def put_items(self, rows: list[Any], restore: bool = False) -> messages.Accepted:
+        """A deleted item stays deleted, and an item keeps its times, unless it is `restore`d."""
+        if not rows:
+            return messages.Accepted(0)
+        await self.catch_up()
+        checked, deleted = self._checked("item", rows, "the items"), set[str]()
+        if not restore:
+            deleted = catalogue.deleted_among(self.state, [row["item"] for row in checked])
+            checked = [row for row in checked if row["item"] not in deleted]
+            checked = catalogue.with_lifetimes(self.state, checked)
+        if checked:
+            await self.journal.commit(records.Put(self.clock(), "item", checked))
+        return messages.Accepted(len(rows) - len(deleted), sorted(deleted))
+
     async def put(
         self, side: records.Side, rows: list[Any], digests: dict[str, str] | None = None
     ) -> None:
         if rows:
-            require_narrow(rows)
-            if side == "item":
-                self._require_room(rows)
-            recommenders = self.state.recommenders()
-            source = load_table(rows, "the candidates" if digests else f"the {side}s")
-            table = recommenders[0].learner.vocabulary.layout.entities(source, side)
-            require_readable(table, side, recommenders)
-            rows = decoded(documents(entity_members(table, side), len(table.ids.codes)))
+            rows = self._checked(side, rows, "the candidates" if digests else f"the {side}s")
             if side == "user":
                 rows = _under_logins(rows, self.state.logins)
             await self.journal.commit(records.Put(self.clock(), side, rows, digests or {}))
 
+    def _checked(self, side: records.Side, rows: list[Any], label: str) -> list[dict[str, Any]]:
+        """The rows in the form that the log keeps."""
+        require_narrow(rows)
+        if side == "item":
+            self._require_room(rows)
+        recommenders = self.state.recommenders()
+        table = recommenders[0].learner.vocabulary.layout.entities(load_table(rows, label), side)
+        require_readable(table, side, recommenders)
+        return decoded(documents(entity_members(table, side), len(table.ids.codes)))
+
     async def remove_item(self, item: str) -> None:
         require_short([item])
+        await self.catch_up()
+        catalogue.require_known(self.state, item)
         await self.journal.commit(records.Removed(self.clock(), item))
 
     async def forget_user(self, user: str) -> None:
         require_short([user])
-        if self.store.is_shared:
-            await self.journal.follow()  # Another replica may just have linked a cookie.
+        await self.catch_up()
         login = self.state.logins.get(user, user)
         names = [login, *self.state.cookies.get(login, ())]
         await self.journal.commit(records.Forgotten(self.clock(), names))
@@ -241,7 +325,7 @@ class Service:
             for name in names:
                 manifest.models[name].asked = "force" if request.force else "retrain"
 
-        await self.journal.call(self.store.update, change, self.clock())
+        await self.change_manifest(change)
 
     async def roll_back(self, request: messages.RollbackRequest) -> None:
         name = self._model_named(request.model or next(iter(self.state.settings.served)))
@@ -249,13 +333,13 @@ class Service:
         def change(manifest: Manifest) -> None:
             line = manifest.models[name]
             kept = [each.name for each in line.versions]
-            if request.version is None and kept[0] == line.active:
-                raise InputError(f"{line.active} is the oldest version that is kept")
             if request.version not in (None, *kept):
                 raise InputError(f"the version must be one of {', '.join(kept)}")
-            line.active = request.version or kept[kept.index(line.active) - 1]
+            if (version := request.version or _served_before(line)) != line.active:
+                done = Rollback(self.clock(), line.active, version)
+                line.active, line.rollbacks = version, [*line.rollbacks, done][-ROLLBACKS_KEPT:]
 
-        await self.journal.call(self.store.update, change, self.clock())
+        await self.change_manifest(change)
 
     async def describe_models(self) -> dict[str, dict[str, Any]]:
         manifest, described = await self.scheduler.refresh(), {}
@@ -266,6 +350,7 @@ class Service:
                 "pending": bool(line.asked) or served.key != self.scheduler.plan.get(name),
                 "versions": line.versions,
                 "last_attempt": line.attempt,
+                "rollbacks": line.rollbacks,
             }
         return described
 
@@ -273,8 +358,17 @@ class Service:
         """After a failed commit, try another: a replica that gets no traffic must still recover."""
         if self.journal.fault is not None:
             await self.journal.commit(records.Blank(self.clock()))
+        await self.catch_up()
+
+    async def catch_up(self) -> None:
+        """Apply what other replicas have just written."""
         if self.store.is_shared:
             await self.journal.follow()
+
+    async def change_manifest(self, change: Callable[[Manifest], object]) -> None:
+        """It holds on this replica at once, and on the others within `WATCH_EVERY`."""
+        await self.journal.call(self.store.update, change, self.clock())
+        await self.scheduler.refresh()
 
     def alarms(self) -> dict[str, str]:
         raised = ((check.__name__, check(self, self.clock())) for check in alarms.CHECKS)
@@ -348,6 +442,23 @@ class Service:
         is_gone = np.zeros(len(names), bool)
         is_gone[scored.pool], is_gone[scored.eligible] = True, False
         return key, [names[row] for row in is_gone.nonzero()[0].tolist()]
+
+
+async def _named(
+    answer: messages.Recommendation, logged: "asyncio.Future[int] | None"
+) -> messages.Recommendation:
+    if logged is not None:
+        answer.decision = f"{await logged}-{answer.decision}"
+    return answer
+
+
+def _served_before(line: Lineage) -> str:
+    """An unfitted version that a file replaced before the log began has never served."""
+    if place := line.versions.index(active := line.version):
+        earlier = line.versions[place - 1]
+        if earlier.file or (line.source == earlier.name if active.retrained else active.position):
+            return earlier.name
+    raise InputError(f"{line.active} is the oldest version that has served and is kept")
 
 
 def _files_of(settings: Settings | None) -> dict[str, Path]:

@@ -22,12 +22,13 @@ from frontlist.service.journal import Journal
 from frontlist.service.messages import Feedback, FeedbackReceipt, FromVisit, Refusal
 from frontlist.service.rows import require_narrow
 from frontlist.service.state import State, runs_of
-from frontlist.store.records import Decided, Reported, decode
+from frontlist.store.records import Credit, Decided, Reported, decode
 
 
 class _Entry(msgspec.Struct, gc=False):
     event: Outcome | Response
     receipts: list[int]
+    credit: Credit | None
 
 
 def visit_of(request: FromVisit, state: State) -> Visit:
@@ -45,6 +46,7 @@ async def report(journal: Journal, batch: list[Feedback], now: float) -> Feedbac
     state, receipt, entries = journal.state, FeedbackReceipt(), []
     for index, feedback in enumerate(batch):
         item, keys = str(feedback.item), [] if feedback.id is None else [f"id {feedback.id}"]
+        credit = None
         if feedback.decision is None:
             event: Outcome | Response = _complete(feedback, index, state)
         else:
@@ -60,10 +62,12 @@ async def report(journal: Journal, batch: list[Feedback], now: float) -> Feedbac
                 receipt.refused.append(Refusal(index, "not_shown"))
                 continue
             event = Outcome(number, item, feedback.type, value)
+            if feedback.type == state.outcome and (value or not state.clicks):
+                credit = Credit(shown.bucket, shown.visit.module, shown.cell)
             # An item is clicked or seen once. Other outcomes can recur, under ids of their own.
             if feedback.type in (CLICK, SEEN) or not keys:
                 keys.append(f"{number} {shown.items.index(item)} {value != 0} {feedback.type}")
-        entries.append(_Entry(event, list(map(hash_of, keys))))
+        entries.append(_Entry(event, list(map(hash_of, keys)), credit))
     _check([each.event for each in entries if isinstance(each.event, Response)], state, now)
 
     known: set[int] = set()
@@ -72,7 +76,9 @@ async def report(journal: Journal, batch: list[Feedback], now: float) -> Feedbac
         responses = [each.event for each in fresh if isinstance(each.event, Response)]
         receipts = [key for each in fresh for key in each.receipts]
         late = sum(each.decision not in journal.state.rewards.waiting for each in outcomes)
-        result = await journal.commit(Reported(now, outcomes, responses, receipts), receipts)
+        credits = [each.credit for each in fresh if each.credit]
+        record = Reported(now, outcomes, responses, receipts, credits)
+        result = await journal.commit(record, receipts)
         if isinstance(result, int):
             receipt.accepted, receipt.late = len(fresh), late
             break

@@ -9,18 +9,19 @@ from litestar.exceptions import ValidationException
 
 from frontlist.errors import InputError
 from frontlist.service.core import Service
-from frontlist.service.guard import OPEN, SERVING, Keys
-from frontlist.service.messages import MOST_BYTES, RecommendRequest
+from frontlist.service.guard import BROWSER, EDITORS_READ, OPEN, SERVING, Keys
+from frontlist.service.messages import MOST_BYTES, NotFound, RecommendRequest
 from frontlist.service.metrics import Metrics
 from frontlist.service.overload import TARGET_WAIT, Shedder, is_abandoned
 from frontlist.store.base import Unavailable
 
 log = logging.getLogger("frontlist")
 REFUSALS = (InputError, ValidationException, RecursionError, UnicodeDecodeError)
-_ROUTES = {*OPEN, *SERVING, "/", "/metrics", "/v1/items", "/v1/users", "/v1/models", "/v1/plans"}
-_ROUTES |= {"/v1/contexts", "/v1/retrain", "/v1/rollback", "/v1/reload"}
+_ROUTES = {*OPEN, *SERVING, *BROWSER, *EDITORS_READ, "/", "/metrics", "/v1/items", "/v1/users"}
+_ROUTES |= {"/v1/contexts", "/v1/retrain", "/v1/rollback", "/v1/reload", "/v1/overrides"}
+_LISTS = {"/v1/recommend", "/v1/page", "/v1/browser/page"}
 _NEVER_SHED, ABANDONED = {*OPEN, "/metrics"}, 499
-_ASK_FOR_KEY = b"www-authenticate", b'Basic realm="frontlist", charset="UTF-8"'
+_ASK_FOR_KEY = b"www-authenticate", b'Bearer realm="frontlist"'
 _decode, _encode = msgspec.json.Decoder(RecommendRequest).decode, msgspec.json.Encoder().encode
 
 
@@ -34,6 +35,8 @@ class Problem(msgspec.Struct):
         if isinstance(error, ValidationException):
             faults = error.extra if isinstance(error.extra, list) else []
             detail = "; ".join(f"{each.get('key')}: {each['message']}" for each in faults) or detail
+        if isinstance(error, NotFound):
+            return cls(404, detail)
         if isinstance(error, (*REFUSALS, Unavailable)):
             return cls(503 if isinstance(error, Unavailable) else 422, detail)
         log.error("a request failed", exc_info=error)
@@ -49,7 +52,7 @@ class Front:
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         started, method, path = time.perf_counter(), scope.get("method", ""), scope["path"]
-        arrived, is_list = scope.get("state", {}).get("arrived", started), path == "/v1/recommend"
+        arrived, is_list = scope.get("state", {}).get("arrived", started), path in _LISTS
         if method == "HEAD" and path in OPEN:
             scope = scope | {"method": "GET"}  # The server leaves the body out.
         if objection := self._keys.objection(method, path, dict(scope["headers"])):
@@ -59,7 +62,9 @@ class Front:
         else:
             self._shedder.in_flight += 1
             try:
-                handle = self._recommend if is_list and method == "POST" else self._route
+                handle = (
+                    self._recommend if (method, path) == ("POST", "/v1/recommend") else self._route
+                )
                 status = await handle(scope, receive, send)
             finally:
                 self._shedder.in_flight -= 1

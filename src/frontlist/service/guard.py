@@ -5,6 +5,7 @@ import binascii
 import hashlib
 import hmac
 import ipaddress
+import re
 from collections.abc import Mapping
 from typing import Self
 from urllib.parse import urlsplit
@@ -12,52 +13,90 @@ from urllib.parse import urlsplit
 from frontlist.errors import InputError
 
 SERVING_KEY, ADMIN_KEY = "FRONTLIST_API_KEY", "FRONTLIST_ADMIN_KEY"
+KEY_OF = {"serving": SERVING_KEY, "admin": ADMIN_KEY, "editor": "FRONTLIST_EDITOR_KEY"}
 SHORTEST_KEY = 16
 OPEN = frozenset({"/health/live", "/health/ready"})
-SERVING = frozenset({"/v1/recommend", "/v1/feedback", "/v1/links"})
+SERVING = frozenset({"/v1/recommend", "/v1/page", "/v1/feedback", "/v1/links"})
+BROWSER = frozenset({"/v1/browser/page", "/v1/browser/feedback"})
+"""They check their callers' origins themselves."""
+FILES = frozenset({"/", "/frontlist.js", "/docs", "/docs/openapi.json"})
+"""Like all under `/console/`, they are the same for every site, and hold none of its data."""
+EDITORS_READ = frozenset(
+    f"/v1/{name}"
+    for name in ("status", "stories", "activity", "experiment", "preview", "models", "plans")
+)
+
+
+def role_needed(method: str, path: str) -> str | None:
+    """The admin key has every role."""
+    if path in SERVING:
+        return "serving"
+    if path in OPEN or path in BROWSER:
+        return None
+    if method == "GET" and (path in FILES or re.fullmatch(r"/console/\w+\.\w+", path)):
+        return None
+    if (method == "GET" and path in EDITORS_READ) or re.fullmatch(
+        r"/v1/overrides(/[\w{}]+)?", path
+    ):
+        return "editor"
+    return "admin"
 
 
 class Keys:
     """Only digests are kept, which also gives the comparison a fixed length."""
 
-    def __init__(self, serving: str | None = None, admin: str | None = None) -> None:
-        for name, key in (SERVING_KEY, serving), (ADMIN_KEY, admin):
-            if key is not None and len(key) < SHORTEST_KEY:
-                raise InputError(f"{name} needs at least {SHORTEST_KEY} characters")
-        if serving is not None and serving == admin:
-            raise InputError(f"{SERVING_KEY} and {ADMIN_KEY} must differ")
-        self.are_set = bool(serving or admin)
-        self._serving, self._admin = (_digest(k.encode()) if k else b"" for k in (serving, admin))
+    def __init__(
+        self, serving: str | None = None, admin: str | None = None, editor: str | None = None
+    ) -> None:
+        self._digests: dict[str, bytes] = {}
+        for role, key in zip(KEY_OF, (serving, admin, editor), strict=True):
+            if key is not None:
+                if len(key) < SHORTEST_KEY:
+                    raise InputError(f"{KEY_OF[role]} needs at least {SHORTEST_KEY} characters")
+                if other := self.role({b"x-api-key": key.encode()}):
+                    raise InputError(f"{KEY_OF[other]} and {KEY_OF[role]} must differ")
+                self._digests[role] = _digest(key.encode())
+        self.are_set = bool(self._digests)
 
     @classmethod
     def of(cls, environment: Mapping[str, str]) -> Self:
-        return cls(
-            *(environment.get(name, "").strip() or None for name in (SERVING_KEY, ADMIN_KEY))
-        )
+        return cls(*(environment.get(name, "").strip() or None for name in KEY_OF.values()))
+
+    def role(self, headers: Mapping[bytes, bytes]) -> str | None:
+        offered = _digest(_key_in(headers))
+        matches = [role for role, own in self._digests.items() if hmac.compare_digest(offered, own)]
+        return matches[0] if matches else None
 
     def objection(
         self, method: str, path: str, headers: Mapping[bytes, bytes]
     ) -> tuple[int, str] | None:
         """A status and a reason, if the request must be refused."""
-        host, origin = headers.get(b"host", b""), headers.get(b"origin")
-        # Any web page can make a browser post here, but cannot hide where it came from.
-        is_foreign = origin is not None and origin.partition(b"://")[2] != host
-        if method != "GET" and headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
-            is_foreign = True
-        if is_foreign:
+        needed, host = role_needed(method, path), headers.get(b"host", b"")
+        if _is_foreign(method, headers) and path not in BROWSER and path != "/frontlist.js":
             return 403, "pages on other sites cannot call this service"
-        if path in OPEN:
+        if needed is None:
             return None
         if not self.are_set:
             # A page can also point its own name at loopback, and so be of the same origin.
             if _names_loopback(host):
                 return None
             return 403, f"without {SERVING_KEY} the service answers only at a loopback address"
-        offered = _digest(_key_in(headers))
-        is_admin = hmac.compare_digest(offered, self._admin)
-        if hmac.compare_digest(offered, self._serving) and not is_admin:
-            return None if path in SERVING else (403, f"this needs {ADMIN_KEY}")
-        return None if is_admin else (401, "send a key, as Authorization: Bearer KEY")
+        if (role := self.role(headers)) is None:
+            return 401, "send a key, as Authorization: Bearer KEY"
+        if role in (needed, "admin"):
+            return None
+        enough = " or ".join(dict.fromkeys([KEY_OF[needed], ADMIN_KEY]))
+        return 403, f"that is the {role} key, and this needs {enough}"
+
+
+def _is_foreign(method: str, headers: Mapping[bytes, bytes]) -> bool:
+    """Any web page can make a browser post here, but cannot hide where it came from."""
+    site, origin = headers.get(b"sec-fetch-site"), headers.get(b"origin")
+    if site == b"same-origin":
+        return False  # A proxy may have changed the host.
+    if method != "GET" and site in (b"cross-site", b"same-site"):
+        return True
+    return origin is not None and origin.partition(b"://")[2] != headers.get(b"host", b"")
 
 
 def is_loopback(host: str) -> bool:
@@ -81,7 +120,7 @@ def _digest(key: bytes) -> bytes:
 
 
 def _key_in(headers: Mapping[bytes, bytes]) -> bytes:
-    """A browser sends the key as the password of basic authentication."""
+    """It may also be the password of basic authentication."""
     scheme, _, value = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() == b"basic":
         try:

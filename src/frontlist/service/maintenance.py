@@ -156,7 +156,7 @@ class _Upkeep:
         snapshot = save(store, state, self._job.now)
 
         def change(latest: Manifest) -> None:
-            latest.snapshot, latest.erased = snapshot, erased
+            latest.snapshot, latest.erased, latest.experiment = snapshot, erased, state.experiment
 
         self._publish(change)
 

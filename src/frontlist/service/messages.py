@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from frontlist.errors import InputError
 from frontlist.recommender.decision import Shown
 
 MOST_ROWS, MOST_SHOWN, MOST_BYTES = 10_000, 1000, 10_000_000
@@ -20,6 +21,12 @@ Whole = Annotated[int, Meta(ge=-(2**63) + 1, le=2**63 - 1)]
 Cell = str | Whole | float | bool | None
 Features = Annotated[dict[Name, Cell | list[Cell]], Meta(max_length=500)]
 Ids = Annotated[list[Id], Meta(max_length=MOST_ROWS)]
+Recent = Annotated[list[Id], Meta(max_length=100)]
+Fields = Annotated[list[Name], Meta(max_length=20)]
+
+
+class NotFound(InputError):
+    """The thing that a request names does not exist."""
 
 
 class _Request(
@@ -43,20 +50,65 @@ class DescribedCandidate(_Request, kw_only=True):
     features: Features | None = None
 
 
+Candidates = Annotated[list[Id | DescribedCandidate], Meta(max_length=MOST_ROWS)]
+
+
 class RecommendRequest(FromVisit, kw_only=True):
     k: Annotated[int, Meta(ge=1, le=MOST_SHOWN)] = 10
-    candidates: Annotated[list[Id | DescribedCandidate], Meta(max_length=MOST_ROWS)] | None = None
+    candidates: Candidates | None = None
+    given: Ids | None = None
+    """The site's own list. Only an `as-given` bucket reads it, in place of `candidates`."""
+    fields: Fields | None = None
+    """Features to add to each shown item."""
     exclude: Ids | None = None
     include_seen: bool = False
     """Also show what the user has clicked or rated."""
     related_to: Id | None = None
     """The item being viewed. Only items related to it are shown."""
-    recent: Annotated[list[Id], Meta(max_length=100)] | None = None
+    recent: Recent | None = None
     """What the reader has just read, oldest first."""
     dry_run: bool = False
     """No decision is logged."""
     explain: Ids | None = None
     """Items to give reasons for. This makes the request a dry run."""
+
+    @property
+    def is_dry(self) -> bool:
+        return self.dry_run or self.explain is not None
+
+
+class ListRequest(_Request, kw_only=True):
+    """What it leaves out is the page's."""
+
+    module: Name | None = None
+    k: Annotated[int, Meta(ge=1, le=MOST_SHOWN)] = 10
+    candidates: Candidates | None = None
+    given: Ids | None = None
+    fields: Fields | None = None
+    exclude: Ids | None = None
+    include_seen: bool = False
+    related_to: Id | None = None
+    context: Id | None = None
+    explain: Ids | None = None
+
+
+class PageRequest(FromVisit, kw_only=True):
+    lists: Annotated[list[ListRequest], Meta(max_length=20)]
+    """Earlier ones choose first."""
+    fields: Fields | None = None
+    exclude: Ids | None = None
+    recent: Recent | None = None
+    dry_run: bool = False
+
+    def requests(self) -> list[RecommendRequest]:
+        shared = msgspec.structs.asdict(self)
+        shared["dry_run"] |= any(each.explain is not None for each in shared.pop("lists"))
+        requests = []
+        for each in self.lists:
+            own = {k: v for k, v in msgspec.structs.asdict(each).items() if v is not None}
+            own["exclude"] = [*(self.exclude or ()), *(each.exclude or ())]
+            requests.append(RecommendRequest(**shared | own))
+        return requests
 
 
 class Explanation(msgspec.Struct):
@@ -72,6 +124,20 @@ class Recommendation(msgspec.Struct, omit_defaults=True):
     bucket: str
     items: list[Shown]
     explanations: list[Explanation] | None = None
+
+
+class Page(msgspec.Struct):
+    lists: list[Recommendation]
+
+
+class OverrideRequest(_Request, kw_only=True):
+    item: Id
+    action: Literal["pin", "boost", "ban"]
+    position: Annotated[int, Meta(ge=1, le=MOST_SHOWN)] | None = None
+    factor: Annotated[float, Meta(ge=0.01, le=100)] | None = None
+    module: Name | None = None
+    starts: Number | Name | None = None
+    ends: Number | Name | None = None
 
 
 class Feedback(FromVisit, kw_only=True):
@@ -129,8 +195,10 @@ class RollbackRequest(_Request, kw_only=True):
     """The default is the one before the version in use."""
 
 
-class Accepted(msgspec.Struct):
+class Accepted(msgspec.Struct, omit_defaults=True):
     accepted: int
+    deleted: list[str] = []
+    """Items that were passed over, as they stay deleted."""
 
 
 Row = dict[str, Any]

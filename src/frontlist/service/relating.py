@@ -57,4 +57,4 @@ class Relating:
 
 
 def _settings(state: State) -> set[Related]:
-    return {rules.related for rules in (state.settings.rules, *state.settings.modules.values())}
+    return {rules.related for rules in state.settings.every_rules}

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import msgspec
 
+from frontlist.recommender.overrides import Overrides
 from frontlist.service.building import open_state, warm_up
 from frontlist.service.history import CLOCK_SLACK
 from frontlist.service.journal import Journal
@@ -105,6 +106,8 @@ class Scheduler:
             self._document, self.manifest = document, parse_manifest(document)
             self.settings = settings_of(self.manifest)
             self.plan = plan_of(self.manifest, self.settings)
+            recorded = self.manifest.overrides
+            self.overrides = Overrides(each.override for each in recorded if each.lifted is None)
 
     async def _repeat(self, duty: Callable[[], Awaitable[None]], every: float) -> None:
         while True:

@@ -3,12 +3,14 @@
 import tomllib
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from hashlib import blake2b
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
+from urllib3.util import Url, parse_url
 
 from frontlist import explore
 from frontlist.errors import InputError
@@ -24,11 +26,12 @@ from frontlist.recommender.buckets import Buckets
 from frontlist.recommender.eviction import MemoryLimits
 from frontlist.recommender.post_click import Tracked
 from frontlist.recommender.rules import Rules
-from frontlist.service.messages import Name
+from frontlist.service.messages import Fields, Name
 
 Count = Annotated[int, Meta(ge=1, le=100_000)]
 DEFAULT, POPULAR, RANDOM = "default", "popular", "random"
 SHORTLIST = 300
+_PORTS = {"http": 80, "https": 443}
 Seconds = Annotated[float, Meta(ge=0, lt=1e10)]
 
 
@@ -105,6 +108,39 @@ class Retention(Section, frozen=True, kw_only=True):
         return min(filter(None, (self.user_ids, self.events)), default=0.0)
 
 
+class FeedSettings(Section, frozen=True, kw_only=True):
+    urls: list[Annotated[str, Meta(pattern=r"^https?://[^\s/\[\]]|^https?://\[[\da-f:]+\]")]] = []
+    every: Annotated[float, Meta(ge=0.1, lt=1e10)] = 60.0
+    keep: Seconds = 7 * 24 * 3600.0
+    """How long a story stays live after it has left the feed."""
+
+
+class BrowserSettings(Section, frozen=True, kw_only=True):
+    origins: list[str] = []
+    fields: Fields = msgspec.field(default_factory=lambda: ["title", "url", "image", "section"])
+    requests_per_minute: Annotated[int, Meta(ge=1)] = 600
+    address_header: Name = "X-Forwarded-For"
+
+    def __post_init__(self) -> None:
+        self.allowed  # noqa: B018
+
+    @cached_property
+    def allowed(self) -> set[bytes]:
+        """The origins as browsers write them."""
+        return set(map(_origin, self.origins))
+
+
+def _origin(text: str) -> bytes:
+    try:
+        url = parse_url(text)
+    except ValueError:
+        url = Url()
+    if url.scheme not in _PORTS or not url.host or "*" in url.host or url.request_uri != "/":
+        raise InputError(f"an origin is like https://www.example.org, and {text!r} is not")
+    port = None if url.port == _PORTS[url.scheme] else url.port
+    return Url(url.scheme, host=url.host, port=port).url.encode()
+
+
 class ModelSettings(Section, frozen=True, kw_only=True):
     file: str | None = None
     retrain: bool = True
@@ -127,6 +163,8 @@ class Bucket(Section, frozen=True, kw_only=True):
     """The default is the model's own."""
     settings: dict[str, Any] = {}
     goal: GoalSettings | None = None
+    rules: dict[str, Any] = {}
+    """They replace those of the same names, in every module."""
 
     def __post_init__(self) -> None:
         self.chosen_policy  # noqa: B018
@@ -158,6 +196,8 @@ class Settings(Section, frozen=True, kw_only=True):
     retraining: Retraining = Retraining()
     memory: MemoryLimits = MemoryLimits()
     retention: Retention = Retention()
+    feed: FeedSettings = FeedSettings()
+    browser: BrowserSettings = BrowserSettings()
     rules: Rules = Rules(shortlist=SHORTLIST)
     modules: dict[Name, Rules] = {}
     models: dict[Name, ModelSettings] = {}
@@ -170,10 +210,9 @@ class Settings(Section, frozen=True, kw_only=True):
         if len(self.bucket_named) < len(self.buckets):
             raise InputError("two buckets have the same name")
         self.assignment  # noqa: B018
-        if any(bucket.goal for bucket in self.buckets):
-            for rules in self.rules, *self.modules.values():
-                if rules.per_category is not None:
-                    raise InputError(NO_QUOTAS)
+        for (bucket, _), rules in self._rules.items():
+            if rules.per_category is not None and bucket and self.bucket_named[bucket].goal:
+                raise InputError(NO_QUOTAS)
         for name, model in self.served.items():
             if unknown := set(model.learns_from or ()) - self.bucket_named.keys():
                 raise InputError(f"the model {name!r} learns from {min(unknown)!r}, not a bucket")
@@ -198,7 +237,38 @@ class Settings(Section, frozen=True, kw_only=True):
 
     @cached_property
     def counts_impressions(self) -> bool:
-        return any(rules.counts_impressions for rules in (self.rules, *self.modules.values()))
+        return any(rules.counts_impressions for rules in self.every_rules)
+
+    @cached_property
+    def run(self) -> str:
+        """Any change to the buckets starts the experiment afresh, as sums across it would mislead.
+        """
+        design = msgspec.json.encode(
+            (self.experiment, self.bucket_by, self.buckets), order="sorted"
+        )
+        return blake2b(design, digest_size=4).hexdigest()
+
+    @cached_property
+    def shows_given(self) -> bool:
+        return any(isinstance(each.chosen_policy, explore.AsGiven) for each in self.buckets)
+
+    @cached_property
+    def every_rules(self) -> list[Rules]:
+        return list({id(rules): rules for rules in self._rules.values()}.values())
+
+    @cached_property
+    def _rules(self) -> dict[tuple[str | None, str | None], Rules]:
+        """For each bucket and module."""
+        found: dict[tuple[str | None, str | None], Rules] = {}
+        for module, rules in [(None, self.rules), *self.modules.items()]:
+            found[None, module] = rules
+            for bucket in self.buckets:
+                try:
+                    own = msgspec.convert(msgspec.to_builtins(rules) | bucket.rules, Rules)
+                except msgspec.ValidationError as error:
+                    raise InputError(f"the rules of the bucket {bucket.name!r}: {error}") from error
+                found[bucket.name, module] = own if bucket.rules else rules
+        return found
 
     def outcome_of(self, clicks: bool) -> str:
         return self.outcome or (CLICK if clicks else RATING)
@@ -208,12 +278,12 @@ class Settings(Section, frozen=True, kw_only=True):
         goals = (each.goal for each in self.buckets if each.goal and each.model == model)
         return self.objectives.tracked(goals)
 
-    def rules_of(self, module: str | None) -> Rules:
+    def rules_of(self, module: str | None, bucket: str | None = None) -> Rules:
         if module is None or not self.modules:
-            return self.rules
+            return self._rules[bucket, None]
         if module not in self.modules:
             raise InputError(f"the module must be one of {', '.join(self.modules)}, not {module!r}")
-        return self.modules[module]
+        return self._rules[bucket, module]
 
 
 def read_settings(path: Path) -> Settings:

@@ -8,7 +8,9 @@ from typing import Any
 
 import msgspec
 
+from frontlist.feedback.activity import ListCounts, StoryCounts
 from frontlist.feedback.events import CLICK, Outcome, Response, TrainingEvent, Visit, refused_by
+from frontlist.feedback.experiment import CLICKS, LISTS, Experiment
 from frontlist.feedback.influence import InfluenceLimit, Responses
 from frontlist.feedback.tables import events_of, is_positive_only, takes_clicks
 from frontlist.feedback.training import RewardJoiner, UserCap, from_buckets, move_to_logins
@@ -44,7 +46,8 @@ class State:
         self.now = 0.0
         """The time of the record or the request in hand: the clock of every recommender."""
         self.rewards, self.cap, self.impressions = RewardJoiner(), UserCap(), ImpressionCounts()
-        self.tally = Tally()
+        self.tally, self.experiment = Tally(), Experiment()
+        self.stories, self.lists = StoryCounts(), ListCounts()
         self.logins: dict[str, str] = {}
         self.cookies: dict[str, list[str]] = {}
         self.pools: dict[str, None] = {}
@@ -131,6 +134,9 @@ class State:
             case records.Decided(shown=shown):
                 self.tally.decisions += 1
                 self.rewards.open(number, record.time, shown)
+                self.lists.note(LISTS, shown.visit.module, shown.bucket, self.now)
+                if shown.cell:
+                    self.experiment.note(LISTS, [(shown.bucket, shown.cell)], number, self.time)
                 if settings.counts_impressions and shown.visit.user is not None:
                     self.impressions.note(shown.visit.user, shown.items, self.time)
                     self.users.note(shown.visit.user, self.time)
@@ -249,6 +255,10 @@ class State:
                 visit = waiting.shown.visit if waiting else None
                 post_click.note(outcome, visit, learned_type, record.time)
         self._note_clicks(record.outcomes)
+        for credit in record.credits:
+            self.lists.note(CLICKS, credit.module, credit.bucket, self.now)
+        if cells := [(each.bucket, each.cell) for each in record.credits if each.cell]:
+            self.experiment.note(CLICKS, cells, self.number, self.time)
         if record.responses:
             tally.complete += len(record.responses)
             self._learn([TrainingEvent(each, self.time) for each in record.responses], "events")
@@ -278,6 +288,7 @@ class State:
                 self.users.note(user, self.time)
         allowed, silent = self.cap.allowed(examples, self.settings.user_cap), 0
         self.tally.note_run(allowed, source)
+        self.stories.note(allowed, self.now)
         if self.settings.limit_influence:
             kind = self.responses_of({name: each.recommender for name, each in self.models.items()})
             allowed, silent = self.influence.allowed(allowed, kind)

@@ -1,4 +1,4 @@
-"""Counts for the dashboard, the metrics and the alarms. Every replica has the same."""
+"""Counts for the metrics and the alarms. Every replica has the same."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -28,8 +28,6 @@ class Tally(msgspec.Struct):
     """For decisions and for complete events, how many clicks came since the last non-click."""
     minutes: dict[int, dict[str, list[float]]] = {}
     """For each bucket, the shown items that were learned and the sum of their responses."""
-    hours: dict[int, dict[str, int]] = {}
-    """How often each item was shown, in this hour and the last."""
     silent_run: float = 0.0
     """Shown items that were passed over since the last one was learned."""
     new_item_hours: list[int] = []
@@ -62,15 +60,11 @@ class Tally(msgspec.Struct):
         minute = int(examples[-1].time // 60)
         if minute not in self.minutes:
             self.minutes = {at: n for at, n in self.minutes.items() if at > minute - MINUTES_KEPT}
-            self.hours = {at: n for at, n in self.hours.items() if at >= minute // 60 - 1}
         buckets = self.minutes.setdefault(minute, {})
         for bucket, count in Counter(each.bucket for each in examples).items():
             sums = buckets.setdefault(bucket or "", [0, 0.0])
             sums[0] += count
             sums[1] += sum(each.event.response for each in examples if each.bucket == bucket)
-        items = self.hours.setdefault(minute // 60, {})
-        for item, count in Counter(each.event.item for each in examples).items():
-            items[item] = items.get(item, 0) + count
 
     def fed_only_clicks(self) -> bool:
         return max(self.runs.values(), default=0) >= CLICKS_IN_A_ROW

@@ -3,12 +3,15 @@
 Files never change once written, so replacing the manifest is what makes a change happen, whole.
 """
 
+import math
 from typing import Any, Literal
 
 import msgspec
 
 from frontlist.data.dataset import Layout
+from frontlist.feedback.experiment import Experiment
 from frontlist.models.facets import Facet
+from frontlist.recommender.overrides import Override
 
 FORMAT_VERSION = 1
 
@@ -50,6 +53,12 @@ class Attempt(msgspec.Struct):
     comparison: Comparison | None = None
 
 
+class Rollback(msgspec.Struct):
+    time: float
+    left: str
+    version: str
+
+
 class Lineage(msgspec.Struct):
     """One of the service's models, through its versions."""
 
@@ -60,6 +69,7 @@ class Lineage(msgspec.Struct):
     asked: Literal["retrain", "force"] | None = None
     attempt: Attempt | None = None
     earlier_sources: list[str] = []
+    rollbacks: list[Rollback] = []
 
     @property
     def version(self) -> Version:
@@ -97,6 +107,18 @@ class SettingsChange(msgspec.Struct):
     settings: dict[str, Any]
 
 
+class RecordedOverride(msgspec.Struct, omit_defaults=True):
+    id: str
+    created: float
+    override: Override
+    lifted: float | None = None
+
+    @property
+    def until(self) -> float:
+        """One that was lifted is over by any replica's clock."""
+        return self.override.span[1] if self.lifted is None else -math.inf
+
+
 class Manifest(msgspec.Struct):
     format_version: int
     created: float
@@ -115,6 +137,10 @@ class Manifest(msgspec.Struct):
     fault: str | None = None
     """What went wrong in the leader's last job."""
     is_restoring: bool = False
+    overrides: list[RecordedOverride] = []
+    experiment: Experiment | None = None
+    """As of the snapshot. Unlike that, it outlasts an upgrade."""
+    feed_faults: dict[str, str] = {}
 
     def files(self) -> set[str]:
         models = {each.file for line in self.models.values() for each in line.versions}

@@ -31,11 +31,20 @@ class Decided(_Record, tag="decided"):
     """The items of the pool that this visit could not be shown."""
 
 
+class Credit(msgspec.Struct, array_like=True, gc=False):
+    """The list that earned a click. It may have left memory by the time that the click comes."""
+
+    bucket: str
+    module: str | None
+    cell: str | None
+
+
 class Reported(_Record, tag="reported"):
     outcomes: list[Outcome] = []
     responses: list[Response] = []
     receipts: list[int] = []
     """What marks a repeat of these events. The store forgets them along with the record."""
+    credits: list[Credit] = []
 
 
 class Settled(_Record, tag="settled"):
