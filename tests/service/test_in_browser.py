@@ -264,7 +264,7 @@ def test_another_site_cannot_work_the_console(news, visit):
     page.wait_for_selector("#health")
     page.goto(news.site)
     url = f"{news.service}/v1/overrides"
-    with page.expect_response(url) as answer:
+    with page.expect_navigation() as answer:
         page.evaluate(
             """url => {
                 document.body.innerHTML = `<form method=post enctype=text/plain action=${url}>
