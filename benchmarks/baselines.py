@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 import frontlist as fl
 from benchmarks.common import data_folder, header, movielens, row
+from benchmarks.headlines import EMBEDDING
 from frontlist.metrics import rmse
 from frontlist.models.registry import create
 
@@ -74,11 +75,14 @@ def new_movies():
     for name, tables in {
         "Demographics and genres": (users, genres),
         "With plot, cast and year": (users, text),
+        "With the plot's embedding too": (users, text),
         "With 100 junk columns in each table": (junk(users), junk(genres)),
         "None": (None, None),
         "Shuffled": (shuffled(users), shuffled(genres)),
     }.items():
-        predicted = fl.RLFM().fit(fl.read(train.filter(~is_new), *tables)).predict(test)
+        encode = {"plot": EMBEDDING} if "embedding" in name else None
+        data = fl.read(train.filter(~is_new), *tables, encode=encode)
+        predicted = fl.RLFM().fit(data).predict(test)
         row(name, *(f"{error(predicted.filter(rows)):.4f}" for rows in (True, is_new, is_stranger)))
 
 

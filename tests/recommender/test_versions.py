@@ -9,7 +9,7 @@ import frontlist as fl
 from frontlist.data.events import FeatureTables
 from frontlist.data.ids import IdColumn
 from frontlist.explore import Greedy, HorizonIndex, Thompson
-from frontlist.online.gamma import FIRST_RATE, PRIOR_MEAN, SHAPE, VERSION_SHAPE
+from frontlist.online.gamma import FIRST_RATE, PRIOR_MEAN, SHAPE, VERSION_HEDGE, VERSION_SHAPE
 from frontlist.recommender.overrides import Override
 from frontlist.recommender.page import Module, Page
 from frontlist.recommender.rules import Rules
@@ -116,19 +116,21 @@ def test_the_posterior_and_the_chances_match_numerical_integration():
     recommender, clicks, views = site(), np.array([90, 30, 0]), np.array([1000, 400, 0])
     recommender.learn({"item": ["a", "a2"], "clicks": clicks[:2], "views": views[:2]})
     recommender.learner.rates.state[PRIOR_MEAN] = FIRST_RATE
-    own = VERSION_SHAPE
-    shape, levels = SHAPE * (own + 1) / (own - SHAPE), np.linspace(0.01, 6, 3000)[:, None]
-    likelihood = nbinom.pmf(clicks, own, own / (own + levels * FIRST_RATE * views)).prod(axis=1)
-    weights = gamma.pdf(levels[:, 0], shape, scale=1 / shape) * likelihood
-    rng = np.random.default_rng(0)
-    drawn = rng.choice(levels[:, 0], (200_000, 1), p=weights / weights.sum())
-    rates = rng.gamma(own + clicks, 1 / (own / (drawn * FIRST_RATE) + views))
 
+    def posterior(own):
+        shape, levels = SHAPE * (own + 1) / (own - SHAPE), np.linspace(0.01, 6, 3000)[:, None]
+        likelihood = nbinom.pmf(clicks, own, own / (own + levels * FIRST_RATE * views)).prod(axis=1)
+        weights = gamma.pdf(levels[:, 0], shape, scale=1 / shape) * likelihood
+        rng = np.random.default_rng(0)
+        drawn = rng.choice(levels[:, 0], (200_000, 1), p=weights / weights.sum())
+        return rng.gamma(own + clicks, 1 / (own / (drawn * FIRST_RATE) + views))
+
+    rates = posterior(VERSION_SHAPE / VERSION_HEDGE)
     found = recommender.versions("a2")
     assert found["item"].to_list() == ["a", "a2", "a3"]
     assert found["score"].to_numpy() == pytest.approx(rates.mean(axis=0), rel=0.03)
     assert found["sd"].to_numpy() == pytest.approx(rates.std(axis=0), rel=0.05)
-    best = np.bincount(rates.argmax(axis=1)) / len(rates)
+    best = np.bincount(posterior(VERSION_SHAPE).argmax(axis=1)) / len(rates)
     assert found["chance_of_best"].to_numpy() == pytest.approx(best, abs=0.03)
 
 

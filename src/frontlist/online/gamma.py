@@ -27,7 +27,8 @@ LEVEL_HALF_LIFE, LEVEL_STEP = 3600.0, 60.0
 LEVEL_PRIOR_CLICKS, MOST_SAY = 50.0, 5.0
 SLOT_PRIOR_CLICKS = 2.0
 USER_SHIFT = 32
-VERSION_SHAPE = 16.0  # without a fit, versions differ from their story with an sd of a quarter
+VERSION_SHAPE = 24.0  # without a fit, versions differ from their story with an sd of a fifth
+VERSION_HEDGE = 2.0  # Scores allow this many times that variance: a missed winner costs the most.
 MOST_SIBLINGS = 32  # that inform one version, so that a huge story costs no more than this
 
 NOW, REFIT_TIME, LEVEL_TIME, UNFITTED_VIEWS, LEVEL_CLICKS, LEVEL_EXPECTED = range(6)
@@ -67,14 +68,16 @@ def _exposure(rates: Rates, item: int) -> float:
 
 
 @inlined
-def _story_level(rates: Rates, item: int, with_own: bool) -> tuple[float, float, float]:
+def _story_level(
+    rates: Rates, item: int, with_own: bool, hedge: float
+) -> tuple[float, float, float]:
     """The mean and shape of a version's `level`, from its siblings; and the shape of its `own`.
 
     The prior's shape is split so that a version whose siblings have no views keeps its whole
     variance. However many views a sibling has, it counts for no more than `own`'s shape in clicks.
     """
     whole = rates.items[item, PRIOR_SHAPE]
-    own_shape = max(rates.version_shape[0], 1.25 * whole)
+    own_shape = max(rates.version_shape[0] / hedge, 1.25 * whole)
     prior_shape, level, shape = whole * (own_shape + 1) / (own_shape - whole), 0.0, 0.0
     for _ in range(3):  # Each round weighs the siblings at the level that the one before found.
         shape, expected, other = prior_shape, prior_shape, np.int64(item)
@@ -98,7 +101,7 @@ def story_state(rates: Rates, items: Ints) -> tuple[tuple[float, float, float], 
     for n, item in enumerate(items):
         table[0, n], table[1, n] = rates.items[item, CLICKS], _exposure(rates, item)
         table[2, n] = rates.state[PRIOR_MEAN] * rates.items[item, LIFT]
-    return _story_level(rates, items[0], True), table
+    return _story_level(rates, items[0], True, 1.0), table
 
 
 @inlined
@@ -107,7 +110,7 @@ def _posterior(rates: Rates, item: int) -> tuple[float, float, float]:
     prior_shape, exposure = rates.items[item, PRIOR_SHAPE], _exposure(rates, item)
     prior_mean = rates.state[PRIOR_MEAN] * rates.items[item, LIFT]
     if item < len(rates.to_next) and rates.to_next[item]:
-        level, level_shape, own_shape = _story_level(rates, item, False)
+        level, level_shape, own_shape = _story_level(rates, item, False, VERSION_HEDGE)
         prior_mean *= level
         prior_shape = level_shape * own_shape / (level_shape + own_shape + 1)
     views = prior_shape / prior_mean + exposure

@@ -21,12 +21,14 @@ from frontlist.models.base import Learner
 from frontlist.models.popular.learner import PopularLearner
 from frontlist.models.popular.versions import DRAWS, draw_rates
 from frontlist.numerics.arrays import Floats, Ints
-from frontlist.online.gamma import VERSION_SHAPE
+from frontlist.online.gamma import VERSION_HEDGE, VERSION_SHAPE
 from frontlist.online.scores import PairScores
 from frontlist.recommender import age
 from frontlist.recommender.catalogue import Catalogue, ImpressionCounts
 from frontlist.recommender.planner import Planner
 from frontlist.recommender.query import Candidates, Queries, Scored, one_user
+
+OWN_VARIANCE = VERSION_HEDGE / VERSION_SHAPE
 
 
 class Versions:
@@ -79,12 +81,12 @@ class Versions:
         places = np.flatnonzero(self.stories.are_versions(items))
         stories = np.unique(self.stories.firsts(items[places]), return_inverse=True)[1]
         utilities, variances = scores.utility[places], scores.utility_sd[places] ** 2
-        weights = 1 / (variances + 1 / VERSION_SHAPE)
+        weights = 1 / (variances + OWN_VARIANCE)
         totals, pulls = np.bincount(stories, weights)[stories], variances * weights
         levels = np.bincount(stories, weights * utilities)[stories] / totals
         shifts, sds = np.zeros(len(items)), scores.utility_sd.copy()
         shifts[places] = pulls * (levels - utilities)
-        sds[places] = np.sqrt(pulls / VERSION_SHAPE + pulls**2 / totals)
+        sds[places] = np.sqrt(pulls * OWN_VARIANCE + pulls**2 / totals)
         return scores.shifted(shifts, self._learner.gives_chances)._replace(utility_sd=sds)
 
     def by_story(self, scored: Scored, policy: Policy) -> Scored:
