@@ -75,12 +75,12 @@ def new_movies():
     for name, tables in {
         "Demographics and genres": (users, genres),
         "With plot, cast and year": (users, text),
-        "With the plot's embedding too": (users, text),
+        "With embeddings of plot and title too": (users, text),
         "With 100 junk columns in each table": (junk(users), junk(genres)),
         "None": (None, None),
         "Shuffled": (shuffled(users), shuffled(genres)),
     }.items():
-        encode = {"plot": EMBEDDING} if "embedding" in name else None
+        encode = {"plot": EMBEDDING, "title": EMBEDDING} if "embedding" in name else None
         data = fl.read(train.filter(~is_new), *tables, encode=encode)
         predicted = fl.RLFM().fit(data).predict(test)
         row(name, *(f"{error(predicted.filter(rows)):.4f}" for rows in (True, is_new, is_stranger)))

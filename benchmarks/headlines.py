@@ -74,7 +74,7 @@ def main():
     models = {}
     for name, encoding, grouped in (
         ("Words, across stories", "text", False),
-        ("Words and pairs, within stories", "text,ngrams=2", True),
+        ("Words, within stories", "text", True),
         ("With the embedding, within stories", EMBEDDING, True),
     ):
         models[name] = fitted(train, encoding, grouped)

@@ -76,7 +76,7 @@ def parse_encoding(column: str, choice: Choice) -> Encoding:
         options["synonyms"] = _read_synonyms(options["synonyms"])
     if embeds := options["kind"] == "embedding":
         model = str(options.get("model") or DEFAULT_MODEL)
-        options = {"ngrams": 2, **options, "kind": "text", "model": model}
+        options = {**options, "kind": "text", "model": model}
     try:
         encoding = msgspec.convert(options, Encoding, strict=False)
     except msgspec.ValidationError as error:

@@ -18,7 +18,9 @@ from scipy.sparse.linalg import LinearOperator, cg
 from frontlist.data.dataset import Layout
 from frontlist.data.encodings import Encoding
 from frontlist.data.table import Table
+from frontlist.features.columns import Encoder
 from frontlist.features.encoder import TableEncoder
+from frontlist.features.entries import Unused
 from frontlist.features.numbers import Vector
 from frontlist.features.text import Text
 from frontlist.models.regression import Regression
@@ -94,15 +96,11 @@ def fit_contrasts(
     noise, table = versions.noise(np.zeros(len(rows))), table.take(rows)
     if numbers.max() + 1 < FEWEST_STORIES:
         return Contrasts(1 / noise)
-    encoder = TableEncoder.fit(table, layout.categorical, encodings=layout.encodings)
-    texts = [each.name for each in encoder.columns if isinstance(each, Text)]
-    table = _with_styles(table, texts)
-    styles = (Vector.fit(table, n, Encoding()) for n in map(_style_of, texts) if table.find(n))
-    encoder = TableEncoder([*encoder.columns, *(s for s in styles if isinstance(s, Vector))])
+    encoder, texts = _fit_encoder(table, layout)
     if not encoder.columns:
         return Contrasts(1 / noise)
 
-    features = encoder.encode(table, len(rows))
+    features = encoder.encode(_with_styles(table, texts), len(rows))
     design, weights = _Design(features), 1 / (versions.variances + noise)
     variances = _prior_variances(design, versions, weights)
     # Stories that follow each other are often near copies, so they are held out in runs.
@@ -115,6 +113,21 @@ def fit_contrasts(
     found = trust * _ridge(design, versions, weights, variances, versions.logs)
     regression = Regression.of(encoder, features, found[:, None])
     return Contrasts(1 / versions.noise(trust * held_out), regression, texts)
+
+
+def _fit_encoder(table: Table, layout: Layout) -> tuple[TableEncoder, list[str]]:
+    """Versions differ in wording, so each text also gives its pairs of words and its style."""
+    columns = TableEncoder.fit(table, layout.categorical, encodings=layout.encodings).columns
+    texts = [each for each in columns if isinstance(each, Text)]
+    names = [each.name for each in texts]
+    fitted: list[Encoder | Unused] = [each for each in columns if not isinstance(each, Text)]
+    styled = _with_styles(table, names)
+    for text in texts:
+        phrases = msgspec.structs.replace(text.encoding, ngrams=max(text.encoding.ngrams, 2))
+        fitted.append(Text.fit(table, text.name, phrases))
+        if style := styled.find(_style_of(text.name)):
+            fitted.append(Vector.fit(styled, style, Encoding()))
+    return TableEncoder([each for each in fitted if not isinstance(each, Unused)]), names
 
 
 def _measured(clicks: Floats, views: Floats, stories: Ints) -> _Versions:
