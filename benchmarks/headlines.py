@@ -17,6 +17,7 @@ from frontlist.explore import HorizonIndex
 from frontlist.explore.policies import gamma_state
 
 EMBEDDING = "embedding,model=Xenova/all-MiniLM-L6-v2"
+REPEATS = 5
 
 
 def items_of(frame, as_versions):
@@ -40,10 +41,10 @@ def first_picks(model, test, as_versions):
     return picks.agg(pick=rate.filter(is_favourite).mean(), mean=rate.mean())
 
 
-def as_versions(model, frame):
+def as_versions(model, frame, items):
     """A player that learns as the service does. Every test starts from the fit alone."""
     learner = model.learner()
-    learner.put_items(learner.vocabulary.entities(items_of(frame, True), "item"))
+    learner.put_items(items)
     tests, state = frame.partition_by("test", maintain_order=True), learner.rates.state.copy()
     nobody = IdColumn.anonymous(1)
 
@@ -84,11 +85,20 @@ def main():
     print(f"{len(lifts):,} tests")
 
     described = priors(train, test, "words,first_word,length,sentences")
-    before = earned(described, planned(HorizonIndex()))
+    before = np.mean([earned(described, planned(HorizonIndex()), n) for n in range(REPEATS)], 0)
     header("`horizon-index`", "Clicks", "Gain")
     row("As separate items, with a feature prior", f"{before.sum():,.0f}", "")
+    best = (
+        test.group_by("test")
+        .agg(best=(pl.col("clicks") / pl.col("views")).max() * pl.col("views").sum())["best"]
+        .sum()
+    )
+    row("The best headline throughout", f"{best:,.0f}", f"{best / before.sum() - 1:.2%}")
     for name, model in list(models.items())[1:]:
-        clicks = earned(test, as_versions(model, test))
+        items = model.fitted.vocabulary.entities(items_of(test, True), "item")
+        clicks = np.mean(
+            [earned(test, as_versions(model, test, items), n) for n in range(REPEATS)], 0
+        )
         margin = 1.96 * (clicks - before).std() * len(before) ** 0.5 / before.sum()
         row(name, f"{clicks.sum():,.0f}", f"{clicks.sum() / before.sum() - 1:.2%} ± {margin:.2%}")
 

@@ -83,14 +83,14 @@ def mabwiser(test):
     return shares
 
 
-def earned(frame, player):
+def earned(frame, player, repeat=0):
     """Each test's expected clicks, when its own views are served again at its observed rates."""
     totals = []
     for number, rows in enumerate(frame.partition_by("test", maintain_order=True)):
         test = {name: rows[name].to_numpy() for name in ("alpha", "gamma") if name in rows.columns}
         test["rates"] = rates = (rows["clicks"] / rows["views"]).to_numpy()
         test["traffic"], test["seed"] = rows["views"].sum() // INTERVALS, number
-        rng, shares = np.random.default_rng(number), player(test)
+        rng, shares = np.random.default_rng(number + 10**6 * repeat), player(test)
         clicks, views = np.zeros((2, len(rates)))
         for interval in range(INTERVALS):
             shown = rng.multinomial(test["traffic"], shares(clicks, views, interval))
