@@ -229,7 +229,7 @@ class Recommender:
         """
         with self.lock:
             found = similarity.similar_items(
-                self.pipeline, id_text(item), k, by, self.rules.related
+                self.pipeline, self._factor_learner(), id_text(item), k, by, self.rules.related
             )
         return found.with_columns(self.as_given("item", found["item"]))
 
@@ -513,9 +513,18 @@ class Recommender:
         is_alike = known and (kind == id_types.TEXT) == (known in (id_types.TEXT, "Categorical"))
         return listed, known if is_alike else kind
 
+    def _factor_learner(self) -> Learner:
+        """After a fit on page views, the factors stay as they were fitted."""
+        is_of_views = self.model.fitted.vocabulary.views is not None
+        return (
+            self.model.learner()
+            if is_of_views and not isinstance(self.model, Popular)
+            else self.learner
+        )
+
     def _vectors(self, side: str) -> pl.DataFrame:
         with self.lock:
-            found = similarity.vectors(self.learner, side)
+            found = similarity.vectors(self._factor_learner(), side)
         return found.with_columns(self.as_given(side, found[side]))
 
     def _embedded(self, table: EntityTable) -> EntityTable:

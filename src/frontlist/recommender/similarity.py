@@ -39,19 +39,19 @@ def vectors(learner: Learner, side: str) -> pl.DataFrame:
 
 
 def similar_items(
-    pipeline: Pipeline, item: str, k: int, by: str, settings: Related
+    pipeline: Pipeline, learner: Learner, item: str, k: int, by: str, settings: Related
 ) -> pl.DataFrame:
-    learner = pipeline.learner
-    if (own := learner.items.row(item)) == NOBODY:
+    """`learner` is the one that would have the factors."""
+    if pipeline.learner.items.row(item) == NOBODY:
         raise InputError(f"no item has the id {item!r}")
-    rows, names = _known(learner, "item")
-    blocks = _blocks(learner, "item", rows) if by in ("auto", FACTORS) else None
+    own, (rows, names) = learner.items.row(item), _known(learner, "item")
+    blocks = _blocks(learner, "item", rows) if by in ("auto", FACTORS) and own != NOBODY else None
     if blocks is not None and (blocks[rows == own, 1:].any() or by == FACTORS):
         factors = blocks[:, 1:].astype(np.float64)
         factors /= np.maximum(np.linalg.norm(factors, axis=1, keepdims=True), 1e-30)
         similarities = np.where(rows == own, -np.inf, factors @ factors[rows == own][0])
     elif by == FACTORS:
-        raise InputError("this model has no factors. Compare by cosine, topics or cooccurrence")
+        raise InputError("this item has no factors. Compare by cosine, topics or cooccurrence")
     else:
         settings = (
             settings
@@ -59,6 +59,7 @@ def similar_items(
             else Related(by=by, examples=settings.examples if by == "learned" else None)
         )
         settings = msgspec.structs.replace(settings, duplicates=2.0)  # Copies are the most similar.
+        rows, names = _known(pipeline.learner, "item")
         similarities = pipeline.relatedness.between(item, rows, settings)
     best = np.argsort(-similarities, kind="stable")[:k]
     best = best[np.isfinite(similarities[best])]

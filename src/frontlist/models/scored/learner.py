@@ -12,6 +12,7 @@ from frontlist.models.base import Learner, Separable, Times
 from frontlist.models.entities import EntityState
 from frontlist.models.scored.fitted import FittedScores
 from frontlist.models.scored.folding import Folding
+from frontlist.models.scored.scorer import Factors
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.online import beliefs
 from frontlist.online.gaussian import DAY, follow_events, score_lists, start_site
@@ -150,10 +151,12 @@ class ScoreLearner(Learner):
         return total._replace(variances=(ones, BIAS_VARIANCE * self._biases.spreads[items, None]))
 
     def blocks(self, users: Ints, items: Ints) -> tuple[Floats, Floats]:
-        [(_, part)] = self._scores.parts
-        if not isinstance(part, Folding):
-            return super().blocks(users, items)
-        return part.users.blocks.get(users), part.items.blocks.get(items)
+        match self._scores.parts:
+            case [(_, Folding() as folding)]:
+                return folding.users.blocks.get(users), folding.items.blocks.get(items)
+            case [(_, Factors() as factors)]:
+                return factors.users.rows.get(users), factors.items.rows.get(items)
+        return super().blocks(users, items)
 
     def _runs(
         self, chosen: np.ndarray, shown: np.ndarray, predict: bool, learn: bool
