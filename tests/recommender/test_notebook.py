@@ -147,3 +147,11 @@ def test_one_event_from_the_future_changes_little():
     log, stray = changing_winner(), [{"item": "a", "click": 0, "time": NOW + 3e8}]
     with pytest.warns(fl.InputWarning, match="far ahead"):
         assert scores(log[:2000], stray, log[2000:]) == pytest.approx(scores(log), rel=0.01)
+
+
+def test_vectors_come_from_any_model_with_factors(log):
+    views = log.drop("rating").with_columns(time=NOW - pl.int_range(pl.len()))
+    for model in fl.baselines.ALS(rank=2).fit(log), fl.RLFM(rank=2).fit(views):
+        assert model.item_vectors()["vector"].to_numpy().shape == (12, 2)
+    with pytest.raises(fl.InputError, match="no factors"):
+        fl.baselines.Blend().fit(log).item_vectors()
