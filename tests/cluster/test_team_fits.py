@@ -191,6 +191,6 @@ def test_faults_name_their_file(together, in_files):
     refused(r"part-1.parquet and .* differ in the columns \['weight'\]")
     (folder / "part-1.parquet").write_bytes((folder / "part-0.parquet").read_bytes()[:-30])
     refused("part-1.parquet cannot be read")
-    for path in folder.iterdir():
-        path.rename(path.with_suffix(".csv"))
+    for path in list(folder.iterdir()):
+        log.write_csv(path.rename(path.with_suffix(".csv")))
     refused("is not a Parquet file, or a folder of them")
