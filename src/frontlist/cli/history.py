@@ -26,7 +26,8 @@ def import_(
 
     history = read(log, **reading)
     with store_of(data, address) as store:
-        show(import_log(store, history, time.time()) | {"ignored": list(history.ignored)}, as_json)
+        imported = import_log(store, history, time.time())
+        show(imported | history.overview() | {"ignored": list(history.ignored)}, as_json)
 
 
 def export(
