@@ -326,7 +326,7 @@ class Model(ABC, Generic[Fitted]):
         is_one = isinstance(users, str | int | np.integer)
         lists = recommender.recommend_many([users] if is_one else users, k, **options)
         if lists.is_empty() and is_one and "candidate_lists" not in options:
-            reason = "No item is eligible."
+            reason = recommender.recommend(users, k, **options).reason
             warnings.warn(str(reason), InputWarning, stacklevel=2)
         return lists.drop("visit", "probability")
 

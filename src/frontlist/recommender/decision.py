@@ -16,5 +16,8 @@ class Shown(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=
     """The item's features that a request to the service asked for."""
 
 
-class Decision(msgspec.Struct, frozen=True):
+class Decision(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
     items: list[Shown]
+    """Each `item` is a whole number, if that is how the items' ids were given."""
+    reason: str | None = None
+    """Why there are no items, if there are none."""

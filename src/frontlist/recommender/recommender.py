@@ -36,6 +36,7 @@ from frontlist.recommender.age import with_ages
 from frontlist.recommender.arrival import Arrivals
 from frontlist.recommender.catalogue import Catalogue, ImpressionCounts
 from frontlist.recommender.decision import Decision, Shown
+from frontlist.recommender.empty_lists import why_empty
 from frontlist.recommender.forking import RECOMMENDERS
 from frontlist.recommender.overrides import Override, Overrides
 from frontlist.recommender.pipeline import Pipeline
@@ -185,7 +186,7 @@ class Recommender:
                 query = query._replace(visitors=visitors_of(session, recent))
             ranking = self._serve(query := query._replace(module=module))
             if not (shown := ranking.shown()):
-                return Decision([])
+                return Decision([], why_empty(self.pipeline, query, ranking))
             return Decision(self.shown_as_given(shown, item_type))
 
     def recommend_many(
