@@ -97,6 +97,9 @@ def test_the_demo_wins_compiles_nothing_twice_and_can_be_served(tmp_path):
     printed = subprocess.run(demo, cwd=tmp_path, capture_output=True, check=True).stdout
     result = json.loads(printed)
     rates = result["click_rates"]
+    assert all(
+        max(each, key=each.get) == "frontlist" for each in result["clicks_per_list"].values()
+    )
     assert rates["frontlist"] > rates["most_popular"] > rates["random"]
     assert fl.load(tmp_path / result["model"]).summary()["events"] == 100_000
 
@@ -107,7 +110,7 @@ def test_the_demo_wins_compiles_nothing_twice_and_can_be_served(tmp_path):
     assert "data loaded" in cache
     assert "data saved" not in cache
 
-    serve = [*COMMAND, "serve", result["model"], "--data", "data", "--port", "0", "--json"]
+    serve = [*COMMAND, "serve", result["views_model"], "--data", "data", "--port", "0", "--json"]
     decision = None
     for _ in range(2):
         with subprocess.Popen(serve, cwd=tmp_path, stdout=subprocess.PIPE) as server:

@@ -74,6 +74,8 @@ def write_tables(folder, users=60, items=20, events=2400):
         write(name, earlier)
     for name in "later.csv", "june.csv", "bucket.csv":
         write(name, later)
+    write("views.csv", log.select("user", "item", "time", "region", "device"))
+    write("stories.csv", things.select("item", "section", published=pl.lit(int(time.time()) - DAY)))
     write("pairs.csv", log.select("user", "item").head(20))
     decisions = write("log.parquet", later.with_row_index("decision")).select("decision")
     write("pools.parquet", decisions.join(things.select("item"), how="cross"))

@@ -33,6 +33,7 @@ _ALWAYS = ("time", "user", "item", "position", "response")
 _FIXED = (
     "decision",
     *_ALWAYS,
+    "session",
     "probability",
     "bucket",
     "model",
