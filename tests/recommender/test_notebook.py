@@ -155,3 +155,12 @@ def test_vectors_come_from_any_model_with_factors(log):
         assert model.item_vectors()["vector"].to_numpy().shape == (12, 2)
     with pytest.raises(fl.InputError, match="no factors"):
         fl.baselines.Blend().fit(log).item_vectors()
+
+
+def test_online_predictions_follow_the_times_and_not_the_rows():
+    log = changing_winner()
+    expected = fl.Popular().predict(log, online=True)["mean"]
+    stray = log[:1].with_columns(time=NOW + 3e8)
+    with pytest.warns(fl.InputWarning, match="far ahead"):
+        found = fl.Popular().predict(pl.concat([log.reverse(), stray]), online=True)["mean"]
+    assert found[:-1].reverse().equals(expected)

@@ -13,7 +13,15 @@ import polars as pl
 from scipy import sparse
 
 from frontlist.data.cells import id_texts
-from frontlist.data.dataset import EVENT_ROLES, PAIR_ROLES, Dataset, Names, read, split_names
+from frontlist.data.dataset import (
+    EVENT_ROLES,
+    PAIR_ROLES,
+    Dataset,
+    Names,
+    read,
+    split_names,
+    with_credible_times,
+)
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import Events, FeatureTables
 from frontlist.data.files import Source, load_table
@@ -301,6 +309,7 @@ class Model(ABC, Generic[Fitted]):
         if message := unknown_ids(learner.users, learner.items, events, table.name):
             warnings.warn(message, InputWarning, stacklevel=2)
         if online and "time" in events.numbers:
+            events = with_credible_times(Dataset(events, layout)).events
             order = events.in_time_order()
             predicted, places = learner.predict(events.take(order), online), np.argsort(order)
             added = {name: values[places] for name, values in predicted.items()}
