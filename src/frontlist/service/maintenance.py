@@ -3,6 +3,7 @@
 It reads the store and publishes through the manifest, so it can be killed at any moment.
 """
 
+import gc
 import logging
 import os
 import sys
@@ -17,6 +18,7 @@ from statistics import median_high
 import msgspec
 
 from frontlist.errors import InputError
+from frontlist.recommender.shared import SharedRecommender
 from frontlist.service.building import advance, conform, open_state, warm_up
 from frontlist.service.erasing import Erasure
 from frontlist.service.history import History
@@ -24,7 +26,7 @@ from frontlist.service.logs import log_as_json
 from frontlist.service.model_registry import settings_of
 from frontlist.service.retention import expire, stage_due
 from frontlist.service.retraining import NoBetterVersion, retrain
-from frontlist.service.snapshots import save
+from frontlist.service.snapshots import load, save
 from frontlist.service.state import State
 from frontlist.store import records
 from frontlist.store.archive import Archive
@@ -84,29 +86,29 @@ class _Upkeep:
         self._state = open_state(store, self._manifest)
 
     def run(self) -> None:
-        store, state, failures = self._store, self._state, self._failures
-        advance(store, state)
+        advance(self._store, state := self._state)
+        failures, retention, now = self._failures, state.settings.retention, self._job.now
         # No record may be archived that holds a deleted user, or that is still waiting.
         limit = min(state.number, state.rewards.settled) if state.rewards.waiting else state.number
         erased, tombstones = self._manifest.erased, None
         if (forgotten := max(state.last_forgotten, erased)) > self._manifest.scrubbed:
             with _step(failures):
                 tombstones, erased = self._erase(), forgotten
-        history = None
-        for name in filter(state.models.__contains__, self._job.retrain):
-            with _step(failures):
-                history = history or History(store, self._manifest, state.settings, state.number)
-                self._retrain(history, name)
+        names = [name for name in self._job.retrain if name in state.models]
+        del state
         with _step(failures):
-            self._save(erased, history)
-            if tombstones is not None:
-                self._scrub(tombstones, erased)
+            self._save(erased)
+            with _step(failures):
+                if tombstones is not None:
+                    self._scrub(tombstones, erased)
+            if names:
+                self._retrain_all(names)
+                self._save(erased)
         if forgotten > self._manifest.scrubbed:
             limit = min([limit, *(number - 1 for number, _ in self._deletions())])
         with _step(failures):
             self._roll(min(limit, self._manifest.snapshot.number if self._manifest.snapshot else 0))
             self._trim()
-        retention, now = state.settings.retention, self._job.now
         if any(stage_due(part, retention, now) for part in self._manifest.parts):
             self._publish(expire(self._archive, self._manifest, retention, now))
             self._archive.sweep(older_than=-1, fence=self._job.fence)
@@ -139,17 +141,29 @@ class _Upkeep:
         self._publish(lambda latest: setattr(latest, "scrubbed", erased))
         log.info("erased deleted users", extra={"through": erased})
 
-    def _save(self, erased: int, history: History | None) -> None:
+    def _retrain_all(self, names: list[str]) -> None:
+        """The fits get the memory of the online state, which the snapshot then gives back."""
+        store, state, manifest = self._store, self._state, self._manifest
+        history = History(store, manifest, state.settings, state.number)
+        for served in state.models.values():
+            served.recommender = SharedRecommender(served.recommender.model)
+        gc.collect()
+        for name in names:
+            with _step(self._failures):
+                self._retrain(history, name)
+        gc.collect()
+        latest = store.manifest()
+        is_same = (latest.parts, latest.settings) == (manifest.parts, manifest.settings)
+        assert manifest.snapshot is not None
+        self._state = load(store, latest, manifest.snapshot, lambda: None)
+        conform(store, latest, self._state, history if is_same else None)
+        self._failures += history.damaged
+        warm_up(self._state)  # Compiling here spares the servers.
+
+    def _save(self, erased: int) -> None:
         """Publish a snapshot of what the manifest now asks for. Replicas switch by loading it."""
-        store, state, manifest = self._store, self._state, self._store.manifest()
-        plan = state.plan
-        if history and (manifest.parts, manifest.settings) != (
-            history.manifest.parts,
-            history.manifest.settings,
-        ):
-            history = None
-        conform(store, manifest, state, history)
-        self._failures += history.damaged if history else []
+        store, state, plan = self._store, self._state, self._state.plan
+        conform(store, store.manifest(), state)
         if state.plan != plan:
             warm_up(state)  # Compiling here spares the servers.
         advance(store, state)

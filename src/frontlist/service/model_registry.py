@@ -51,8 +51,8 @@ def _parsed(document: dict[str, Any]) -> Settings:
         try:
             return msgspec.convert(document, Settings)
         except msgspec.ValidationError as error:
-            unknown = re.match(r"Object contains unknown field `(.*?)`", str(error))
-            if not (unknown and _drop(document, unknown[1])):
+            unknown = re.match(r".* unknown field `(.*?)`(?: - at `\$\.(\w+))?", str(error))
+            if not (unknown and _drop(document.get(unknown[2], document), unknown[1])):
                 raise
 
 
