@@ -109,7 +109,7 @@ class ItemActivity:
     def expire(
         self, recommenders: Iterable[Recommender], now: float, limits: MemoryLimits
     ) -> list[str]:
-        reasons = {}
+        reasons: dict[str, str] = {}
         for recommender in recommenders:
             learner, catalogue = recommender.learner, recommender.catalogue
             rows = np.arange(len(learner.vocabulary.items), len(learner.items))
