@@ -14,12 +14,12 @@ groups:
         expr: frontlist_alarm{alarm=~"learning_stalled|no_clicks|only_clicks|feedback_refused"} == 1
         for: 10m
         labels: {severity: page}
-        annotations: {summary: "{{ $labels.alarm }}: the dashboard says more"}
+        annotations: {summary: "{{ $labels.alarm }}: the console says more"}
       - alert: FrontlistNeedsALook
-        expr: frontlist_alarm{alarm=~"retraining_failed|upkeep_failed|plan_failed|click_rate_falling|no_new_items"} == 1
+        expr: frontlist_alarm{alarm=~"retraining_failed|upkeep_failed|plan_failed|click_rate_falling|no_new_items|feed_failed"} == 1
         for: 30m
         labels: {severity: ticket}
-        annotations: {summary: "{{ $labels.alarm }}: the dashboard says more"}
+        annotations: {summary: "{{ $labels.alarm }}: the console says more"}
       - alert: FrontlistOverloaded
         expr: |
           sum(rate(frontlist_request_seconds_count{status="503"}[5m]))

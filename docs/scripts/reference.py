@@ -23,6 +23,7 @@ MODULES = {
     "frontlist.models.base": "Model",
     "frontlist.models.sampled": "SampledModel",
     "frontlist.recommender.rules": "Rules",
+    "frontlist.recommender.overrides": "Override",
     "frontlist.recommender.page": "Page Module",
     "frontlist.client": "Client ServiceError",
     "frontlist.explore": "",

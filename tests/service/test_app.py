@@ -85,7 +85,7 @@ BAD = [
     ("recommend", {"user_features": {"x": "tall"}}, "'tall' is not a number"),
     ("recommend", {"user_features": {"x": {"a": 1}}}, "user_features"),
     ("recommend", {"candidates": [{"item": "a", "features": {"x": "?"}}]}, "not a number"),
-    ("feedback", [{"item": "a"}], "decision"),
+    ("feedback", [{"item": "a", "type": "seen"}], "decision"),
     ("feedback", [{"item": "a", "response": 1}, {"item": "a", "response": 4}], "row 2"),
     ("feedback", [{"item": "a", "response": 1, "user_features": {"x": "?"}}], "not a number"),
     ("feedback", [{"item": "a", "decision": "1-a", "value": 2}], "0 or 1"),
