@@ -8,6 +8,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 
 from benchmarks.servers import Server
 
@@ -55,15 +56,19 @@ def milliseconds(call, repeats):
 
 def main(folder):
     (folder / "service.toml").write_text(SETTINGS)
-    with Server("--data", folder / "data", "--config", folder / "service.toml") as server:
+    options = "--data", folder / "data", "--config", folder / "service.toml"
+    with (folder / "log").open("w") as log, Server(*options, log=log) as server:
         editor, site = (
             httpx.Client(base_url=f"{server.url}/v1", trust_env=False, timeout=600) for _ in "ab"
         )
         stock(editor)
-        print(f"{'GET /v1/':42} first  median  (ms)")
+        print(f"{'GET /v1/':42} first  median  CPU  (ms)")
+        process = psutil.Process(server.process.pid)
         for route in ROUTES:
+            before = sum(process.cpu_times()[:2])
             times = milliseconds(lambda route=route: editor.get(route), REPEATS)
-            print(f"{route:42} {times[0]:5.0f}  {np.median(times):6.0f}")
+            work = 1000 * (sum(process.cpu_times()[:2]) - before) / REPEATS
+            print(f"{route:42} {times[0]:5.0f}  {np.median(times):6.0f}  {work:3.0f}")
 
         def lists(label):
             times = milliseconds(lambda: site.post("recommend", json={}), 400)

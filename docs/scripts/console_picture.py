@@ -23,7 +23,7 @@ from frontlist.service.core import Service
 from frontlist.service.settings import Settings, with_changes
 from frontlist.store.base import open_store
 
-PICTURE, STEPS, VISITS = Path(__file__).parents[1] / "console.png", 72, 60
+PICTURE, STEPS, VISITS = Path(__file__).parents[1] / "console.png", 72, 250
 SETTINGS = {"retraining": {"every": 0}, "snapshot_every": 1e6}
 SETTINGS["buckets"] = [{"name": "latest", "policy": "latest"}, {"name": "frontlist"}]
 
@@ -55,7 +55,7 @@ async def simulate(service, clock):
 async def draw(page):
     await page.wait_for_selector("#stories")
     picture = Image.open(io.BytesIO(await page.screenshot(full_page=True)))
-    picture.convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(PICTURE, optimize=True)
+    picture.convert("RGB").quantize(256, dither=Image.Dither.NONE).save(PICTURE, optimize=True)
 
 
 async def main(folder):

@@ -26,10 +26,12 @@ class ItemTable:
         self._frames: list[pl.DataFrame] = []
         self.names = set(map(plain, vocabulary.item_frame().columns)) - {plain(ROW)}
         """Of every feature that some item has had."""
+        self.puts = 0
 
     def put(self, rows: Ints, features: pl.DataFrame) -> None:
         if len(self._frames) > MOST_WAITING:
             self.since_fit()
+        self.puts += 1
         self.names.update(map(plain, features.columns))
         self._frames.append(pl.DataFrame([*features, pl.Series(ROW, rows, pl.Int32)]))
 

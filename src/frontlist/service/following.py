@@ -80,8 +80,12 @@ class Follower:
         await self._service.put_items(rows)
 
     def _with_other_features(self, row: dict[str, Any]) -> dict[str, Any]:
-        """Keep those that the site added itself."""
+        """Keep those that the site added itself. An edit does not make a story new again."""
         state = self._service.state
-        others = [name for name in state.item_features if name not in (*FIELDS, *row, "ends")]
+        if catalogue.is_listed(state, row["item"], self._service.clock()):
+            row = {name: cell for name, cell in row.items() if name != "starts"}
+        others = [
+            name for name in state.item_features if name not in (*FIELDS, *row, "starts", "ends")
+        ]
         [held] = catalogue.fields_of(state, [row["item"]], others)
         return {name: cell for name, cell in held.items() if cell is not None} | row

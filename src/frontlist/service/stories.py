@@ -1,22 +1,28 @@
 """The table of stories that editors search, with what was measured of each."""
 
 import asyncio
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Iterator, Mapping
+from typing import Literal, TypeVar
+from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
+import polars as pl
 from scipy.special import betaincinv
 
 from frontlist.data.ids import NOBODY
 from frontlist.feedback.activity import CLICKED, READ, SHOWN, Recent
 from frontlist.numerics.arrays import Bools, Floats, Ints
+from frontlist.recommender.pipeline import Pipeline
 from frontlist.service import catalogue
 from frontlist.service.core import Service
 
 Order = Literal["reads", "shown", "clicks", "trend", "newest"]
 Trend = Literal["rising", "falling", "steady"]
-TREND_HOURS = 2
+Value = TypeVar("Value")
+TREND_HOURS, MOST_WORDS, PIECE = 2, 10, 2000
+_texts: WeakKeyDictionary[Pipeline, tuple[tuple[int, int], pl.Series]] = WeakKeyDictionary()
+"""What is searched, and the state of the catalogue that it was made from."""
 
 
 class StoryStatus(msgspec.Struct):
@@ -53,11 +59,14 @@ async def find(
     pipeline, recent = catalogue.pipeline_of(state), state.stories.recent(now)
     names, titles = pipeline.learner.items.names, pipeline.filter.column("title")
     wanted = catalogue.live_mask(state, overrides, now) if only_live else np.ones(len(names), bool)
+    edition = pipeline.filter.table.puts, len(wanted)
     births = pipeline.catalogue.births[: len(wanted)].copy()
 
     def search() -> tuple[int, list[tuple[str, float, Floats]]]:
-        rows = _matching(wanted, words, names, titles)
-        own = pipeline.learner.items.find(recent.names)
+        if (known := _texts.get(pipeline)) is None or known[0] != edition:
+            known = _texts[pipeline] = edition, _searchable(names, titles, len(wanted))
+        rows = _matching(wanted, words, known[1])
+        own = np.concatenate(list(map(pipeline.learner.items.find, _in_pieces(recent.names))))
         places = np.full(len(wanted), NOBODY)
         held = np.flatnonzero((own != NOBODY) & (own < len(wanted)))
         places[own[held]] = held
@@ -83,13 +92,25 @@ async def find(
     return Stories(total, stories)
 
 
-def _matching(
-    wanted: Bools, words: str, names: list[str], titles: Mapping[int, str | None]
-) -> Ints:
-    rows = [row for row in np.flatnonzero(wanted).tolist() if names[row]]
-    for word in words.casefold().split()[:10]:
-        rows = [row for row in rows if word in f"{titles.get(row) or ''} {names[row]}".casefold()]
-    return np.array(rows, np.int64)
+def _matching(wanted: Bools, words: str, texts: pl.Series) -> Ints:
+    found = texts.is_not_null()
+    for word in words.lower().split()[:MOST_WORDS]:
+        found &= texts.str.contains(word, literal=True)
+    return np.flatnonzero(wanted & found.fill_null(False).to_numpy())
+
+
+def _searchable(names: list[str], titles: Mapping[int, str | None], count: int) -> pl.Series:
+    """Each row's headline and id, or null for a row that is free."""
+    texts = [
+        f"{titles.get(row) or ''} {names[row]}" if names[row] else None for row in range(count)
+    ]
+    pieces = (pl.Series(piece, dtype=pl.String) for piece in _in_pieces(texts))
+    return pl.concat(pieces).str.to_lowercase()
+
+
+def _in_pieces(values: list[Value]) -> Iterator[list[Value]]:
+    """One long call would keep the interpreter from the requests. There is at least one piece."""
+    return (values[first : first + PIECE] for first in range(0, len(values) + 1, PIECE))
 
 
 def _sort_keys(recent: Recent, order: Order) -> Floats:

@@ -35,7 +35,8 @@ const format = options => value =>
   value == null || !isFinite(value) ? "" : value.toLocaleString("en", options);
 export const count = format({maximumFractionDigits: 0});
 export const number = format({maximumSignificantDigits: 3});
-export const percent = format({style: "percent", maximumSignificantDigits: 3});
+export const percent = format(
+  {style: "percent", minimumSignificantDigits: 3, maximumSignificantDigits: 3});
 export const change = format(
   {style: "percent", minimumFractionDigits: 1, signDisplay: "exceptZero"});
 export const moment = seconds => seconds == null ? "" : new Date(1000 * seconds).toLocaleString(
