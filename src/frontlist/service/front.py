@@ -20,7 +20,7 @@ REFUSALS = (InputError, ValidationException, RecursionError, UnicodeDecodeError)
 _ROUTES = {*OPEN, *SERVING, *BROWSER, *EDITORS_READ, "/", "/metrics", "/v1/items", "/v1/users"}
 _ROUTES |= {"/v1/contexts", "/v1/retrain", "/v1/rollback", "/v1/reload", "/v1/overrides"}
 _LISTS = {"/v1/recommend", "/v1/page", "/v1/browser/page"}
-_NEVER_SHED, ABANDONED = {*OPEN, "/metrics"}, 499
+_NEVER_SHED = {*OPEN, "/metrics"}
 _ASK_FOR_KEY = b"www-authenticate", b'Bearer realm="frontlist"'
 _decode, _encode = msgspec.json.Decoder(RecommendRequest).decode, msgspec.json.Encoder().encode
 
@@ -41,6 +41,9 @@ class Problem(msgspec.Struct):
             return cls(503 if isinstance(error, Unavailable) else 422, detail)
         log.error("a request failed", exc_info=error)
         return cls(500, "the request failed. The service's log has the cause")
+
+
+_ABANDONED = Problem(499, "the sender has hung up")
 
 
 class Front:
@@ -79,7 +82,7 @@ class Front:
             received.append(message := await receive())
             size += len(message.get("body", b""))
         if is_abandoned(scope):
-            return ABANDONED
+            return await _answer(send, _ABANDONED)
         try:
             body = b"".join([each.get("body", b"") for each in received])
             request = _decode(body) if size <= MOST_BYTES else None
@@ -99,7 +102,7 @@ class Front:
                 and is_abandoned(scope)
             ):
                 await self._service.withdraw(answer.decision)
-                return ABANDONED
+                return await _answer(send, _ABANDONED)
         except Exception as error:
             return await _answer(send, Problem.of(error))
         return await _answer(send, answer)
