@@ -258,6 +258,28 @@ def test_an_editor_pins_boosts_bans_and_lifts(news, visit, clipped, width):
     assert clipped(page) == []
 
 
+@WIDTHS
+def test_an_editor_adds_a_headline_sees_its_chance_and_withdraws_it(news, visit, clipped, width):
+    page = visit(f"{news.service}/#stories", width)
+    sign_in(page, EDITOR)
+    page.get_by_label("Search").fill("marathon")
+    expect(page.locator("tbody th").first).to_contain_text("marathon", ignore_case=True)
+    expect(page.locator("#range")).to_have_text("1 to 1 of 1")
+    page.get_by_role("button", name="Headlines").click()
+    page.get_by_label("Another headline").fill(title := f"Run {width} {MARKUP}")
+    page.get_by_role("button", name="Add").click()
+    expect(page.locator("dialog")).to_have_count(0)
+    on_both(news, lambda items: len(items) == len(HEADLINES) + 2)
+
+    page.get_by_role("button", name="Headlines").click()
+    rows = page.locator("#headlines tbody tr")
+    expect(rows.last.locator("th")).to_have_text(title)
+    expect(rows.last.locator("[data-label='Chance of being best']")).to_contain_text("%")
+    assert clipped(page) == []
+    page.get_by_role("button", name="Withdraw").click()
+    expect(rows).to_have_count(1)
+
+
 def test_another_site_cannot_work_the_console(news, visit):
     page = visit(f"{news.service}/")
     sign_in(page, ADMIN)

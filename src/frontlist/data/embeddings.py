@@ -30,9 +30,15 @@ def is_embedding(column: str) -> bool:
 
 
 def as_vectors(cells: pl.Series) -> pl.Series:
-    if isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_numeric():
-        return cells.cast(VECTORS)
+    """Rows of JSON give their lists as text."""
+    if isinstance(cells.dtype, pl.List | pl.Array) and not cells.dtype.inner.is_nested():
+        return cells.cast(VECTORS, strict=False)
     return pl.repeat(None, len(cells), dtype=VECTORS, eager=True).alias(cells.name)
+
+
+def with_float_vectors(table: Table) -> Table:
+    vectors = [as_vectors(table.frame[name]) for name in table.frame.columns if is_embedding(name)]
+    return replace(table, frame=table.frame.with_columns(vectors)) if vectors else table
 
 
 def embedded(table: Table, encodings: Mapping[str, Encoding], known: Known = tuple) -> Table:

@@ -1,9 +1,11 @@
 """A recommender that the service's buckets and modules share, each with a policy and rules."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
+from frontlist.data.embeddings import with_float_vectors
 from frontlist.data.entities import EntityTable
 from frontlist.data.events import FeatureTables
 from frontlist.online.scores import PairScores
@@ -20,7 +22,7 @@ class SharedRecommender(Recommender):
 
     def _embedded(self, table: EntityTable) -> EntityTable:
         """Vectors come in the service's log, so that every replica has the same."""
-        return table
+        return replace(table, features=with_float_vectors(table.features))
 
     def set_catalogue(self, table: pl.DataFrame) -> None:
         """Replace every `item`'s `status`, `starts`, `ends` and `birth`."""

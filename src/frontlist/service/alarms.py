@@ -112,7 +112,12 @@ def feed_failed(service: "Service", now: float) -> str | None:
     return " ".join(f"The feed {name} was not read: {fault}." for name, fault in faults.items())
 
 
+def embedding_failed(service: "Service", now: float) -> str | None:
+    return service.embedding.failure
+
+
 CHECKS = (
     store_unwritable, upkeep_failed, retraining_failed, plan_failed, learning_stalled,
     only_clicks, no_clicks, feedback_refused, click_rate_falling, no_new_items, feed_failed,
+    embedding_failed,
 )  # fmt: skip

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from frontlist.data.embeddings import with_float_vectors
 from frontlist.data.events import Events, FeatureTables
 from frontlist.data.ids import IdColumn
 from frontlist.data.table import Table
@@ -180,7 +181,7 @@ def _describe_listed(recommender: SharedRecommender, listed: pl.DataFrame) -> No
     others = listed.filter(~pl.col("id").is_in(described.implode()))
     if (features := expand(others["row"], ["starts", "ends"])).width:
         rows = recommender.learner.items.add(others["id"].to_list())
-        recommender.pipeline.put(rows, Table(features, "the items"))
+        recommender.pipeline.put(rows, with_float_vectors(Table(features, "the items")))
 
 
 def selection_for(
@@ -291,3 +292,5 @@ def load_view_kernels() -> None:
         Events.single({"item": "item"}, FeatureTables()), 0.0
     )
     blank.recommend("user")
+    blank.add_items([{"item": "version", "variant_of": "item"}, {"item": "item"}])
+    blank.versions("item")

@@ -76,7 +76,7 @@ def live_mask(state: State, overrides: Overrides, now: float, module: str | None
     for name, rules in _modules(state, module):
         own = np.zeros_like(live)
         own[pool[pipeline.passes(pool, rules, now)]] = True
-        own[items.find(list(overrides.in_force(now, name).bans))] = False
+        own[_banned(pipeline, overrides, now, name)] = False
         live |= own
     return live[:-1]
 
@@ -92,11 +92,16 @@ def obstacle(
         return absence
     found = [
         ("banned", "An editor banned it.")
-        if item in overrides.in_force(now, name).bans
+        if row in _banned(pipeline, overrides, now, name)
         else broken_rule(pipeline, rules, row, now)
         for name, rules in _modules(state, module)
     ]
     return found[0] if all(found) else None
+
+
+def _banned(pipeline: Pipeline, overrides: Overrides, now: float, module: str | None) -> list[int]:
+    rows = pipeline.learner.items.find(list(overrides.in_force(now, module).bans)).tolist()
+    return [version for row in rows for version in pipeline.versions.stories.versions(row)]
 
 
 def _modules(state: State, module: str | None) -> list[tuple[str | None, Rules]]:

@@ -14,7 +14,7 @@ from frontlist.display import stylesheet
 from frontlist.feedback.activity import READ
 from frontlist.feedback.experiment import Result
 from frontlist.models.views.learner import SESSION
-from frontlist.service import catalogue, editing, messages, stories
+from frontlist.service import catalogue, editing, headlines, messages, stories
 from frontlist.service.core import Service
 from frontlist.service.feeds import Feed
 from frontlist.service.guard import Keys
@@ -78,6 +78,24 @@ def routes(service: Service, keys: Keys) -> list[HTTPRouteHandler]:
     async def lift(id: Annotated[str, PathParameter()]) -> None:
         await editing.lift(service, id)
 
+    @get("/v1/headlines", summary="The versions of an `item`'s story, and their chances")
+    async def versions(item: Words) -> list[headlines.Headline]:
+        await service.catch_up()
+        return headlines.standings(service.state, item, service.clock())
+
+    @post("/v1/headlines", summary="Test another headline for an item")
+    async def add_version(data: JSONBody[messages.HeadlineRequest]) -> list[headlines.Headline]:
+        await service.catch_up()
+        row = headlines.new_row(service.state, str(data.item), data.title, service.clock())
+        await service.put_items([row], restore=True)
+        return headlines.standings(service.state, row["item"], service.clock())
+
+    @delete("/v1/headlines", summary="Withdraw the added headline whose id is `item`")
+    async def withdraw(item: Words) -> None:
+        await service.catch_up()
+        headlines.require_added(service.state, item, service.clock())
+        await service.remove_item(item)
+
     @get("/v1/status", summary="Alarms, and the last day's traffic")
     async def status(request: Request[Any, Any, Any]) -> Status:
         return await _status(service, keys.role(dict(request.scope["headers"])) or "admin")
@@ -126,7 +144,8 @@ def routes(service: Service, keys: Keys) -> list[HTTPRouteHandler]:
         headers = {"cache-control": "public, max-age=3600", "access-control-allow-origin": "*"}
         return Response(_static()["frontlist.js"], media_type="text/javascript", headers=headers)
 
-    return [add, overrides, lift, status, find, activity, experiment, preview, page, asset, script]
+    edits = [add, overrides, lift, versions, add_version, withdraw]
+    return [*edits, status, find, activity, experiment, preview, page, asset, script]
 
 
 @cache

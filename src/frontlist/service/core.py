@@ -24,9 +24,10 @@ from frontlist.feedback.tables import describe
 from frontlist.recommender.query import Queries, Scored, one_user
 from frontlist.recommender.reasons import reason
 from frontlist.recommender.recommender import visitors_of
-from frontlist.service import alarms, catalogue, feedback, messages
+from frontlist.service import alarms, catalogue, feedback, headlines, messages
 from frontlist.service.building import advance, open_state, warm_up
 from frontlist.service.clock import SteadyClock
+from frontlist.service.embedding import Embedding
 from frontlist.service.holdings import held_on
 from frontlist.service.journal import Journal
 from frontlist.service.model_registry import DamagedModel, install, mend, stored_settings
@@ -75,6 +76,7 @@ class Service:
             store.lead(0)  # A second process must be refused before it changes anything.
         self.journal = Journal(store, self._open(settings, model))
         self.scheduler = Scheduler(self.journal, self.clock, run_job)
+        self.embedding = Embedding(self.journal, self.clock)
         self.refusals, self._reading_history = alarms.Refusals(), asyncio.Lock()
         self._seed = secrets.randbits(63) if seed is None else seed % 2**63
         self._visits, self._dry_runs = self.state.tally.decisions, 0
@@ -208,6 +210,7 @@ class Service:
             )  # fmt: skip
             if visit.session or request.recent:
                 query = query._replace(visitors=visitors_of(visit.session, request.recent or ()))
+            query = pipeline.versions.recall(state.impressions, query)
             ranking = pipeline.rank(query, policy, self._seed, self._visits)
             listed = ranking.shown()
             names = [each.item for each in listed]
@@ -252,6 +255,8 @@ class Service:
             return messages.Accepted(0)
         await self.catch_up()
         checked, deleted = self._checked("item", rows, "the items"), set[str]()
+        checked = headlines.with_followers(self.state, checked, self.clock())
+        checked = await self.embedding.added("item", checked)
         if not restore:
             deleted = catalogue.deleted_among(self.state, [row["item"] for row in checked])
             checked = [row for row in checked if row["item"] not in deleted]
@@ -267,7 +272,11 @@ class Service:
             rows = self._checked(side, rows, "the candidates" if digests else f"the {side}s")
             if side == "user":
                 rows = _under_logins(rows, self.state.logins)
+            if not digests:
+                rows = await self.embedding.added(side, rows)
             await self.journal.commit(records.Put(self.clock(), side, rows, digests or {}))
+            if digests:
+                self.embedding.later(rows, digests)
 
     def _checked(self, side: records.Side, rows: list[Any], label: str) -> list[dict[str, Any]]:
         """The rows in the form that the log keeps."""
@@ -283,7 +292,8 @@ class Service:
         require_short([item])
         await self.catch_up()
         catalogue.require_known(self.state, item)
-        await self.journal.commit(records.Removed(self.clock(), item))
+        for each in *headlines.added_to(self.state, item, self.clock()), item:
+            await self.journal.commit(records.Removed(self.clock(), each))
 
     async def forget_user(self, user: str) -> None:
         require_short([user])

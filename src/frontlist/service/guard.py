@@ -36,7 +36,7 @@ def role_needed(method: str, path: str) -> str | None:
     if method == "GET" and (path in FILES or re.fullmatch(r"/console/\w+\.\w+", path)):
         return None
     if (method == "GET" and path in EDITORS_READ) or re.fullmatch(
-        r"/v1/overrides(/[\w{}]+)?", path
+        r"/v1/overrides(/[\w{}]+)?|/v1/headlines", path
     ):
         return "editor"
     return "admin"

@@ -130,6 +130,11 @@ class Page(msgspec.Struct):
     lists: list[Recommendation]
 
 
+class HeadlineRequest(_Request, kw_only=True):
+    item: Id
+    title: Annotated[str, Meta(max_length=500)]
+
+
 class OverrideRequest(_Request, kw_only=True):
     item: Id
     action: Literal["pin", "boost", "ban"]

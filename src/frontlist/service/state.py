@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from frontlist.data.embeddings import is_embedding
 from frontlist.feedback.activity import ListCounts, StoryCounts
 from frontlist.feedback.events import CLICK, Outcome, Response, TrainingEvent, Visit, refused_by
 from frontlist.feedback.experiment import CLICKS, LISTS, Experiment
@@ -137,9 +138,10 @@ class State:
                 self.lists.note(LISTS, shown.visit.module, shown.bucket, self.now)
                 if shown.cell:
                     self.experiment.note(LISTS, [(shown.bucket, shown.cell)], number, self.time)
-                if settings.counts_impressions and shown.visit.user is not None:
-                    self.impressions.note(shown.visit.user, shown.items, self.time)
-                    self.users.note(shown.visit.user, self.time)
+                visit, versions = shown.visit, self.recommenders()[0].pipeline.versions
+                counted = visit.user, visit.session, shown.items, settings.counts_impressions
+                if versions.remember(self.impressions, *counted, self.time) and visit.user:
+                    self.users.note(visit.user, self.time)
             case records.Settled():
                 examples = self.rewards.settle(record.through, self.clicks, settings.require_seen)
                 if examples:
@@ -180,7 +182,9 @@ class State:
         if side == "user":
             self.users.described.update(dict.fromkeys(row[side] for row in rows))
         elif side == "item":
-            self.item_features.update(dict.fromkeys(name for row in rows for name in row))
+            self.item_features.update(
+                dict.fromkeys(name for row in rows for name in row if not is_embedding(name))
+            )
         if recommender.post_click and side != "context":
             recommender.post_click.put(side, rows)
         add: Callable[[Any], None] = recommender.add_users

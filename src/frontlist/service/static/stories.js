@@ -1,6 +1,7 @@
 import {
   ago, api, ask, button, count, field, h, headline, modules, moment, number, percent, select, table,
 } from "./parts.js";
+import {headlines} from "./headlines.js";
 
 const PAGE = 25;
 const ORDERS = {
@@ -67,7 +68,8 @@ export function storyTable(found, standing, status) {
       s => [rate(s.rate), s.low != null && h("small", {}, `${rate(s.low)} to ${rate(s.high)}`)],
       "number"],
     ["By the hour", trend],
-    ["", s => h("div", {class: "actions"}, actions(s))],
+    ["", s => h("div", {class: "actions"}, actions(s),
+      button("Headlines", () => headlines(s, status)))],
   ].filter(Boolean), found, "There is no such story.");
 }
 
