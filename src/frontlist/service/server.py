@@ -6,6 +6,9 @@ import logging
 import signal
 import socket
 import sys
+from collections.abc import Coroutine
+from functools import partial
+from typing import Any
 
 import uvicorn
 
@@ -46,14 +49,43 @@ def run(service: Service, keys: Keys, listener: socket.socket) -> None:
 class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, service: Service) -> None:
         super().__init__(config)
-        self._service, self._reloads = service, list[asyncio.Task[None]]()
+        self._service, self._tasks = service, set[asyncio.Task[Any]]()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        def reload() -> None:
-            self._reloads = [*self._reloads[-9:], asyncio.create_task(self._reload())]
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGHUP, lambda: self._start(self._reload()))
+        await super().startup([])
+        for listener in sockets or ():
+            listener.setblocking(False)
+            self._listen(listener)
 
-        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload)
-        await super().startup(sockets)
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for listener in sockets or ():
+            asyncio.get_running_loop().remove_reader(listener)
+        await super().shutdown(sockets)
+
+    def _listen(self, listener: socket.socket) -> None:
+        if not self.should_exit:
+            asyncio.get_running_loop().add_reader(listener, self._accept, listener)
+
+    def _accept(self, listener: socket.socket) -> None:
+        """libuv accepts one a turn, so under load a probe would wait unseen behind all the others.
+        """
+        loop = asyncio.get_running_loop()
+        connection = partial(Connection, self.config, self.server_state, self.lifespan.state)
+        try:
+            for _ in range(self.config.backlog):
+                self._start(loop.connect_accepted_socket(connection, listener.accept()[0]))
+        except (BlockingIOError, ConnectionAbortedError):
+            pass
+        except OSError as error:
+            log.error("a connection cannot be accepted", extra={"cause": error.strerror})
+            loop.remove_reader(listener)
+            loop.call_later(1, self._listen, listener)
+
+    def _start(self, work: Coroutine[Any, Any, Any]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
 
     async def _reload(self) -> None:
         try:
