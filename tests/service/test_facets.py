@@ -138,7 +138,6 @@ def test_a_site_with_only_positives_is_imported_served_and_retrained(start):
 
     config = "buckets = [{name='a', policy='greedy'}, {name='b', share=0, model='popular'}]"
     with start(config=MANUAL + config) as site:
-        assert "positive-only" in site.client.post("/v1/feedback", json=[{"item": 1}]).text
         site.import_log(fl.read(purchases(range(200)), items={"item": range(40)}))
         model = site.retrained()
         assert model["last_attempt"]["result"] == "switched"
@@ -149,8 +148,6 @@ def test_a_site_with_only_positives_is_imported_served_and_retrained(start):
         site.post("feedback", purchases(range(200, 230)).to_dicts())
         assert parities("ann") == {1}
         assert site.client.get("/health/ready").json()["alarms"] == []
-        popular = site.service.state.models["popular"].recommender
-        assert np.ptp(popular.scores_of(["1", "never met"])[0]) == 0
         site.post("recommend", {"user": "bob"})
         site.wait(60)
         assert site.retrained(force=True)["serving"] != model["serving"]
@@ -159,6 +156,10 @@ def test_a_site_with_only_positives_is_imported_served_and_retrained(start):
         assert site.export()["response"].sum() == 3 + 30 * 8
 
 
-def test_positives_alone_are_kept_from_a_model_of_click_rates(start, model):
-    with start(model=model) as site, pytest.raises(fl.InputError, match="only positives"):
+def test_positives_alone_teach_a_model_of_click_rates_no_clicks(start, model):
+    with start(model=model) as site:
+        pairs = fl.read({"item": [0, 1]}).events
+        before = site.service.state.recommenders()[0].learner.predict(pairs)["mean"]
         site.import_log(fl.read(purchases(range(10))))
+        site.post("feedback", [{"item": 0}] * 20)
+        assert (site.service.state.recommenders()[0].learner.predict(pairs)["mean"] == before).all()

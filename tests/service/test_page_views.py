@@ -58,7 +58,9 @@ def test_a_click_is_a_read_at_once_and_its_page_view_is_no_second_one(start):
 
 @pytest.mark.parametrize("retrains", [False, True])
 def test_old_stories_stay_out_of_a_site_that_reports_only_clicks(start, clock, retrains):
-    ages = {f"old{n}": 30 * DAY for n in range(1000)} | {f"new{n}": 900 * n for n in range(96)}
+    ages = {f"old{n}": 30 * DAY for n in range(1000 if retrains else 4000)} | {
+        f"new{n}": 900 * n for n in range(96)
+    }
     with start() as site:
         site.put("items", [{"item": item, "starts": clock.now - age} for item, age in ages.items()])
         rng = np.random.default_rng(0)

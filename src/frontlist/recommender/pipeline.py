@@ -131,7 +131,9 @@ class Pipeline:
         favoured = self._favoured(queries, items, pinned)
         size, wide = max(rules.shortlist or 0, 3 * k), items
         if visits is not None and by_views and queries.ranks_by_response:
-            items = self._by_views(queries, visits, items, max(size, SHORTLIST), not by_relatedness)
+            items = self._by_views(
+                queries, visits, items, max(3 * k, SHORTLIST), not by_relatedness
+            )
             items = np.union1d(items, favoured) if len(favoured) else items
             items = self._whole_stories(items, wide)
         elif rules.shortlist and len(items) > 3 * size and queries.ranks_by_response:
@@ -338,9 +340,14 @@ class Pipeline:
         if policy.epsilon == 1:
             return rng.choice(items, size, replace=False)
         kept, rules = rng.choice(items, size // 6, replace=False), queries.rules
+        visits = self.visits(queries)
+
+        def shifts(items: Ints) -> Floats:
+            return self.view_ranking.shifts(visits, Candidates.of_one(items), queries.now)
+
         while True:
-            some = retrieval.first_pass(self.learner, self.catalogue, queries, items, size)
-            scores = self._scores(queries, self.visits(queries), Candidates.of_one(some))
+            some = retrieval.first_pass(self.learner, self.catalogue, queries, items, size, shifts)
+            scores = self._scores(queries, visits, Candidates.of_one(some))
             best = some[retrieval.leaders(scores.utility, scores.utility_sd, size // 3, size // 2)]
             kept = np.union1d(kept, best)
             if rules.per_category is None:

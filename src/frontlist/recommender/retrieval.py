@@ -1,5 +1,7 @@
 """Quick ways to narrow a large pool. Whatever they keep is then scored exactly."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
@@ -55,16 +57,24 @@ def by_products(learner: Learner, catalogue: Catalogue, queries: Queries, pool: 
 
 
 def first_pass(
-    learner: Learner, catalogue: Catalogue, query: Queries, items: Ints, size: int
+    learner: Learner,
+    catalogue: Catalogue,
+    query: Queries,
+    items: Ints,
+    size: int,
+    shifts: Callable[[Ints], Floats],
 ) -> Ints:
-    """Those of `items` that are worth an exact score, for a shortlist of `size`."""
+    """Those of `items` that are worth an exact score, for a shortlist of `size`.
+
+    `shifts` gives what is added to the model's utilities.
+    """
     if len(items) <= 4 * FIRST_PASS * size:
         return items
     utilities, sds = learner.approximate_utilities(query.users, query.features, items)
     if reads_age(learner):
         effects = effects_of_age(learner, query.users, query.features, int(items[0]))
         utilities += effects[age_classes(query.now - catalogue.births[items])]
-    return items[leaders(utilities, sds, FIRST_PASS * size, FIRST_PASS * size)]
+    return items[leaders(utilities + shifts(items), sds, FIRST_PASS * size, FIRST_PASS * size)]
 
 
 def leaders(utilities: Floats, sds: Floats, by_mean: int, by_bound: int) -> Ints:

@@ -19,7 +19,7 @@ EARLY_CLICKS = 20
 """A list's first responses may all be clicks by luck, so the model learns this many as clicks too.
 """
 FITTED_EVIDENCE = 200.0
-"""The most views that a fit on other data is worth."""
+"""The most views that a fit on clicks or ratings is worth."""
 LEADING_SHARE = 0.2
 _UNKNOWN = (FIRST_RATE, FIRST_RATE * SHAPE**-0.5, np.log(FIRST_RATE), SHAPE**-0.5)
 
@@ -47,7 +47,8 @@ class ViewRanking:
         if not self.is_active:
             return 0.0
         events = 0 if self._is_blank else self._learner.vocabulary.events
-        return self.views.share_of_evidence(min(events, FITTED_EVIDENCE))
+        is_alike = self._learner.learns_views  # Then the fit was on events of the same kind.
+        return self.views.share_of_evidence(events if is_alike else min(events, FITTED_EVIDENCE))
 
     @property
     def leads(self) -> bool:
@@ -108,10 +109,15 @@ class ViewRanking:
         if self._lone_clicks and not self._has_non_clicks:
             # Clicks alone would teach the model that an item is better the less it is known.
             scores = PairScores(*(np.full(len(candidates.items), each) for each in _UNKNOWN))
+        return scores.shifted(self.shifts(visits, candidates, now), self._learner.gives_chances)
+
+    def shifts(self, visits: Visits | None, candidates: Candidates, now: Times) -> Floats:
+        """What page views and age add to each pair's utility."""
+        if not self.applies:
+            return np.zeros(len(candidates.items))
         times = candidates.for_pairs(now) if isinstance(now, np.ndarray) else np.array([now], float)
         predictors = self._predictors(self._from_views(visits, candidates))
-        shifts = list_clicks.shifts_for(*predictors, candidates.items, times)
-        return scores.shifted(shifts, self._learner.gives_chances)
+        return list_clicks.shifts_for(*predictors, candidates.items, times)
 
     @property
     def applies(self) -> bool:
