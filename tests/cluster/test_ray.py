@@ -112,4 +112,4 @@ def test_quick_refusals(tmp_path, monkeypatch):
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         refused(f"{address} cannot be reached", cluster=address)
     monkeypatch.setattr(connection, "find_spec", lambda name: None)
-    refused(r"pip install 'frontlist\[cluster\]'")
+    refused(r"pip install '\.\[cluster\]'")

@@ -74,7 +74,7 @@ def test_a_model_file_serves_known_items_without_the_extra(data, tmp_path, witho
     assert loaded.predict(pairs, items=ITEMS).equals(model.predict(pairs))
     recommender = fl.Recommender(loaded)
     assert recommender.recommend(related_to="i0").items
-    with pytest.raises(fl.InputError, match=r"all-MiniLM-L6-v2.*frontlist\[text\]"):
+    with pytest.raises(fl.InputError, match=r"all-MiniLM-L6-v2.*\[text\]"):
         recommender.add_items(NEW)
 
 

@@ -139,9 +139,9 @@ def test_a_site_with_only_positives_is_imported_served_and_retrained(start):
     config = "buckets = [{name='a', policy='greedy'}, {name='b', share=0, model='popular'}]"
     with start(config=MANUAL + config) as site:
         site.import_log(fl.read(purchases(range(200)), items={"item": range(40)}))
-        model = site.retrained()
-        assert model["last_attempt"]["result"] == "switched"
-        assert model["last_attempt"]["comparison"]["high"] < 0
+        model = site.retrained(force=True)  # Page views have taught the old version as much.
+        assert model["last_attempt"]["comparison"]["low"] < 0
+        assert site.service.state.models["default"].recommender.learner.learns_views
         assert (parities(4), parities(7)) == ({0}, {1})
 
         site.post("feedback", [{"user": "ann", "item": n} for n in (1, 3, 5)])
@@ -153,7 +153,8 @@ def test_a_site_with_only_positives_is_imported_served_and_retrained(start):
         assert site.retrained(force=True)["serving"] != model["serving"]
         assert site.service.state.is_positive_only("default")
         assert parities("ann") == {1}
-        assert site.export()["response"].sum() == 3 + 30 * 8
+        assert site.export()["response"].sum() == 0
+        assert len(pl.read_parquet(site.folder / "log.views.parquet")) == 3 + 30 * 8
 
 
 def test_positives_alone_teach_a_model_of_click_rates_no_clicks(start, model):

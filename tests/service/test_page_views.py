@@ -91,4 +91,21 @@ def test_imported_views_are_served_and_retrained_on(start, clock):
         model = site.retrained(force=True)
         assert model["last_attempt"]["result"] == "switched"
         assert top(site) in trending
-        assert site.export().filter(pl.col("session").is_not_null()).height
+
+
+def test_page_views_are_exported_apart_from_clicks_and_imported_beside_them(start, tmp_path):
+    with start() as site:
+        read(site, [("a", "b")])
+        site.items(user="ann")
+        site.wait(60)
+        assert site.export()["response"].to_list() == [0, 0]
+        views = pl.read_parquet(tmp_path / "log.views.parquet")
+        assert views.drop("time").rows() == [(None, "a", "s0"), (None, "b", "s0")]
+        kinds = ["impression", "click", "impression"] + ["page_view"] * 50
+        log = {
+            "user": [1, 1, 2, *range(3, 53)],
+            "item": list("aab") + ["c"] * 50,
+            "event_type": kinds,
+        }
+        site.import_log(fl.read(log))
+        assert top(site) == "c"

@@ -23,7 +23,9 @@ LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 def connected(address: str) -> Iterator[None]:
     """`address` is `local`, or the head node's `HOST:PORT`."""
     if find_spec("ray") is None:
-        raise InputError("a fit on a cluster needs Ray. Run: pip install 'frontlist[cluster]'")
+        raise InputError(
+            "a fit on a cluster needs Ray. Run: pip install '.[cluster]' in frontlist's clone"
+        )
     is_local = address == LOCAL
     if not is_local:
         _require_answer(address)

@@ -93,7 +93,8 @@ def _fetch(model: str, revision: str) -> tuple[Path, Path]:
     """The folder of the model's files, and its ONNX graph."""
     if not all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub"))):
         raise InputError(
-            f"embedding text with {model!r} needs the text extra: pip install 'frontlist[text]'"
+            f"embedding text with {model!r} needs the text extra: "
+            "pip install '.[text]' in frontlist's clone"
         )
     if not (folder := Path(model).expanduser()).is_dir():
         folder = _download(model, revision)

@@ -103,7 +103,7 @@ def read_delta(folder: Path) -> pl.DataFrame:
     try:
         from deltalake.exceptions import DeltaError
     except ImportError as error:
-        raise InputError(f"{place} needs: pip install 'frontlist[delta]'") from error
+        raise InputError(f"{place} needs: pip install '.[delta]' in frontlist's clone") from error
     try:
         return pl.read_delta(str(folder.absolute()))
     except DeltaError as error:

@@ -15,7 +15,7 @@ from frontlist.data.table import plain
 from frontlist.data.writing import TABLE_ENDINGS, check_writable, for_spreadsheets, replacing
 from frontlist.feedback.events import RATING, SEEN
 from frontlist.feedback.tables import takes_clicks
-from frontlist.feedback.training import IS_SHOWN
+from frontlist.feedback.training import IS_BARE, IS_SHOWN
 from frontlist.models.facets import Facet
 from frontlist.recommender.age import AGE
 from frontlist.service.columns import COMMON_SHARE, RARE_COLUMNS, expand, observed, reported
@@ -78,6 +78,8 @@ def _export(
     layout = layout_for(history, models[0].fitted.vocabulary)
     outcome = settings.outcome_of(clicks)
     log, offers = _Log(scratch, facets, layout), _Offers(scratch, history if pools else None)
+    (scratch / "views").mkdir()
+    views = _Log(scratch / "views", [], layout)
     counts, items = Counter(rows=0, decisions=0, still_waiting=0), set[str]()
     is_open = IS_SHOWN & (pl.col("time") > now - settings.learn_after)
     for events, outcomes, named in history.events(outcome, clicks, imports=False):
@@ -85,8 +87,12 @@ def _export(
         if not include_open:
             events = events.filter(~is_open, pl.col("response").is_not_null())
         events = events.with_columns(decision=pl.format("{}-{}", "number", "token"))
-        counts.update(rows=len(events), decisions=events.filter(IS_SHOWN)["number"].n_unique())
         items.update(events["item"].unique())
+        if len(viewed := events.filter(IS_BARE)):  # In the log they would pass for clicks.
+            views.add(viewed, outcomes.clear())
+            counts.update(page_views=len(viewed))
+            events = events.filter(~IS_BARE)
+        counts.update(rows=len(events), decisions=events.filter(IS_SHOWN)["number"].n_unique())
         log.add(events, outcomes.filter(~pl.col("type").is_in([outcome, SEEN])))
         if pools:
             offers.add(events, named)
@@ -98,6 +104,9 @@ def _export(
     tables["items"] = [_items(history, items)]
     if len(contexts := entity_frame(history, "context")):
         tables["contexts"] = [_dated(_filled(contexts, "context"))]
+    if views.files:
+        unshown = "position", "response", AGE
+        tables["views"] = (each.drop(unshown, strict=False) for each in views.pieces())
     tables |= {"pools": offers.pieces()} if pools else {}
     for name, pieces in tables.items():
         _write(pieces, beside(name), scratch)

@@ -11,11 +11,11 @@ import polars as pl
 
 from frontlist.data.cells import as_text
 from frontlist.data.dataset import Dataset
-from frontlist.data.events import FACET
+from frontlist.data.events import FACET, Events
 from frontlist.data.ids import Index
 from frontlist.data.table import Table
 from frontlist.errors import InputError
-from frontlist.models.facets import facets_of
+from frontlist.models.facets import Facet, facets_of
 from frontlist.service.model_registry import install, stored_settings
 from frontlist.service.rows import Members, documents, entity_members, members_of
 from frontlist.store.archive import Archive
@@ -31,33 +31,15 @@ def import_log(store: Store, data: Dataset, now: float) -> dict[str, int]:
     events = data.events
     if not store.load_manifest():
         install(store, stored_settings(store), {}, now)
-    manifest, described = store.manifest(), events.features
-    times = events.numbers.get("time")
-    if times is None:
-        times = manifest.created - np.arange(len(events), 0, -1) / 1000
-    elif times.max() > now + 86_400:
-        raise InputError(f"{events.source.name} has times in the future. Check its time column")
-    context = described.event.find("context")
-    of_event = described.event.select(
-        name for name in described.event.frame.columns if name != context
-    )
-    roles = _ROLES[1:] if events.is_positive_only else _ROLES
+    manifest = store.manifest()
     facets = [] if events.is_positive_only else facets_of(data)
-    outcomes = pl.DataFrame({each.name: events.numbers[FACET + each.name] for each in facets[1:]})
-    frame = pl.DataFrame(
-        {"user": events.users.texts(), "item": events.items.texts(), "time": times}
-        | {role: events.numbers[role] for role in roles if role in events.numbers}
-    ).with_columns(
-        number=0,
-        session=pl.when(pl.col("user").is_null()).then(
-            events.sessions.texts() if events.sessions else None
-        ),
-        context=as_text(described.event, context) if context else None,
-        features=documents(members_of(of_event), len(events)),
-        user_features=documents(members_of(described.user), len(events)),
-        facets=documents(members_of(Table(outcomes, "the outcomes")), len(events)),
-    )
+    frame = _event_rows(events, facets, manifest, now)
     changes = _changes(data, frame)
+    if events.page_views is not None:
+        views = _event_rows(events.page_views, [], manifest, now)
+        frame = pl.concat([frame, views], how="diagonal_relaxed").sort("time", maintain_order=True)
+        firsts = views.sort("time").unique("item", keep="first", maintain_order=True)
+        changes = pl.concat([changes, _rows("item", "named", firsts["item"], firsts["time"], {})])
     digest = _digest(frame, changes)
     archive = Archive(store, stored_settings(store).archive)
 
@@ -76,9 +58,39 @@ def import_log(store: Store, data: Dataset, now: float) -> dict[str, int]:
         latest.parts.append(part)
 
     archive.publish(publish, now)
-    counts = {"events": len(events), "users": len(events.users.names)}
+    counts = {"events": len(frame), "users": len(events.users.names)}
     listed = len(data.items.ids.names) if data.items else 0
     return counts | {"items": len(events.items.names), "listed_items": listed}
+
+
+def _event_rows(
+    events: Events, facets: list[Facet], manifest: Manifest, now: float
+) -> pl.DataFrame:
+    described = events.features
+    times = events.numbers.get("time")
+    if times is None:
+        times = manifest.created - np.arange(len(events), 0, -1) / 1000
+    elif times.max() > now + 86_400:
+        raise InputError(f"{events.source.name} has times in the future. Check its time column")
+    context = described.event.find("context")
+    of_event = described.event.select(
+        name for name in described.event.frame.columns if name != context
+    )
+    roles = _ROLES[1:] if events.is_positive_only else _ROLES
+    outcomes = pl.DataFrame({each.name: events.numbers[FACET + each.name] for each in facets[1:]})
+    return pl.DataFrame(
+        {"user": events.users.texts(), "item": events.items.texts(), "time": times}
+        | {role: events.numbers[role] for role in roles if role in events.numbers}
+    ).with_columns(
+        number=0,
+        session=pl.when(pl.col("user").is_null()).then(
+            events.sessions.texts() if events.sessions else None
+        ),
+        context=as_text(described.event, context) if context else None,
+        features=documents(members_of(of_event), len(events)),
+        user_features=documents(members_of(described.user), len(events)),
+        facets=documents(members_of(Table(outcomes, "the outcomes")), len(events)),
+    )
 
 
 def _digest(*frames: pl.DataFrame) -> str:

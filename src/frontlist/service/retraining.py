@@ -226,6 +226,12 @@ def _fit(
         inherited["family"] = "implicit"
     layout = layout_for(history, current.fitted.vocabulary)
     data = dataset_of(history, examples, layout, is_idle(state.time, state.settings.memory))
+    imports = [part.layout for part in history.manifest.parts if part.imported]
+    is_untimed = not any(each.columns.get("time") for each in imports)
+    if ranks_only and is_untimed and examples.select(IS_IMPORTED.mean() > 0.5).item():
+        # The import made up its times, so there is no order or trend to learn from them.
+        numbers = {role: each for role, each in data.events.numbers.items() if role != "time"}
+        data = dataclasses.replace(data, events=dataclasses.replace(data.events, numbers=numbers))
 
     def fit(data: Dataset) -> Model[Any]:
         model = create(kind, chosen.settings, **inherited)

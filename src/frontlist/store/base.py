@@ -164,7 +164,9 @@ def open_store(location: str | os.PathLike[str], *, create: bool = True) -> Stor
         try:
             from frontlist.store.redis import RedisStore
         except ModuleNotFoundError as error:
-            raise InputError("a Redis store needs: pip install 'frontlist[redis]'") from error
+            raise InputError(
+                "a Redis store needs: pip install '.[redis]' in frontlist's clone"
+            ) from error
         return RedisStore(location)
     from frontlist.store.sqlite import SqliteStore
 

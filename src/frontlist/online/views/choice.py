@@ -222,9 +222,11 @@ def _learn_choice(
                 covariance += own[n] * signals[second, n]
             precision[first, second] += covariance - precision[first, second] / MEMORY
         precision[first, first] += PRIOR_PRECISIONS[first] / MEMORY
-    _solve(precision.copy(), slopes)
-    if np.isfinite(slopes).all():
-        weights.means[:] += slopes
+    step = slopes.copy()
+    _solve(precision.copy(), step)
+    if np.isfinite(step).all():
+        # Newton's step overshoots on a surprise, so one view moves its own score by less than 1.
+        weights.means[:] += step / (1 + (step * slopes).sum())
 
 
 @inlined
