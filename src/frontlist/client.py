@@ -92,10 +92,10 @@ class Client:
         visit = {"user": user, "user_features": user_features, "features": features}
         visit |= {"context": context, "module": module, "related_to": related_to}
         body = {**visit, "k": k, "candidates": candidates, "exclude": exclude}
-        body |= {"include_seen": include_seen, "session": session, "recent": recent}
-        body |= {
-            name: own for name, own in [("given", given), ("fields", fields)] if own is not None
-        }
+        body |= {"include_seen": include_seen, "session": session, "recent": recent or None}
+        body |= {"given": given, "fields": fields}
+        # A replica of an earlier release refuses a field that it does not know, even if empty.
+        body = {name: value for name, value in body.items() if value is not None}
         try:
             answer = self._send("POST", "/v1/recommend", body, self.timeout)
         except ServiceError as error:
