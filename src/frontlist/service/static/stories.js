@@ -113,7 +113,7 @@ export const overrides = () => ({
       ["Module", each => each.module ?? "Every module", "long"],
       ["Made", each => moment(each.created)],
       ["From", each => moment(each.starts ?? each.created)],
-      ["Until", each => moment(each.lifted ?? each.ends) || "It is lifted"],
+      ["Until", each => moment(each.lifted ?? each.ends) || "No end"],
     ];
     const action = ["", each => h("div", {class: "actions"}, button("Lift", () => lift(each)))];
     return [
