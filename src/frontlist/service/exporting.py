@@ -3,7 +3,7 @@
 import math
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -131,7 +131,7 @@ class _Log:
     def add(self, events: pl.DataFrame, outcomes: pl.DataFrame) -> None:
         # An item that was not seen has weight 0, so that it counts neither for nor against.
         weight = pl.coalesce("weight", pl.col(SEEN).cast(pl.Float64))
-        fixed = _dated(events.with_columns(weight).select(_FIXED))
+        fixed = _dated(events.with_columns(weight).select(_FIXED), ["time"])
         given, described = reported(events, outcomes), sent_features(events, self._layout)
         groups: list[Iterable[pl.Series]] = [
             fixed,
@@ -277,8 +277,10 @@ def _items(history: History, logged: set[str]) -> pl.DataFrame:
     return _dated(_filled(items.with_columns(starts=pl.coalesce("starts", births)), "item"))
 
 
-def _dated(frame: pl.DataFrame) -> pl.DataFrame:
-    names = [name for name in ("time", "valid_from", "starts", "ends") if name in frame]
+def _dated(
+    frame: pl.DataFrame, times: Sequence[str] = ("valid_from", "starts", "ends")
+) -> pl.DataFrame:
+    names = [name for name in times if name in frame and frame[name].dtype.is_numeric()]
     microseconds = (pl.col(names).cast(pl.Float64).clip(-6e10, 2.5e11) * 1e6).cast(pl.Int64)
     return frame.with_columns(microseconds.cast(pl.Datetime("us", "UTC")))
 
