@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from frontlist.feedback.influence import SHORTEST_SILENCE
 from frontlist.online.gaussian import HOUR
 
 if TYPE_CHECKING:
     from frontlist.service.core import Service
 
-LONGEST_LAG, RECENT_MINUTES = 300.0, 30
+LONGEST_LAG, RECENT_MINUTES, MOST_UNLEARNED = 300.0, 30, 300
 REFUSED_SHARE, REFUSALS_KEPT_FOR = 0.2, 900.0
 
 
@@ -37,7 +36,7 @@ def only_clicks(service: "Service", now: float) -> str | None:
 
 
 def no_clicks(service: "Service", now: float) -> str | None:
-    if (count := service.state.tally.silent_run) > SHORTEST_SILENCE:
+    if (count := service.state.tally.silent_run) > MOST_UNLEARNED:
         return f"No click is being reported, so the last {count:,.0f} shown items were not learned."
     return None
 
