@@ -16,7 +16,7 @@ groups:
         labels: {severity: page}
         annotations: {summary: "{{ $labels.alarm }}: the console says more"}
       - alert: FrontlistNeedsALook
-        expr: frontlist_alarm{alarm=~"retraining_failed|upkeep_failed|plan_failed|click_rate_falling|no_new_items|feed_failed"} == 1
+        expr: frontlist_alarm{alarm=~"retraining_failed|upkeep_failed|plan_failed|click_rate_falling|no_new_items|feed_failed|embedding_failed"} == 1
         for: 30m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.alarm }}: the console says more"}

@@ -131,7 +131,7 @@ def test_idle_users_and_ended_items_leave_memory_and_stay_stored(start, clicks, 
             site.retrained(force=True)
             site.post("rollback")
             site.wait()
-        site.put("items", [{"item": "story"}])
+        site.put("items?restore=true", [{"item": "story"}])
         assert site.items(candidates=["story"]) == ["story"]
 
 

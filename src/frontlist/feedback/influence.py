@@ -68,6 +68,12 @@ class InfluenceLimit:
         users = IdColumn.of_names([each.visit.user for each in events])
         verdicts = self._judge(users, IdColumn.of_names([e.item for e in events]), columns, kind)
         for event, weight in zip(events, columns[3].tolist(), strict=True):
+            if event.views is not None:  # A model may read a weight as a rate of sampling.
+                event.response, event.views, weight = (
+                    event.response * weight,
+                    event.views * weight,
+                    1.0,
+                )
             event.weight = weight
         dropped = {id(own[place]) for place in verdicts.nonzero()[0].tolist()}
         kept = [each for each in examples if id(each) not in dropped] if dropped else examples
@@ -85,6 +91,11 @@ class InfluenceLimit:
         if len(lowered := np.flatnonzero(columns[3] != numbers["weight"].to_numpy())):
             weights = rows["weight"].clone().scatter(places[lowered], columns[3, lowered])
             rows = rows.with_columns(weights)
+        if own["views"].count():
+            is_counted = pl.col("views").is_not_null() & (pl.col("number") > 0)
+            share = pl.when(is_counted).then("weight").fill_null(1.0)
+            weight = pl.when(~is_counted).then("weight").otherwise(1.0)
+            rows = rows.with_columns(pl.col("response", "views") * share, weight=weight)
         is_kept = np.ones(len(rows), bool)
         is_kept[places.to_numpy()] = verdicts == KEPT
         return rows.filter(is_kept)

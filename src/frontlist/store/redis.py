@@ -282,8 +282,8 @@ class RedisStore(Store):
             raise InputError(f"Redis will not say whether it syncs to disk. {mend}") from error
         if (config["appendonly"], config["appendfsync"]) != ("yes", "always"):
             raise InputError(
-                "Redis could lose acknowledged events. Start it with --appendonly yes "
-                f"--appendfsync always. {mend}"
+                "Redis could lose acknowledged events. Start it with appendonly yes and "
+                f"appendfsync always. {mend}"
             )
         if config.get("no-appendfsync-on-rewrite") == "yes":
             raise InputError(
