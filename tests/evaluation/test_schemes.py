@@ -116,7 +116,7 @@ def test_the_command_sweeps_writes_and_plots(bucket, tmp_path):
         ("--views nan", "views must be"),
         ("--pool 1000000", "the limit is"),
         ("--runs 1000000", "plans, and the limit is"),
-        ("--log a.csv --pool 5", "--pool cannot go with --log"),
+        ("--log a.csv --pool 5", "pool= cannot go with log="),
         ("--plot a.txt", "must end in"),
     ],
 )

@@ -116,7 +116,7 @@ def test_a_full_disk_gives_503_and_loses_nothing(start):
 
 @pytest.mark.parametrize("location", ["redis"], indirect=True)
 def test_replicas_agree_and_one_takes_over_from_the_other(start, location):
-    config = OFF + "lease = 0.5"
+    config = OFF + "lease = 0.5\nlimit_influence = false"  # Every list is clicked.
     with start(location, config=config) as first, start(location, config=config) as second:
         first.put("items", [{"item": "a"}, {"item": "b"}])
         second.wait()

@@ -1,6 +1,7 @@
 """Ids are text inside, and go back to a caller in the type that they came in."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ def as_given(ids: pl.Series, kind: str | None) -> pl.Series:
     return typed if written.eq_missing(ids).all() else ids
 
 
+@lru_cache(4096)
 def one_as_given(name: str, kind: str | None) -> Any:
     is_whole = name.isascii() and name.removeprefix("-").isdigit() and len(name) < 40
     is_number = kind not in (None, TEXT, "Categorical") and is_whole and str(int(name)) == name

@@ -169,6 +169,14 @@ def _rank_once(values: Floats, leaders: Ints) -> None:
             leaders[slot] = candidate
 
 
+@inlined
+def _beats_any(new: Floats, old: Floats) -> bool:
+    beats = np.int32(0)
+    for each in range(len(new)):
+        beats |= np.int32(new[each] > old[each])
+    return bool(beats)
+
+
 @kernel
 def _rank_perturbed(
     values: Floats,
@@ -195,13 +203,15 @@ def _rank_perturbed(
         run = noise[int(uniform(stream) * POOL) :]
         centre = np.float32(values[candidate] - values[favourites[0]])
         scale = np.float32(scales[candidate])
-        enters = np.int32(0)
         for each in range(lists):
             height[each] = centre + scale * run[each]
-            enters |= np.int32(height[each] > heights[length - 1, each])
-        if enters:
+        # Only the slots that it reaches in some copy need changing, and most reach few or none.
+        top = end = min(turn + 1, length)
+        while top and _beats_any(height, heights[top - 1]):
+            top -= 1
+        if top < end:
             holder[:] = candidate
-            for slot in range(length):
+            for slot in range(top, end):
                 slot_heights, slot_leaders = heights[slot], leaders[slot]
                 for each in range(lists):
                     old, new = slot_heights[each], height[each]

@@ -14,7 +14,7 @@ import numpy as np
 from frontlist.numerics.arrays import Floats, Ints
 from frontlist.numerics.jit import inlined, kernel
 from frontlist.online.beliefs import GUEST, GaussianState, project, recall, remember
-from frontlist.online.link import click_moments, observe, thinned_update
+from frontlist.online.link import click_moments, observe, thinned_update, to_click_rates
 from frontlist.online.slots import SLOTS
 
 HOUR, DAY = 3600.0, 86400.0
@@ -143,10 +143,13 @@ def score_lists(
         for n in range(starts[visit], starts[visit + 1]):
             score, variance, of_item, _ = _meet(items, candidates[n], site, pair)
             of_slots = _slot_variance(site, pair)
-            mean, sd = _on_response_scale(score + offsets[visit], variance + of_slots, noise)
-            scores[0, n], scores[1, n] = mean, sd
-            scores[2, n] = mean / math.sqrt(noise) if noise > 0 else math.log(mean / (1 - mean))
+            scores[0, n], scores[1, n] = score + offsets[visit], variance + of_slots
             scores[3, n] = math.sqrt((of_item + of_slots) / (noise if noise > 0 else 1.0))
+    if noise > 0:
+        for n in range(len(candidates)):
+            scores[1, n], scores[2, n] = math.sqrt(scores[1, n]), scores[0, n] / math.sqrt(noise)
+    else:
+        to_click_rates(scores[0], scores[1], scores[2])
     return scores
 
 

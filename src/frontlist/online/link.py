@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from frontlist.numerics.arrays import Floats
 from frontlist.numerics.jit import inlined, kernel
 
 # The trapezoid rule, at ±NODES. Under a Gaussian it is as accurate as Gauss-Hermite for the
@@ -19,8 +20,8 @@ def click_moments(mean: float, variance: float) -> tuple[float, float, float]:
 
     With rare clicks `σ(mean)` can be half of `E[p]`, and the probit shortcut is little better.
     """
-    against, sd = math.exp(-min(max(mean, -30.0), 30.0)), math.sqrt(min(variance, 400.0))
-    return moments_from_odds(against, math.exp(sd * SPACING / 2))
+    against, step = _odds_and_step(mean, variance)
+    return moments_from_odds(against, step)
 
 
 @inlined
@@ -37,6 +38,27 @@ def moments_from_odds(against: float, step: float) -> tuple[float, float, float]
         second += WEIGHTS[node] * (high * high + low * low)
         third += WEIGHTS[node] * (high * high * high + low * low * low)
     return first, second, third
+
+
+@inlined
+def to_click_rates(means: Floats, variances: Floats, log_odds: Floats) -> None:
+    """Turn scores' means and variances into click rates' means and sds, in place.
+
+    Each step has its own loop, so that the quadrature can use vector instructions.
+    """
+    for n in range(len(means)):
+        means[n], variances[n] = _odds_and_step(means[n], variances[n])
+    for n in range(len(means)):
+        first, second, _ = moments_from_odds(means[n], variances[n])
+        means[n], variances[n] = first, math.sqrt(max(second - first * first, 0.0))
+    for n in range(len(means)):
+        log_odds[n] = math.log(means[n] / (1 - means[n]))
+
+
+@inlined
+def _odds_and_step(mean: float, variance: float) -> tuple[float, float]:
+    against, sd = math.exp(-min(max(mean, -30.0), 30.0)), math.sqrt(min(variance, 400.0))
+    return against, math.exp(sd * SPACING / 2)
 
 
 @kernel

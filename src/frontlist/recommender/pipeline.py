@@ -160,19 +160,21 @@ class Pipeline:
         excluded = learner.items.find(barred) if barred else NO_ROWS
         if visits is not None and queries.hides_seen:
             excluded = np.append(excluded, self.view_ranking.views.history(visits))
-        if queries.visits == 1 and queries.candidates is None and not len(excluded):
-            user = (
-                learner.users.row(name) if queries.hides_seen and (name := queries.user) else NOBODY
-            )
-            if not self.catalogue.has_seen_any(user):
+        if (count := queries.visits) == 1:
+            name = queries.user if queries.hides_seen else None
+            user = learner.users.row(name) if name else NOBODY
+            if queries.candidates is None and not (
+                len(excluded) or self.catalogue.has_seen_any(user)
+            ):
                 return Candidates.of_one(offered)  # The pool holds each live item once.
-        if queries.hides_seen:
+            histories = np.array([user], np.int32)
+        elif queries.hides_seen:
             histories = queries.users.spread(learner.users.find(queries.users.names))
         else:
-            histories = np.full(queries.visits, NOBODY, np.int32)
+            histories = np.full(count, NOBODY, np.int32)
         if (bounds := queries.bounds) is None:
-            bounds = np.zeros((queries.visits, 2), np.int64)
-            bounds[:, 1] = len(offered)
+            bounds = Candidates.of_one(offered).starts[None]
+            bounds = bounds if count == 1 else bounds.repeat(count, axis=0)
         now = queries.now if queries.times is None else None
         to_first = self.versions.stories.to_first
         found = Candidates(
@@ -202,6 +204,8 @@ class Pipeline:
     ) -> PairScores:
         """The model's scores, with all that is known of each pair at the time."""
         scores = age.score(self.learner, self.catalogue.births, users, features, candidates, now)
+        if not self.view_ranking.applies:
+            return scores
         visits = visits or self.view_ranking.visits(users, features, Visitors(), now)
         return self.view_ranking.adjust(scores, visits, candidates, now)
 

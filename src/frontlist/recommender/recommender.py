@@ -182,9 +182,9 @@ class Recommender:
         candidates, item_type = self._with_id_type(candidates)
         with self.lock:
             query = self.queries(users, described, k, candidates, exclude, include_seen, related_to)
-            if session is not None or recent:
-                query = query._replace(visitors=visitors_of(session, recent))
-            ranking = self._serve(query := query._replace(module=module))
+            if session is not None or recent or module is not None:
+                query = query._replace(visitors=visitors_of(session, recent), module=module)
+            ranking = self._serve(query)
             if not (shown := ranking.shown()):
                 return Decision([], why_empty(self.pipeline, query, ranking))
             return Decision(self.shown_as_given(shown, item_type))
@@ -249,8 +249,8 @@ class Recommender:
     def shown_as_given(self, shown: list[Shown], kind: str | None = None) -> list[Shown]:
         if (kind := kind or self._id_types.get("item", id_types.TEXT)) == id_types.TEXT:
             return shown
-        items = (id_types.one_as_given(each.item, kind) for each in shown)
-        return [msgspec.structs.replace(each, item=next(items)) for each in shown]
+        given, replaced = id_types.one_as_given, msgspec.structs.replace
+        return [replaced(each, item=given(each.item, kind)) for each in shown]
 
     def queries(
         self,

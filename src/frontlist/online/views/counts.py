@@ -34,6 +34,7 @@ FIRST_VISIT, IN_SESSION, RETURNING = 1, 2, 3
 
 # Readers without a history can lift an item only so far past what regular readers do.
 NEWCOMER_EXCESS, NEWCOMER_ALLOWANCE = 4.0, 2.0
+FIRST_TYPICAL = -5.0  # about the score of an item with one view, until a sample says better
 EVIDENCE_DECAY = 0.5 ** (1 / 10_000)
 
 
@@ -58,7 +59,7 @@ class Counts(NamedTuple):
 
 def start_counts() -> Counts:
     site, clocks = np.zeros(SITE_WIDTH), np.array([np.ones(BANK), np.zeros(BANK)])
-    site[NOW] = -np.inf
+    site[NOW], site[TYPICAL] = -np.inf, FIRST_TYPICAL
     return Counts(
         site, clocks, np.zeros((0, ITEM_WIDTH)), np.zeros(0, np.int64), np.zeros((0, 2)),
         np.zeros((0, PARTNERS), np.int32), np.zeros((0, PARTNERS), np.float32),
