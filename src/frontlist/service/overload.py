@@ -11,6 +11,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 TARGET_WAIT, LONGEST_WAIT, BURST = 0.05, 1.0, 0.25
 MOST_IN_FLIGHT, MOST_CONNECTIONS = 2000, 10_000
 SECONDS_TO_SEND = 30.0
+_PEEK = int(socket.MSG_PEEK | socket.MSG_DONTWAIT)
 
 
 class Shedder:
@@ -39,12 +40,16 @@ class Connection(HttpToolsProtocol):
         super().connection_made(transport)
         self._awaited_since: float | None = time.perf_counter()
         self._unread = 0
+        self._peeking: socket.socket | None = None
+        """It borrows the transport's descriptor, and so is detached and never closed."""
         self._timer = self.loop.call_later(SECONDS_TO_SEND / 3, self._check)
         if len(self.connections) > MOST_CONNECTIONS:
             transport.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
+        if self._peeking is not None:
+            self._peeking.detach()
         super().connection_lost(exc)
 
     def on_message_begin(self) -> None:
@@ -63,15 +68,14 @@ class Connection(HttpToolsProtocol):
         """The loop reads a client's goodbye only after it has handled the request."""
         if self.transport.is_closing():
             return True
-        if (own := self.transport.get_extra_info("socket")) is None:
-            return False
-        peeking = socket.socket(own.family, socket.SOCK_STREAM, 0, own.fileno())
+        if self._peeking is None:
+            if (own := self.transport.get_extra_info("socket")) is None:
+                return False
+            self._peeking = socket.socket(own.family, socket.SOCK_STREAM, 0, own.fileno())
         try:
-            return not peeking.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+            return not self._peeking.recv(1, _PEEK)
         except OSError as error:
             return not isinstance(error, BlockingIOError)
-        finally:
-            peeking.detach()
 
     def _check(self) -> None:
         since, now = self._awaited_since, time.perf_counter()
