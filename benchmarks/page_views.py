@@ -168,7 +168,7 @@ def http():
             served = (await client.post("/v1/recommend", json=visit)).json()["items"]
             lists = (
                 [each["item"] for each in served],
-                [e.item for e in library.recommend(**visit).items],
+                [str(e.item) for e in library.recommend(**visit).items],
             )
             read = str(first["item"])
             gains.append(
