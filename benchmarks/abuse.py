@@ -153,8 +153,7 @@ def attacks(folder, seeds, limited):
 
 
 async def offer(port, rate, seconds):
-    """Requests at a fixed rate, whether or not earlier ones were answered; and a probe beside them.
-    """
+    """Requests at a fixed rate, answered or not; and a probe beside them."""
     idle, answers, tasks = [], [], []
 
     async def ask(due, head, connections):

@@ -80,8 +80,7 @@ def slightly_noisy_daily_totals(rng, effect):
 
 
 def two_experiments(rng, effect):
-    """The same users are in both, and only the first may have an effect. The test is Bonferroni's.
-    """
+    """The same users are in both, and only the first has an effect. The test is Bonferroni's."""
     parts = [visits(rng, 0.4 * effect), visits(rng, 0)]
     table = pl.concat(part.with_columns(experiment_id=n) for n, part in enumerate(parts))
     return table, {}, 2 * min(map(by_user, parts))

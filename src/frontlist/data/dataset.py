@@ -380,8 +380,7 @@ def with_tables(data: Dataset, sources: Mapping[str, Source], ignore: Names = ()
 
 
 def usual_segments(table: Table) -> list[str]:
-    """Columns that are known before a page is viewed, and so are safe to read without being named.
-    """
+    """Columns that are known before a page is viewed, and so are safe to read unasked."""
     return [name for name in table.frame.columns if plain(name) in USUAL_SEGMENTS]
 
 

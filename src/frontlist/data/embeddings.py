@@ -42,8 +42,7 @@ def with_float_vectors(table: Table) -> Table:
 
 
 def embedded(table: Table, encodings: Mapping[str, Encoding], known: Known = tuple) -> Table:
-    """The table with a vector for each text that is to have one. A `known` text needs no encoder.
-    """
+    """The table with a vector for each text that needs one. A `known` text needs no encoder."""
     for name, encoding in encodings.items():
         if encoding.model and table.find(name):
             pairs = _pairs(table, name, encoding)

@@ -75,8 +75,7 @@ def parquet_files(path: Path) -> list[Path]:
 
 
 def partition_of(part: Path, folder: Path) -> dict[str, str | None]:
-    """The columns in a path such as `click=1/day=2027-01-31/`. They stay text, so `007` is not 7.
-    """
+    """The columns in a path such as `click=1/day=2027-01-31/`. As text, so `007` is not 7."""
     pairs = (name.partition("=") for name in part.relative_to(folder).parts[:-1])
     return {
         unquote(column): None if value in ("", HIVE_NULL) else unquote(value)

@@ -131,8 +131,7 @@ def repeats(events: Events) -> Ints:
 
 
 def single_copy(events: Events) -> Ints | None:
-    """The rows to keep of a log with users that holds every row several times over, or else `None`.
-    """
+    """The rows to keep of a log with users that holds every row several times, or `None`."""
     if not events.users.names or np.gcd.reduce(np.bincount(events.items.codes)) < 2:
         return None
     features = (column for table in events.features for column in table.frame)

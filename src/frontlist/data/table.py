@@ -28,8 +28,7 @@ def plain(name: str) -> str:
 
 
 def tidy(frame: pl.DataFrame) -> pl.DataFrame:
-    """Text without spaces around it or an apostrophe before a formula, and null if it is missing.
-    """
+    """Text without spaces around it or an apostrophe before a formula; null if missing."""
     if pl.String not in frame.dtypes:
         return frame
     text = pl.col(pl.String)

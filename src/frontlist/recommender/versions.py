@@ -196,8 +196,7 @@ class Versions:
         )
 
     def _scores(self, query: Queries, items: Ints) -> PairScores:
-        """By responses alone: page views follow from which version was shown, not from its merit.
-        """
+        """By responses alone: page views follow from which version was shown, not its merit."""
         visit = query.users, query.features, Candidates.of_one(items), query.now
         return self.pooled(items, age.score(self._learner, self._catalogue.births, *visit))
 

@@ -178,8 +178,7 @@ class Service:
         candidates: list[str] | None,
         explains_all: bool = False,
     ) -> tuple[messages.Recommendation, "asyncio.Future[int] | None"]:
-        """The answer, whose `decision` has yet to get its number; and the commit that gives that.
-        """
+        """The answer, whose `decision` still lacks its number; and the commit that gives it."""
         state, token, is_dry = self.state, secrets.token_hex(8), request.is_dry
         state.now = now = self.clock()
         settings, visit = state.settings, feedback.visit_of(request, state)
@@ -235,8 +234,7 @@ class Service:
         return answer, self.journal.commit(record)
 
     async def withdraw(self, decision: str) -> None:
-        """Its list reached nobody. Saying that nothing of it was seen keeps it from being learned.
-        """
+        """Its list reached nobody. Saying that none of it was seen keeps it from being learned."""
         unseen = Outcome(int(decision.partition("-")[0]), "", SEEN, 1.0)
         await self.journal.commit(records.Reported(self.clock(), [unseen]))
 

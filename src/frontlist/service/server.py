@@ -69,8 +69,7 @@ class _Server(uvicorn.Server):
             asyncio.get_running_loop().add_reader(listener, self._accept, listener)
 
     def _accept(self, listener: socket.socket) -> None:
-        """libuv accepts one a turn, so under load a probe would wait unseen behind all the others.
-        """
+        """libuv accepts one a turn, so under load a probe would wait unseen behind the others."""
         loop = asyncio.get_running_loop()
         connection = partial(Connection, self.config, self.server_state, self.lifespan.state)
         try:

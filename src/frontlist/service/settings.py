@@ -241,8 +241,7 @@ class Settings(Section, frozen=True, kw_only=True):
 
     @cached_property
     def run(self) -> str:
-        """Any change to the buckets starts the experiment afresh, as sums across it would mislead.
-        """
+        """A change to the buckets restarts the experiment, as sums across it would mislead."""
         design = msgspec.json.encode(
             (self.experiment, self.bucket_by, self.buckets), order="sorted"
         )

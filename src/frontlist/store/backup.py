@@ -40,8 +40,7 @@ def back_up(store: Store, output: Path) -> dict[str, int]:
 
 
 def _copy(store: Store, backup: zipfile.ZipFile, log: str) -> dict[str, int] | None:
-    """`None` if the leader replaced what was being read. Files never change, so they stay copied.
-    """
+    """`None` if the leader replaced what was being read. Files never change, so copies stay."""
     manifest = store.manifest()
     folder = manifest.settings[-1].settings.get("archive") if manifest.settings else None
     archive, head = Archive(store, folder), store.bounds()[1]

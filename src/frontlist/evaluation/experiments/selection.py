@@ -84,8 +84,7 @@ def buckets_left_out(
     shares: Mapping[str, float],
     control: str | None,
 ) -> dict[str, int]:
-    """The rows of each bucket whose share is 0, or that has none and is far too small to be meant.
-    """
+    """The rows of each bucket whose share is 0, or that has none and is too small to be meant."""
     width = len(buckets.names)
     is_named = users.codes != NOBODY
     pairs = np.unique(users.codes[is_named].astype(np.int64) * width + buckets.codes[is_named])

@@ -83,8 +83,7 @@ def figures(
 
 
 def differences(values: Iterable[Any], of_percents: bool) -> pl.Series:
-    """From each `(value, low, high)`. Those of percentages are in points, lest they read as lifts.
-    """
+    """From each `(value, low, high)`. Percentages are in points, lest they read as lifts."""
     scale = 100 if of_percents else 1
     scaled = (row and tuple(each and scale * each for each in row) for row in values)
     return figures(scaled, is_signed=True).alias("Difference" + ", in points" * of_percents)

@@ -131,8 +131,7 @@ def _fit_encoder(table: Table, layout: Layout) -> tuple[TableEncoder, list[str]]
 
 
 def _measured(clicks: Floats, views: Floats, stories: Ints) -> _Versions:
-    """Each version's log rate less its story's, to first order, which stays unbiased at few clicks.
-    """
+    """Each version's log rate less its story's, to first order, which is unbiased at few clicks."""
     expected = views * (np.bincount(stories, clicks) / np.bincount(stories, views))[stories]
     return _Versions(stories, clicks / expected - 1, 1 / expected)
 
