@@ -167,7 +167,7 @@ class Pipeline:
                 len(excluded) or self.catalogue.has_seen_any(user)
             ):
                 return Candidates.of_one(offered)  # The pool holds each live item once.
-            histories = np.array([user], np.int32)
+            histories: Ints = np.array([user], np.int32)
         elif queries.hides_seen:
             histories = queries.users.spread(learner.users.find(queries.users.names))
         else:
