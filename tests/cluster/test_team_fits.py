@@ -194,3 +194,18 @@ def test_faults_name_their_file(together, in_files):
     for path in list(folder.iterdir()):
         log.write_csv(path.rename(path.with_suffix(".csv")))
     refused("is not a Parquet file, or a folder of them")
+
+
+@pytest.mark.parametrize("by", ["user", "item"])
+def test_page_views_teach_a_team_what_they_teach_one_machine(together, in_files, by):
+    rng = np.random.default_rng(0)
+    views = {"user": rng.integers(200, size=3000), "item": rng.zipf(1.3, 3000) % 60}
+    folder = in_files(pl.DataFrame(views).with_columns(time=1.7e9 + 20 * pl.int_range(3000)))
+
+    def fit(team):
+        model = fl.RLFM(sweeps=4)
+        model.carry_out(read_shard(folder, {}, {}, team, by), Run())
+        return model
+
+    joint, alone = together(2, fit)[0].summary(), fl.RLFM(sweeps=4).fit(fl.read(folder)).summary()
+    assert joint["signal_weights"] == pytest.approx(alone["signal_weights"], abs=1e-3)

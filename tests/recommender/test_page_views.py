@@ -79,6 +79,16 @@ def test_the_weights_recover_how_much_a_shared_section_counts():
     assert np.mean(gaps) / 0.9 == pytest.approx(1.5, abs=0.3)
 
 
+def test_a_segment_has_its_own_trend_however_its_accents_are_stored():
+    recommender = new()
+    regions = ["Li\u00e8ge", "Namur", "Namur"] * 100
+    recommender.learn({"item": ["local", "other", "other"] * 100, "region": regions})
+    asked = "Li\u00e8ge", "lie\u0300ge", "Namur"
+    lists = [recommender.recommend(features={"region": each}).items for each in asked]
+    assert lists[0] == lists[1]
+    assert [each[0].item for each in lists] == ["local", "local", "other"]
+
+
 def test_batches_of_any_size_teach_the_same(world):
     site, log, _ = world
     whole, parts = new(), new()

@@ -1,6 +1,7 @@
 """Items' features and visits' segments as hashes, so that none needs a fit before it counts."""
 
 import re
+from unicodedata import normalize
 from zlib import crc32
 
 import numpy as np
@@ -70,7 +71,8 @@ def unit_length(rows: Floats) -> Floats:
 def _key(name: str, value: object) -> int:
     if value is None:
         return 0
-    return RETURNING + 1 + (crc32(f"{plain(name)}={str(value).strip().casefold()}".encode()) >> 2)
+    text = normalize("NFC", f"{plain(name)}={str(value).strip().casefold()}")
+    return RETURNING + 1 + (crc32(text.encode()) >> 2)
 
 
 def _hashed(column: pl.Series, labels: list[list[int]]) -> Floats:
@@ -83,7 +85,7 @@ def _hashed(column: pl.Series, labels: list[list[int]]) -> Floats:
             if len(str(value).split(None, LONGEST_LABEL)) <= LONGEST_LABEL:
                 labels[row].append(_key(column.name, value))
                 continue
-            for word in set(_WORDS.findall(value[: 10 * MOST_WORDS].casefold())):
+            for word in set(_WORDS.findall(normalize("NFC", value[: 10 * MOST_WORDS]).casefold())):
                 code = crc32(word.encode())
                 for part in code, code >> 8, code >> 16:
                     words[row, part % TEXT_WIDTH] += 1 if part & TEXT_WIDTH else -1
