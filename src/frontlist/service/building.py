@@ -92,8 +92,9 @@ def conform(
             history = history or History(store, manifest, settings, state.number)
             version = manifest.models[name].version
             state.keep_only(history.links["id"])
-            recommender = stocked(load_version(store, version), history, state, name)
-            recommender.pipeline.view_ranking.favours_fresh |= version.retrained
+            recommender = stocked(
+                load_version(store, version), history, state, name, version.retrained
+            )
             _learn_history(recommender, version, history, state, name, is_new)
             served = Served(version, key, recommender)
         models[name] = served
@@ -135,9 +136,12 @@ def _learn_history(
             recommender.post_click.catch_up(events, outcomes, click)
 
 
-def stocked(model: Model[Any], history: History, state: State, name: str) -> SharedRecommender:
+def stocked(
+    model: Model[Any], history: History, state: State, name: str, is_retrained: bool
+) -> SharedRecommender:
     """A recommender with today's users and items, which has learned nothing online."""
     recommender = SharedRecommender(model, clock=state.clock)
+    recommender.pipeline.view_ranking.favours_fresh |= is_retrained
     for bucket in state.settings.buckets:
         if bucket.model == name:
             recommender.follow(bucket.chosen_policy)

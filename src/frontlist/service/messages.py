@@ -64,7 +64,7 @@ class RecommendRequest(FromVisit, kw_only=True):
     include_seen: bool = False
     """Also show what the user has clicked or rated."""
     related_to: Id | None = None
-    """The item being viewed. Only items related to it are shown."""
+    """The item being viewed. The list is of items to follow it."""
     recent: Recent | None = None
     """What the reader has just read, oldest first."""
     dry_run: bool = False

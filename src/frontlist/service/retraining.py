@@ -174,9 +174,8 @@ def retrain(
     tested_on = examples[len(fitted_on) :].filter(is_unseen).head(MOST_HELD_OUT)
     tested_on, comparison = tested_on.cast({pl.Categorical: pl.String}), None
     if held_out >= FEWEST_HELD_OUT and not becomes_ratings:
-        both = [stocked(each, history, state, name) for each in (old.recommender.model, model)]
-        both[0].pipeline.view_ranking.favours_fresh |= old.version.retrained
-        both[1].pipeline.view_ranking.favours_fresh = True
+        versions = (old.recommender.model, old.version.retrained), (model, True)
+        both = [stocked(each, history, state, name, retrained) for each, retrained in versions]
         is_tested = set(tested_on["user"].unique()).__contains__
         for before in fitted_on.iter_slices(ROWS_AT_ONCE):
             catch_up(
